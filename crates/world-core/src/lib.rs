@@ -1,0 +1,10 @@
+//! The vocabulary that every other crate of World shares. It does no I/O and reads no clock.
+
+pub mod canonical;
+pub mod diagnostic;
+pub mod digest;
+pub mod duration;
+pub mod escape;
+
+pub use diagnostic::Diagnostic;
+pub use digest::{Digest, Hasher};

@@ -1,0 +1,20 @@
+//! The command line: parse, call, render. Nothing is decided here.
+
+mod commands;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Let an agent work freely, know exactly what it did, and ship only what survives checking.
+#[derive(Parser)]
+#[command(name = "world", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    output::finish(Cli::parse().command.run())
+}

@@ -1,0 +1,56 @@
+//! What all commands share at their edge: exit statuses, errors and colour.
+
+use std::{
+    env,
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anstyle::{AnsiColor, Style};
+use world_core::escape;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const YES: Self = Self(0);
+    pub const TROUBLE: Self = Self(2);
+}
+
+/// Reports a command's error, if any, and gives the process its status.
+pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
+    let exit = result.unwrap_or_else(|error| {
+        if !is_closed_pipe(&error) {
+            report(&error);
+        }
+        Exit::TROUBLE
+    });
+    ExitCode::from(exit.0)
+}
+
+pub fn report(error: &anyhow::Error) {
+    let style = Palette::of(&io::stderr()).pick(AnsiColor::Red.on_default().bold());
+    let message = escape::text(format!("{error:#}"));
+    let _ = writeln!(io::stderr(), "{style}error:{style:#} {message}");
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Gives out styles for a terminal, and empty ones for a pipe or under `NO_COLOR`.
+#[derive(Clone, Copy)]
+pub struct Palette {
+    pub color: bool,
+}
+
+impl Palette {
+    pub fn of(stream: &impl IsTerminal) -> Self {
+        let declined = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self { color: stream.is_terminal() && !declined }
+    }
+
+    pub fn pick(self, style: Style) -> Style {
+        if self.color { style } else { Style::new() }
+    }
+}
