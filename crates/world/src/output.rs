@@ -14,6 +14,7 @@ pub struct Exit(pub u8);
 
 impl Exit {
     pub const YES: Self = Self(0);
+    pub const NO: Self = Self(1);
     pub const TROUBLE: Self = Self(2);
 }
 
