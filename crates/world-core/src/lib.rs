@@ -5,6 +5,9 @@ pub mod diagnostic;
 pub mod digest;
 pub mod duration;
 pub mod escape;
+pub mod raw;
+pub mod size;
 
 pub use diagnostic::Diagnostic;
 pub use digest::{Digest, Hasher};
+pub use raw::Raw;

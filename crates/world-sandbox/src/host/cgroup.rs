@@ -1,0 +1,113 @@
+//! A memory cgroup for one command, where the host lets us make one.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    process,
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+const PREFIX: &str = "world-";
+
+pub struct Cgroup {
+    folder: PathBuf,
+    /// A process joins by writing `0` here, with the rights of whoever opened it.
+    pub members: File,
+    events_file: &'static str,
+}
+
+/// Where a new cgroup can be made.
+pub enum Parent {
+    V1(PathBuf),
+    V2(PathBuf),
+}
+
+impl Parent {
+    pub fn find() -> io::Result<Self> {
+        let membership = fs::read_to_string("/proc/self/cgroup")?;
+        let mut hierarchies =
+            membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+        if let Some((_, path)) =
+            hierarchies.clone().find(|(controllers, _)| *controllers == "memory")
+        {
+            return Ok(Self::V1(Path::new("/sys/fs/cgroup/memory").join(path)));
+        }
+        // In version 2 a cgroup with processes can have no limited children, so ours is usually a sibling.
+        let own = hierarchies
+            .find(|(controllers, _)| controllers.is_empty())
+            .map(|(_, path)| Path::new("/sys/fs/cgroup").join(path));
+        let limits_children = |folder: &&Path| {
+            fs::read_to_string(folder.join("cgroup.subtree_control"))
+                .is_ok_and(|list| list.contains("memory"))
+        };
+        let parent = own.as_ref().and_then(|own| own.ancestors().take(2).find(limits_children));
+        parent
+            .map(|parent| Self::V2(parent.to_owned()))
+            .ok_or_else(|| io::Error::other("no cgroup offers the memory controller"))
+    }
+
+    pub fn create(&self, bytes_max: u64) -> io::Result<Cgroup> {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let (parent, limit, (swap_limit, swap_max), members, events_file) = match self {
+            Self::V1(parent) => (
+                parent,
+                "memory.limit_in_bytes",
+                ("memory.memsw.limit_in_bytes", bytes_max),
+                "tasks",
+                "memory.oom_control",
+            ),
+            Self::V2(parent) => {
+                (parent, "memory.max", ("memory.swap.max", 0), "cgroup.procs", "memory.events")
+            }
+        };
+        let folder = parent.join(format!(
+            "{PREFIX}{}-{}",
+            process::id(),
+            MADE.fetch_add(1, Ordering::Relaxed)
+        ));
+        let _ = fs::remove_dir(&folder);
+        fs::create_dir(&folder).map_err(|error| {
+            io::Error::new(error.kind(), format!("{}: {error}", parent.display()))
+        })?;
+        let members = File::options()
+            .write(true)
+            .open(folder.join(members))
+            .inspect_err(|_| drop(fs::remove_dir(&folder)))?;
+        let cgroup = Cgroup { folder, members, events_file };
+        fs::write(cgroup.folder.join(limit), bytes_max.to_string())?;
+        // The file is absent where the kernel does not account for swap.
+        let swap_limit = cgroup.folder.join(swap_limit);
+        if swap_limit.exists() {
+            fs::write(swap_limit, swap_max.to_string())?;
+        }
+        Ok(cgroup)
+    }
+
+    /// Removes the cgroups of callers that were killed. One that still has a process refuses to go.
+    pub fn sweep(&self) {
+        let (Self::V1(parent) | Self::V2(parent)) = self;
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let owner = name
+                .to_str()
+                .and_then(|name| name.strip_prefix(PREFIX)?.split_once('-')?.0.parse::<u32>().ok());
+            if owner.is_some_and(|pid| !Path::new(&format!("/proc/{pid}")).exists()) {
+                let _ = fs::remove_dir(entry.path());
+            }
+        }
+    }
+}
+
+impl Cgroup {
+    pub fn killed_for_memory(&self) -> bool {
+        let events = fs::read_to_string(self.folder.join(self.events_file)).unwrap_or_default();
+        events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.folder);
+    }
+}

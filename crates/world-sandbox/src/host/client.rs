@@ -1,0 +1,243 @@
+//! Starting or joining a sandbox, and running a command in it.
+
+use std::{
+    fs::{File, TryLockError},
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::{
+            net::{UnixListener, UnixStream},
+            process::CommandExt,
+        },
+    },
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    mount::{OpenTreeFlags, open_tree},
+    process::Signal,
+};
+use world_core::Raw;
+
+use super::{Guards, Streams, relay::Relay};
+use crate::{
+    End, Job, Layout, Outcome, Result, Step, Stop,
+    error::During,
+    files::Folder,
+    inside::LAUNCHER_NAME,
+    sys::{self, Signals},
+    wire::{Channel, Fds, Order, Reply, Request, unexpected},
+};
+
+const DOOR: &str = "door";
+const LOCK: &str = "live";
+
+/// A sandbox that is setting up its namespaces while the caller works out its layout.
+pub struct Prepared {
+    channel: Channel,
+    launcher: Launcher,
+}
+
+/// A connection to a live sandbox, good for one command. The sandbox ends with its last connection.
+pub struct Sandbox {
+    channel: Channel,
+}
+
+/// What the caller does while a command runs.
+pub trait Attendant {
+    /// The command is confined and about to start.
+    fn started(&mut self) {}
+
+    /// While this descriptor is readable, programs in the sandbox wait at their start for [`Attendant::refresh`].
+    fn watch(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Drains the watch, and returns the paths whose modification time should be set to now.
+    fn refresh(&mut self) -> io::Result<Vec<Raw>> {
+        Ok(Vec::new())
+    }
+}
+
+impl Attendant for () {}
+
+impl Prepared {
+    pub fn launch() -> Result<Self> {
+        let (channel, theirs) = Channel::pair().during(Step::Launch)?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(LAUNCHER_NAME).env_clear().current_dir("/");
+        command.stdin(OwnedFd::from(theirs.0)).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { channel, launcher: Launcher(command.spawn().during(Step::Launch)?) })
+    }
+
+    /// Returns before the mounts are made; a failure among them is reported by [`Sandbox::run`].
+    pub fn build(self, layout: &Layout) -> Result<Sandbox> {
+        let sandbox = Sandbox { channel: self.channel };
+        let own = Folder::open(&layout.own).during(Step::Launch)?;
+        // An upper layer must never be mounted twice.
+        let lock = Sandbox::await_end(&own).during(Step::Launch)?;
+        let door = own
+            .remove(DOOR.as_ref())
+            .and_then(|()| UnixListener::bind(own.path_to(DOOR)))
+            .during(Step::Launch)?;
+        let (Reply::Launched, mut fds) = sandbox.receive()? else {
+            return Err(unexpected()).during(Step::Launch);
+        };
+        let user_namespace = fds.take().during(Step::Launch)?;
+        sandbox.send(&Request::Build(layout.clone()), &[lock.as_fd(), door.as_fd()])?;
+        if rustix::process::geteuid().is_root() {
+            for path in layout.roots() {
+                let mount =
+                    lend(path, user_namespace.as_fd()).during_for(Step::IdMappedMounts, path)?;
+                sandbox.send(&Request::Lend, &[mount.as_fd()])?;
+            }
+        }
+        drop(self.launcher);
+        Ok(sandbox)
+    }
+}
+
+impl Sandbox {
+    /// Connects to the sandbox whose own folder this is, if it is live and stays so.
+    pub fn join(own: &Folder) -> Option<Self> {
+        let sandbox = Self { channel: Channel(UnixStream::connect(own.path_to(DOOR)).ok()?) };
+        sandbox.await_built().is_ok().then_some(sandbox)
+    }
+
+    /// Waits until the mounts are made and a keeper has taken this connection.
+    pub fn await_built(&self) -> Result<()> {
+        self.send(&Request::Join, &[])?;
+        self.receive().map(drop)
+    }
+
+    /// Waits a little for a sandbox whose clients are gone to end, and returns the lock that it held.
+    pub fn await_end(own: &Folder) -> io::Result<File> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let lock = File::create(own.path_to(LOCK))?;
+        let started = Instant::now();
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(TryLockError::WouldBlock) if started.elapsed() < PATIENCE => {
+                    thread::sleep(Duration::from_micros(250))
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(io::Error::other("the workspace's earlier sandbox has not ended"));
+                }
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// Runs a command to its end. When this returns, no process of it is left.
+    pub fn run(
+        self,
+        job: Job,
+        guards: Guards,
+        streams: Streams,
+        attendant: &mut dyn Attendant,
+    ) -> Result<Outcome> {
+        let wiring = streams.wiring();
+        let forwarded = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::WINCH];
+        let signals = Signals::catch(if streams.inherit { &forwarded } else { &[] })
+            .during(Step::Supervise)?;
+        let (cgroup, watch) =
+            (guards.cgroup.as_ref().map(|cgroup| cgroup.members.as_fd()), attendant.watch());
+        let order = Order {
+            job,
+            enforced: guards.enforced,
+            sized_disk: guards.sized_disk,
+            wiring,
+            with_cgroup: cgroup.is_some(),
+            with_watch: watch.is_some(),
+        };
+        self.send(
+            &Request::Run(Box::new(order)),
+            &cgroup.into_iter().chain(watch).collect::<Vec<_>>(),
+        )?;
+        let (Reply::Started, fds) = self.receive()? else {
+            return Err(unexpected()).during(Step::Supervise);
+        };
+        attendant.started();
+
+        let mut outcome = Relay::run(streams, wiring, fds, move |relay| {
+            // Dropping the connection on a failure ends the command, and so the streams.
+            let sandbox = self;
+            sandbox.attend(relay, signals, attendant)
+        })
+        .during(Step::Supervise)??;
+        if outcome.end != End::Exited(0)
+            && guards.cgroup.is_some_and(|cgroup| cgroup.killed_for_memory())
+        {
+            outcome.stopped.get_or_insert(Stop::Memory);
+        }
+        Ok(outcome)
+    }
+
+    fn attend(
+        &self,
+        relay: &Relay,
+        signals: Signals,
+        attendant: &mut dyn Attendant,
+    ) -> Result<Outcome> {
+        loop {
+            let [replied, _] = sys::readable([self.channel.as_fd(), signals.as_fd()], None);
+            while let Some(signal) = signals.next() {
+                match signal {
+                    Signal::WINCH => relay.resize(),
+                    // If the command has just ended, its outcome is still there to read.
+                    _ => drop(self.channel.send(&Request::Cancel { signal: signal.as_raw() }, &[])),
+                }
+            }
+            match replied.then(|| self.receive()).transpose()? {
+                None => {}
+                Some((Reply::Finished(outcome), _)) => return Ok(outcome),
+                Some((Reply::HostChanged, _)) => drop(
+                    self.channel
+                        .send(&Request::Touch(attendant.refresh().during(Step::Supervise)?), &[]),
+                ),
+                Some(_) => return Err(unexpected()).during(Step::Supervise),
+            }
+        }
+    }
+
+    /// A sandbox that stopped listening has left its reason behind.
+    fn send(&self, request: &Request, fds: &[BorrowedFd]) -> Result<()> {
+        self.channel
+            .send(request, fds)
+            .during(Step::Supervise)
+            .or_else(|error| self.receive().and(Err(error)))
+    }
+
+    fn receive(&self) -> Result<(Reply, Fds)> {
+        match self.channel.receive().during(Step::Supervise)? {
+            (Reply::Failed(error), _) => Err(error),
+            received => Ok(received),
+        }
+    }
+}
+
+/// A view of a folder in which root's files belong to the sandbox's root.
+fn lend(path: &Raw, user_namespace: BorrowedFd) -> io::Result<OwnedFd> {
+    let folder = Folder::open("/")?.enter(path.strip_prefix("/").unwrap_or(path))?;
+    let mount = open_tree(
+        folder,
+        "",
+        OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_EMPTY_PATH,
+    )?;
+    sys::set_mount_attributes(&mount, 0, Some(user_namespace))?;
+    Ok(mount)
+}
+
+/// The launcher ends as soon as init is on its way.
+struct Launcher(Child);
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}

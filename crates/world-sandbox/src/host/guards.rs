@@ -1,0 +1,77 @@
+//! Settles how each limit will be kept on this host, or refuses.
+
+use std::{io, os::fd::AsFd, time::Duration};
+
+use super::cgroup::{Cgroup, Parent};
+use crate::{Enforced, Keeping, Limit, Limits, Result, Step, error::During, inside::host_uid, sys};
+
+const TIME_DEFAULT: Duration = Duration::from_secs(24 * 60 * 60);
+const TIME_MAX: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const PROCESSES_DEFAULT: u64 = 8192;
+const LANDLOCK_ABI_MIN: u32 = 2;
+const LANDLOCK_ABI_SOCKETS: u32 = 9;
+/// By default a command may fill the disk but for a tenth of what is free, or this much.
+const DISK_RESERVE_MAX: u64 = 2 << 30;
+
+/// The protections for one command.
+pub struct Guards {
+    pub enforced: Enforced,
+    pub(crate) sized_disk: bool,
+    pub(crate) cgroup: Option<Cgroup>,
+}
+
+impl Guards {
+    /// `disk` is any open file on the disk that will hold the layers.
+    pub fn new(limits: &Limits, disk: impl AsFd) -> Result<Self> {
+        let landlock_abi = sys::landlock_abi().during(Step::Landlock)?;
+        if landlock_abi < LANDLOCK_ABI_MIN {
+            return Err(io::Error::other(format!("this kernel has only ABI {landlock_abi}")))
+                .during(Step::Landlock);
+        }
+        let host = rustix::system::sysinfo();
+        let memory_max =
+            limits.memory_bytes.unwrap_or(host.totalram * u64::from(host.mem_unit) / 4 * 3);
+        let cgroup = match (Parent::find(), limits.memory_bytes) {
+            // Joining one stalls for an RCU grace period, several times a whole start: too much for a default.
+            (Ok(Parent::V2(_)), None) => None,
+            (parent, Some(_)) if !limits.accept_monitored => Some(
+                parent.and_then(|parent| parent.create(memory_max)).during(Step::MemoryLimit)?,
+            ),
+            (parent, _) => parent.and_then(|parent| parent.create(memory_max)).ok(),
+        };
+        let free = free_bytes(disk);
+        let enforced = |max| Limit { max, kept: Keeping::Enforced };
+        let monitored = |max| Limit { max, kept: Keeping::Monitored };
+        let enforced = Enforced {
+            namespaces: ["user", "mount", "pid", "net", "ipc", "uts"].map(String::from).to_vec(),
+            host_uid: host_uid(),
+            landlock_abi,
+            system_sockets_closed: landlock_abi >= LANDLOCK_ABI_SOCKETS,
+            seccomp: true,
+            time_ms: enforced(limits.time.unwrap_or(TIME_DEFAULT).min(TIME_MAX).as_millis() as u64),
+            memory_bytes: if cgroup.is_some() {
+                enforced(memory_max)
+            } else {
+                monitored(memory_max)
+            },
+            processes: enforced(limits.processes.unwrap_or(PROCESSES_DEFAULT)),
+            disk_bytes: monitored(
+                limits.disk_bytes.unwrap_or(free - (free / 10).min(DISK_RESERVE_MAX)),
+            ),
+        };
+        Ok(Self { enforced, sized_disk: limits.disk_bytes.is_some(), cgroup })
+    }
+
+    /// Clears away what the guards of killed callers left on the host.
+    pub fn sweep() {
+        if let Ok(parent) = Parent::find() {
+            parent.sweep();
+        }
+    }
+}
+
+pub fn free_bytes(disk: impl AsFd) -> u64 {
+    const COUNTED_MAX: u64 = 1 << 50;
+    rustix::fs::fstatvfs(disk)
+        .map_or(0, |fs| fs.f_bavail.saturating_mul(fs.f_frsize).min(COUNTED_MAX))
+}

@@ -1,0 +1,12 @@
+//! The caller's side of a sandbox.
+
+mod cgroup;
+mod client;
+mod guards;
+pub mod probe;
+mod relay;
+
+pub use client::{Attendant, Prepared, Sandbox};
+pub use guards::Guards;
+pub(crate) use guards::free_bytes;
+pub use relay::Streams;

@@ -1,0 +1,160 @@
+//! Serves one client: runs its command, holds it to its limits, and ends all that it started.
+
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use world_core::Raw;
+
+use super::{
+    mender,
+    processes::{end_descendants, signal_descendants},
+    root::{Built, inner},
+    spawn::{Spawned, spawn},
+    watchdog::Watchdog,
+};
+use crate::{
+    End, Outcome, Result, Step, Stop, Usage,
+    error::During,
+    files::Folder,
+    sys::{self, Signals},
+    wire::{Channel, Order, Reply, Request, unexpected},
+};
+
+/// How long a command has to wind up after a timeout or a cancel.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Returns whether every process that it started is gone.
+pub fn serve(client: &Channel, built: &Built) -> bool {
+    let reply = run(client, built).map_or_else(Reply::Failed, Reply::Finished);
+    // The client takes either reply to mean that nothing is running.
+    let ended = end_descendants();
+    if ended {
+        let _ = client.send(&reply, &[]);
+    }
+    ended
+}
+
+fn run(client: &Channel, built: &Built) -> Result<Outcome> {
+    let (order, mut fds) = loop {
+        match client.receive().during(Step::Supervise)? {
+            (Request::Run(order), fds) => break (order, fds),
+            (Request::Join, _) => client.send(&Reply::Joined, &[]),
+            _ => Err(unexpected()),
+        }
+        .during(Step::Supervise)?;
+    };
+    let cgroup = fds.take_if(order.with_cgroup).during(Step::Supervise)?;
+    let watch = fds.take_if(order.with_watch).during(Step::Supervise)?;
+    process::set_child_subreaper(Some(process::getpid())).during(Step::Supervise)?;
+    let signals = Signals::catch(&[Signal::CHILD]).during(Step::Supervise)?;
+    touch(&order.job.touch)?;
+
+    let started = Instant::now();
+    let Spawned { pid, listener, client_ends, report } = spawn(&order, built, cgroup)?;
+    client
+        .send(&Reply::Started, &client_ends.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+        .during(Step::Supervise)?;
+    drop(client_ends);
+
+    let (touched, until_touched) = mpsc::channel();
+    let (status, stopped) = thread::scope(|scope| {
+        let watch = watch.as_ref();
+        scope.spawn(move || {
+            mender::serve(&listener, built, || await_refresh(client, watch, &until_touched))
+        });
+        let ended = supervise(client, pid, &signals, &order, built, touched);
+        // The mender finishes the move that it is making, and returns once no process is left.
+        if !end_descendants() {
+            sys::exit(1)
+        }
+        ended
+    })?;
+    // Closing a watch waits on the kernel for some milliseconds, so leave it until the process ends.
+    std::mem::forget(watch);
+
+    let end = report.receive().map(|(end, _)| end).unwrap_or_else(|_| {
+        match status.terminating_signal() {
+            Some(signal) => End::Signaled(signal as u8),
+            None => End::Exited(status.exit_status().unwrap_or_default() as u8),
+        }
+    });
+    let (user, system, peak_memory_bytes) = sys::children_usage();
+    let [wall_us, user_us, system_us] =
+        [started.elapsed(), user, system].map(|time| time.as_micros() as u64);
+    Ok(Outcome { end, stopped, usage: Usage { wall_us, user_us, system_us, peak_memory_bytes } })
+}
+
+fn supervise(
+    client: &Channel,
+    command: Pid,
+    signals: &Signals,
+    order: &Order,
+    built: &Built,
+    touched: mpsc::Sender<()>,
+) -> Result<(WaitStatus, Option<Stop>)> {
+    let mut deadline = Instant::now() + Duration::from_millis(order.enforced.time_ms.max);
+    let mut watchdog = Watchdog::new(order, &built.own);
+    let mut stopped = None;
+    loop {
+        while signals.next().is_some() {}
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+            if pid == command {
+                return Ok((status, stopped));
+            }
+        }
+        let rest = deadline.min(watchdog.due).saturating_duration_since(Instant::now());
+        let [requested, _] = sys::readable([client.as_fd(), signals.as_fd()], Some(rest));
+        let mut stop = None;
+        if requested {
+            // A client that is gone, even by SIGKILL, ends its command here.
+            match client.receive().during(Step::Supervise)?.0 {
+                Request::Cancel { signal } => {
+                    stop = Some((
+                        Stop::Cancelled,
+                        Signal::from_named_raw(signal).unwrap_or(Signal::KILL),
+                    ))
+                }
+                Request::Touch(paths) => drop(touch(&paths).map(|()| touched.send(()))?),
+                _ => return Err(unexpected()).during(Step::Supervise),
+            }
+        } else if Instant::now() >= deadline {
+            stop =
+                Some((Stop::Timeout, if stopped.is_some() { Signal::KILL } else { Signal::TERM }));
+            deadline += GRACE;
+        } else if Instant::now() >= watchdog.due {
+            stop = watchdog.check().map(|limit| (limit, Signal::KILL));
+        }
+        if let Some((reason, signal)) = stop {
+            stopped.get_or_insert(reason);
+            deadline = deadline.min(Instant::now() + GRACE);
+            signal_descendants(signal);
+        }
+    }
+}
+
+/// Holds a program back while the client deals with what has changed on the host.
+fn await_refresh(client: &Channel, watch: Option<&OwnedFd>, until_touched: &mpsc::Receiver<()>) {
+    let changed =
+        watch.is_some_and(|watch| sys::readable([watch.as_fd()], Some(Duration::ZERO))[0]);
+    if changed && client.send(&Reply::HostChanged, &[]).is_ok() {
+        let _ = until_touched.recv();
+    }
+}
+
+/// Goes through the overlay, since a layer must not be written from outside.
+fn touch(paths: &[Raw]) -> Result<()> {
+    let root = Folder::open("/").during(Step::Supervise)?;
+    let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
+    for path in paths {
+        if let Ok(Some((parent, name))) = root.parent_of(inner(path)) {
+            crate::files::if_present(parent.set_mtime(name, now_ns))
+                .during_for(Step::Supervise, path)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Starts a command on streams made inside the sandbox, so that it holds no descriptor of the host's.
+
+use std::{
+    env, io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::CommandExt,
+    },
+    process::Command,
+};
+
+use rustix::{
+    pipe::{self, PipeFlags},
+    process::{self, Pid},
+    pty::{self, OpenptFlags},
+    stdio,
+    termios::{self, Winsize},
+};
+
+use super::{confine::confine, root::Built};
+use crate::{
+    End, Result, Step,
+    error::During,
+    sys::{self, Listener},
+    wire::{Channel, Order, Wiring},
+};
+
+pub struct Spawned {
+    pub pid: Pid,
+    pub listener: Listener,
+    /// In the order of [`crate::wire::Reply::Started`].
+    pub client_ends: Vec<OwnedFd>,
+    /// Carries an [`End`] if the program could not be executed.
+    pub report: Channel,
+}
+
+pub fn spawn(order: &Order, built: &Built, cgroup: Option<OwnedFd>) -> Result<Spawned> {
+    let (streams, client_ends) = make_streams(order.wiring).during(Step::Supervise)?;
+    let (report, reporter) = Channel::pair().during(Step::Supervise)?;
+    let Some(pid) = sys::fork().during(Step::Supervise)? else {
+        let confined = enter(order, &streams).and_then(|()| confine(order, built, cgroup));
+        let listener = confined.as_ref().ok().map(AsFd::as_fd);
+        if reporter.send(&confined.as_ref().map(drop), listener.as_slice()).is_ok()
+            && confined.is_ok()
+        {
+            let _ = reporter.send(&execute(order), &[]);
+        }
+        sys::exit(127)
+    };
+    drop(reporter);
+    let (confined, mut fds) = report.receive::<Result<()>>().during(Step::Supervise)?;
+    confined?;
+    Ok(Spawned {
+        pid,
+        listener: Listener::new(fds.take().during(Step::Seccomp)?),
+        client_ends,
+        report,
+    })
+}
+
+/// The command's input, output and errors, and the client's ends.
+fn make_streams(wiring: Wiring) -> io::Result<([OwnedFd; 3], Vec<OwnedFd>)> {
+    let pipe = || pipe::pipe_with(PipeFlags::CLOEXEC);
+    let (mut client_ends, output) = match wiring.terminal {
+        Some((ws_row, ws_col)) => {
+            let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+            let master = pty::openpt(flags)?;
+            pty::unlockpt(&master)?;
+            termios::tcsetwinsize(&master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
+            let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
+            (vec![master], terminal)
+        }
+        None => pipe().map(|(reader, writer)| (vec![reader], writer))?,
+    };
+    let errors = if wiring.merged {
+        output.try_clone()?
+    } else {
+        let (reader, writer) = pipe()?;
+        client_ends.push(reader);
+        writer
+    };
+    let input = if wiring.terminal.is_some() {
+        output.try_clone()?
+    } else {
+        let (reader, writer) = pipe()?;
+        client_ends.extend([reader.try_clone()?, writer]);
+        reader
+    };
+    Ok(([input, output, errors], client_ends))
+}
+
+fn enter(order: &Order, [input, output, errors]: &[OwnedFd; 3]) -> Result<()> {
+    let connect = || {
+        process::setsid()?;
+        if order.wiring.terminal.is_some() {
+            process::ioctl_tiocsctty(input)?;
+        }
+        stdio::dup2_stdin(input)?;
+        stdio::dup2_stdout(output)?;
+        stdio::dup2_stderr(errors)
+    };
+    connect().during(Step::Supervise)?;
+    env::set_current_dir(&order.job.cwd)
+        .during_for(Step::Supervise, format_args!("cannot enter {}", order.job.cwd))
+}
+
+fn execute(order: &Order) -> End {
+    let Some((program, arguments)) = order.job.argv.split_first() else { return End::NotFound };
+    let error = Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .envs(order.job.env.iter().cloned())
+        .exec();
+    match error.kind() {
+        io::ErrorKind::NotFound => End::NotFound,
+        _ => End::NotExecutable(error.to_string()),
+    }
+}

@@ -1,0 +1,87 @@
+//! Keeps the limits that the kernel cannot: disk always, and memory where there is no cgroup.
+
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
+
+use super::{
+    processes::{Process, descendants},
+    root::SCRATCH_FOLDERS,
+};
+use crate::{Keeping, Stop, files::Folder, host::free_bytes, wire::Order};
+
+const ROUND_MIN: Duration = Duration::from_millis(50);
+/// A measurement is not repeated until this many times its cost has passed.
+const REST_FACTOR: u32 = 100;
+
+pub struct Watchdog<'a> {
+    order: &'a Order,
+    own: &'a Folder,
+    pub due: Instant,
+    free_at_start: u64,
+    /// The last full measurement of the sandbox's size, the free space then, and when to repeat it.
+    measured: Option<(u64, u64, Instant)>,
+}
+
+impl<'a> Watchdog<'a> {
+    pub fn new(order: &'a Order, own: &'a Folder) -> Self {
+        Self {
+            order,
+            own,
+            due: Instant::now() + ROUND_MIN,
+            free_at_start: free_bytes(own),
+            measured: None,
+        }
+    }
+
+    pub fn check(&mut self) -> Option<Stop> {
+        let started = Instant::now();
+        let memory = self.over_memory().then_some(Stop::Memory);
+        self.due =
+            Instant::now() + (started.elapsed() * REST_FACTOR).clamp(ROUND_MIN, ROUND_MIN * 10);
+        memory.or_else(|| self.over_disk().then_some(Stop::Disk))
+    }
+
+    fn over_memory(&self) -> bool {
+        let limit = self.order.enforced.memory_bytes;
+        if limit.kept == Keeping::Enforced {
+            return false;
+        }
+        let scratch = SCRATCH_FOLDERS.iter().flat_map(|path| rustix::fs::statvfs(*path));
+        let room = limit
+            .max
+            .saturating_sub(scratch.map(|fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize).sum());
+        let processes = descendants();
+        // Resident size is quick to read but counts shared pages many times, so it only raises suspicion.
+        processes.iter().map(|process| process.resident_bytes).sum::<u64>() > room
+            && processes.iter().map(proportional_bytes).sum::<u64>() > room
+    }
+
+    fn over_disk(&mut self) -> bool {
+        let (max, free) = (self.order.enforced.disk_bytes.max, free_bytes(self.own));
+        if !self.order.sized_disk {
+            return self.free_at_start.saturating_sub(free) > max;
+        }
+        // Free space is quick to read but moves with others' files too, so it only raises suspicion.
+        let trusted = |(size, free_then, due): (u64, u64, Instant)| {
+            size + free_then.saturating_sub(free) <= max && Instant::now() < due
+        };
+        if self.measured.is_some_and(trusted) {
+            return false;
+        }
+        let started = Instant::now();
+        let size = self.own.disk_bytes().unwrap_or(u64::MAX);
+        self.measured = Some((size, free, started + started.elapsed() * REST_FACTOR));
+        size > max
+    }
+}
+
+fn proportional_bytes(process: &Process) -> u64 {
+    let rollup =
+        fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid)).unwrap_or_default();
+    let kib = rollup
+        .lines()
+        .find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<u64>().ok());
+    kib.map_or(process.resident_bytes, |kib| kib * 1024)
+}

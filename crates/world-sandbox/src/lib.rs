@@ -1,0 +1,25 @@
+//! Runs commands in a rootless Linux sandbox. It knows nothing of projects or of the store.
+//!
+//! ```text
+//! caller ── launcher ── init (pid 1) ──┬── keeper ── command …
+//!    └───────── one socket each ───────┴── keeper ── command …
+//! ```
+//!
+//! The launcher is the calling program, executed again; its `main` must begin with
+//! [`serve_if_launched`]. Init builds the file system and lives while it has a client. A keeper
+//! serves one client: it confines the command, holds it to its limits, and ends all that it started.
+
+mod error;
+pub mod files;
+mod host;
+mod inside;
+mod outcome;
+mod plan;
+mod sys;
+mod wire;
+
+pub use error::{Error, Result, Step};
+pub use host::{Attendant, Guards, Prepared, Sandbox, Streams, probe};
+pub use inside::serve_if_launched;
+pub use outcome::{End, Enforced, Keeping, Limit, Outcome, Stop, Usage};
+pub use plan::{Job, Layout, Limits, Mount, SYSTEM_FOLDERS, Source};

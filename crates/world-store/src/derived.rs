@@ -1,0 +1,62 @@
+//! Rows that a caller derives from the log, so that it need not replay the log to start.
+
+use rusqlite::OptionalExtension;
+use serde::{Serialize, de::DeserializeOwned};
+use world_core::canonical;
+
+use crate::{Error, Result, Store, Transaction};
+
+impl Transaction<'_> {
+    pub fn set_row(&self, space: &str, key: &str, value: &impl Serialize) -> Result<()> {
+        let row = [space, key, &canonical::to_string(value)?];
+        self.db.prepare_cached("REPLACE INTO derived VALUES (?, ?, ?)")?.execute(row)?;
+        Ok(())
+    }
+
+    pub fn remove_row(&self, space: &str, key: &str) -> Result<()> {
+        self.db
+            .prepare_cached("DELETE FROM derived WHERE space = ? AND key = ?")?
+            .execute([space, key])?;
+        Ok(())
+    }
+}
+
+impl Store {
+    pub fn row<T: DeserializeOwned>(&self, space: &str, key: &str) -> Result<Option<T>> {
+        let mut query =
+            self.db.prepare_cached("SELECT value FROM derived WHERE space = ? AND key = ?")?;
+        let value: Option<String> = query.query_row([space, key], |row| row.get(0)).optional()?;
+        value.map(|value| parse(space, key, &value)).transpose()
+    }
+
+    /// At most `count` rows, greatest key first.
+    pub fn rows<T: DeserializeOwned>(&self, space: &str, count: u32) -> Result<Vec<T>> {
+        const QUERY: &str =
+            "SELECT key, value FROM derived WHERE space = ? ORDER BY key DESC LIMIT ?";
+        let mut query = self.db.prepare_cached(QUERY)?;
+        let rows = query.query_map((space, count), |row| <(String, String)>::try_from(row))?;
+        rows.map(|row| row.map_err(Error::from).and_then(|(key, value)| parse(space, &key, &value)))
+            .collect()
+    }
+
+    /// Fails at the first derived row in which the two stores differ.
+    pub fn check_rows_against(&self, expected: &Store) -> Result<()> {
+        let (found, expected) = (self.all_rows()?, expected.all_rows()?);
+        match found.symmetric_difference(&expected).next() {
+            Some((space, key, _)) => {
+                Err(Error::DamagedRow { space: space.clone(), key: key.clone() })
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn all_rows(&self) -> Result<std::collections::BTreeSet<(String, String, String)>> {
+        let mut query = self.db.prepare("SELECT space, key, value FROM derived")?;
+        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+}
+
+fn parse<T: DeserializeOwned>(space: &str, key: &str, value: &str) -> Result<T> {
+    serde_json::from_str(value)
+        .map_err(|_| Error::DamagedRow { space: space.into(), key: key.into() })
+}

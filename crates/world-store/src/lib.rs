@@ -1,0 +1,20 @@
+//! Objects, trees and the log, in one SQLite file that many processes use at once.
+//!
+//! The store checks every hash as it reads, and does not know what an entry means.
+
+mod database;
+mod derived;
+mod error;
+mod log;
+mod maintenance;
+mod objects;
+mod tree;
+mod tree_ops;
+
+pub use database::{FORMAT_VERSION, Store, Transaction};
+pub use error::{Error, Result};
+pub use log::{Draft, Entry, Head};
+pub use maintenance::{Collected, Verified};
+pub use objects::{Blob, PART_SIZE};
+pub use tree::{Class, Kind, Node, Tree, TreeEntry};
+pub use tree_ops::{Change, TreeReader};

@@ -1,0 +1,167 @@
+//! The append-only log. Each entry names the one before it, and is a leaf of an RFC 6962 tree.
+
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use world_core::{Digest, Hasher, canonical};
+
+use crate::{Error, Result, Store, Transaction};
+
+/// What a caller appends. The objects and trees that it lists are kept for as long as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub kind: String,
+    pub data: Value,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trees: Vec<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    pub index: u64,
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub content: Draft,
+    pub previous: Option<Digest>,
+    pub hash: Digest,
+}
+
+/// The hashed part of an entry.
+#[derive(Serialize, Deserialize)]
+struct Body {
+    index: u64,
+    time: Timestamp,
+    #[serde(flatten)]
+    content: Draft,
+    previous: Option<Digest>,
+}
+
+/// What a checkpoint states: the number of entries and their Merkle root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Head {
+    pub size: u64,
+    pub root: Digest,
+}
+
+pub(crate) struct Row {
+    body: Vec<u8>,
+    hash: Digest,
+    pub subtree: Digest,
+}
+
+impl Transaction<'_> {
+    pub fn append(&self, content: Draft) -> Result<Entry> {
+        let index = self.log_size()?;
+        let previous = self.hash_before(index)?;
+        let body = Body { index, time: Timestamp::now(), content, previous };
+        let bytes = canonical::to_string(&body)?.into_bytes();
+        let hash = leaf_hash(&bytes);
+        let row = params![index, bytes, hash.0, self.subtree_ending_at(index, hash)?.0];
+        self.db.prepare_cached("INSERT INTO log VALUES (?, ?, ?, ?)")?.execute(row)?;
+        Ok(body.into_entry(hash))
+    }
+}
+
+impl Store {
+    pub fn log_size(&self) -> Result<u64> {
+        let mut query = self.db.prepare_cached("SELECT ifnull(max(position) + 1, 0) FROM log")?;
+        Ok(query.query_row([], |row| row.get(0))?)
+    }
+
+    /// Reads an entry below [`Store::log_size`], checking its hash and its link to the one before.
+    pub fn entry(&self, index: u64) -> Result<Entry> {
+        let row = self.log_row(index)?;
+        if leaf_hash(&row.body) != row.hash {
+            return Err(damaged(index, "its content does not match its hash"));
+        }
+        let body: Body = serde_json::from_slice(&row.body)
+            .map_err(|error| damaged(index, &error.to_string()))?;
+        if body.index != index {
+            return Err(damaged(index, &format!("it was written as entry {}", body.index)));
+        }
+        // A neighbour's damage is reported when the neighbour is read, and must not spread here.
+        let before = index.checked_sub(1).and_then(|index| self.log_row(index).ok());
+        if before
+            .is_some_and(|row| Some(row.hash) != body.previous && leaf_hash(&row.body) == row.hash)
+        {
+            return Err(damaged(
+                index,
+                "it does not follow from the entry before it, so one of the two was rewritten",
+            ));
+        }
+        Ok(body.into_entry(row.hash))
+    }
+
+    /// The indexes of at most two entries whose hashes begin with these hex digits.
+    pub fn entries_by_prefix(&self, hex: &str) -> Result<Vec<u64>> {
+        const QUERY: &str = "SELECT position FROM log WHERE instr(hex(hash), upper(?)) = 1 LIMIT 2";
+        Ok(self.db.prepare(QUERY)?.query_map([hex], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn head(&self) -> Result<Head> {
+        let size = self.log_size()?;
+        let (mut end, mut root) = (size, None);
+        while end > 0 {
+            let left = self.log_row(end - 1)?.subtree;
+            root = Some(root.map_or(left, |right| node_hash(left, right)));
+            end &= end - 1;
+        }
+        Ok(Head { size, root: root.unwrap_or_else(|| Digest::of([])) })
+    }
+
+    fn hash_before(&self, index: u64) -> Result<Option<Digest>> {
+        index.checked_sub(1).map(|index| Ok(self.log_row(index)?.hash)).transpose()
+    }
+
+    pub(crate) fn subtree_ending_at(&self, index: u64, leaf: Digest) -> Result<Digest> {
+        (0..index.trailing_ones()).try_fold(leaf, |right, level| {
+            Ok(node_hash(self.log_row(index - (1 << level))?.subtree, right))
+        })
+    }
+
+    pub(crate) fn log_row(&self, index: u64) -> Result<Row> {
+        let mut query =
+            self.db.prepare_cached("SELECT body, hash, subtree FROM log WHERE position = ?")?;
+        let row = query.query_row([index], |row| {
+            Ok(Row { body: row.get(0)?, hash: Digest(row.get(1)?), subtree: Digest(row.get(2)?) })
+        });
+        match row.optional() {
+            Ok(row) => row.ok_or_else(|| damaged(index, "it is missing")),
+            Err(
+                rusqlite::Error::FromSqlConversionFailure(..)
+                | rusqlite::Error::InvalidColumnType(..),
+            ) => Err(damaged(index, "its row is malformed")),
+            Err(error) => Err(match error.into() {
+                Error::DamagedFile(cause) => damaged(index, &cause),
+                error => error,
+            }),
+        }
+    }
+}
+
+impl Body {
+    fn into_entry(self, hash: Digest) -> Entry {
+        Entry {
+            index: self.index,
+            time: self.time,
+            content: self.content,
+            previous: self.previous,
+            hash,
+        }
+    }
+}
+
+fn leaf_hash(body: &[u8]) -> Digest {
+    Hasher::default().update([0]).update(body).finish()
+}
+
+fn node_hash(left: Digest, right: Digest) -> Digest {
+    Hasher::default().update([1]).update(left.0).update(right.0).finish()
+}
+
+pub(crate) fn damaged(index: u64, cause: &str) -> Error {
+    Error::DamagedEntry { index, cause: cause.to_owned() }
+}
