@@ -78,12 +78,12 @@ impl Store {
 
     /// Copies one moment's state into an empty file, while others go on writing.
     pub fn back_up(&self, file: &Path) -> Result<()> {
-        copy_database(&self.db, &mut Connection::open(file)?)
-    }
-
-    /// Replaces this store's content with that of `backup`, in one transaction.
-    pub fn restore(&mut self, backup: &Store) -> Result<()> {
-        copy_database(&backup.db, &mut self.db)
+        let mut copy = Connection::open(file)?;
+        // One step holds one read transaction, so that a busy writer cannot restart the copy for ever.
+        if Backup::new(&self.db, &mut copy)?.step(-1)? != StepResult::Done {
+            return Err(io::Error::new(io::ErrorKind::ResourceBusy, "the store is locked").into());
+        }
+        Ok(copy.close().map_err(|(_, error)| error)?)
     }
 
     fn all_objects(&self) -> Result<Vec<Digest>> {
@@ -121,13 +121,5 @@ impl Store {
             }
         }
         Ok(reachable)
-    }
-}
-
-fn copy_database(from: &Connection, to: &mut Connection) -> Result<()> {
-    // One step holds one read transaction, so that a busy writer cannot restart the copy for ever.
-    match Backup::new(from, to)?.step(-1)? {
-        StepResult::Done => Ok(()),
-        _ => Err(io::Error::new(io::ErrorKind::ResourceBusy, "the store is locked").into()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod output;
+mod render;
 
 use std::process::ExitCode;
 
@@ -16,5 +17,6 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    world_sandbox::serve_if_launched();
     output::finish(Cli::parse().command.run())
 }

@@ -2,11 +2,13 @@
 
 use std::{
     env,
+    fmt::Display,
     io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
 use anstyle::{AnsiColor, Style};
+use serde::Serialize;
 use world_core::escape;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +35,30 @@ pub fn report(error: &anyhow::Error) {
     let style = Palette::of(&io::stderr()).pick(AnsiColor::Red.on_default().bold());
     let message = escape::text(format!("{error:#}"));
     let _ = writeln!(io::stderr(), "{style}error:{style:#} {message}");
+    if let Some(hint) = error.downcast_ref().and_then(world_kernel::Error::hint) {
+        let _ = writeln!(io::stderr(), "{}", escape::text(hint));
+    }
+}
+
+/// A summary or a warning, on stderr. Paths in it are escaped by their own `Display`.
+pub fn tell(message: impl Display) {
+    let style = Palette::of(&io::stderr()).pick(Style::new().dimmed());
+    let _ = io::stderr().write_all(
+        format!("{style}world:{style:#} {}\n", escape::text(message.to_string())).as_bytes(),
+    );
+}
+
+/// One line of JSON that is safe on a terminal too: JSON itself leaves some control characters bare.
+pub fn json_line(mut sink: impl Write, value: &impl Serialize) -> anyhow::Result<()> {
+    let mut line = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if escape::is_unsafe(c) {
+            line += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            line.push(c)
+        }
+    }
+    Ok(writeln!(sink, "{line}")?)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

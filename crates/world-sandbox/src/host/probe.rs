@@ -18,6 +18,7 @@ const APPARMOR_PATH: &str = "/usr/local/bin/world";
 pub fn required_steps() -> Vec<Step> {
     use Step::*;
     let steps = [
+        Launch,
         Namespaces,
         UserMapping,
         Loopback,

@@ -1,12 +1,41 @@
 //! One file for each command.
 
+mod apply;
+mod backup;
 mod completions;
+mod diff;
+mod discard;
+mod doctor;
+mod fork;
+mod gc;
 mod lang;
+mod log;
+mod ls;
+mod project;
+mod restore;
+mod run;
+mod show;
+mod undo;
+mod verify;
 
 use crate::output::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Run(run::Args),
+    Ls(ls::Args),
+    Diff(diff::Args),
+    Apply(apply::Args),
+    Undo(undo::Args),
+    Discard(discard::Args),
+    Fork(fork::Args),
+    Log(log::Args),
+    Show(show::Args),
+    Verify(verify::Args),
+    Gc(gc::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
     Lang(lang::Args),
 }
@@ -14,6 +43,20 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Self::Run(args) => run::run(args),
+            Self::Ls(args) => ls::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Apply(args) => apply::run(args),
+            Self::Undo(args) => undo::run(args),
+            Self::Discard(args) => discard::run(args),
+            Self::Fork(args) => fork::run(args),
+            Self::Log(args) => log::run(args),
+            Self::Show(args) => show::run(args),
+            Self::Verify(args) => verify::run(args),
+            Self::Gc(args) => gc::run(args),
+            Self::Backup(args) => backup::run(args),
+            Self::Restore(args) => restore::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Lang(args) => lang::run(args),
         }

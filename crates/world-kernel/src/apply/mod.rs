@@ -1,0 +1,192 @@
+//! Changing the user's folder: `apply`, and `undo`, which is an apply of the opposite changes.
+
+mod plan;
+mod steps;
+
+use std::{ffi::OsString, io};
+
+use serde::Serialize;
+use world_core::{Digest, Raw};
+use world_store::{Change, Class, Node};
+
+use crate::{
+    Error, Event, FileChange, Project, Result, Selection, Workspace, event::Journal, project::Lock,
+    review::reviewable, workspace::CLOSED_KEPT,
+};
+use plan::{Merging, Plan};
+use steps::{Interference, Steps};
+
+#[derive(Debug, Serialize)]
+pub struct Conflict {
+    pub path: Raw,
+    pub reason: &'static str,
+}
+
+pub struct Applied {
+    pub workspace: Workspace,
+    /// What changed on the host.
+    pub changes: Vec<FileChange>,
+    /// Files whose edits were merged with the host's.
+    pub merged: Vec<Raw>,
+    /// Folders that the workspace deleted, and that stay for what else the host has in them.
+    pub kept: Vec<Raw>,
+    pub withheld: Vec<(Raw, String)>,
+    /// Whether nothing was left to apply, so that the workspace is gone from the list.
+    pub closed: bool,
+}
+
+pub struct Undone {
+    /// It is open again.
+    pub workspace: Workspace,
+    /// What changed on the host, or `None` if a discard was undone.
+    pub changes: Option<Vec<FileChange>>,
+    pub kept: Vec<Raw>,
+}
+
+impl Project {
+    /// Changes all that is selected or nothing. `None` if no workspace was named and there is none.
+    pub fn apply(&self, selection: &Selection) -> Result<Option<Applied>> {
+        let lock = self.lock()?;
+        let Some(review) = self.review_locked(&lock, selection)? else { return Ok(None) };
+        let workspace = review.workspace;
+        let Plan { steps, merged, kept } = self.plan(&review.changes, Merging::Allowed)?;
+        let changes = listed(&steps);
+        // A workspace that holds only what cannot be applied, such as a build, stays for more work.
+        let closed = selection.paths.is_empty()
+            && !review.changes.is_empty()
+            && !self.is_live(&workspace)?;
+        if !review.changes.is_empty() {
+            let agreed = self.store.write(|tx| tx.edit_tree(workspace.agreed, &review.changes))?;
+            let (id, name, paths) =
+                (workspace.id.clone(), workspace.name.clone(), changes.len() as u64);
+            let finished = |started| Event::ApplyFinished {
+                workspace: id,
+                name,
+                started,
+                paths,
+                agreed,
+                closed,
+            };
+            self.change_host(&lock, &workspace, &steps, Event::ApplyStarted, finished)?;
+            self.prune_layers(&lock, CLOSED_KEPT)?;
+        }
+        Ok(Some(Applied { workspace, changes, merged, kept, withheld: review.withheld, closed }))
+    }
+
+    /// Reverses the latest apply or discard that still stands. `None` if there is none.
+    pub fn undo(&self) -> Result<Option<Undone>> {
+        let lock = self.lock()?;
+        let Some(last) = self.undoable(1)?.pop() else { return Ok(None) };
+        let id = &last.workspace.id;
+        let still_open = self.open_workspaces()?.into_iter().find(|workspace| workspace.id == *id);
+        let name = still_open
+            .map_or_else(|| self.free_name(&last.workspace.name), |workspace| Ok(workspace.name))?;
+        let finished = |started| Event::UndoFinished {
+            workspace: id.clone(),
+            name,
+            started,
+            undone: last.index,
+        };
+        let (changes, kept) = match &last.journal {
+            Some(journal) => {
+                let Plan { steps, kept, .. } =
+                    self.plan(&reversed(self.steps_of(journal)?), Merging::Refused)?;
+                self.change_host(&lock, &last.workspace, &steps, Event::UndoStarted, |started| {
+                    finished(Some(started))
+                })?;
+                (Some(listed(&steps)), kept)
+            }
+            None => self.commit(&lock, [finished(None)]).map(|_| (None, Vec::new()))?,
+        };
+        Ok(Some(Undone { workspace: self.workspace_by_id(id)?, changes, kept }))
+    }
+
+    fn change_host(
+        &self,
+        lock: &Lock,
+        workspace: &Workspace,
+        steps: &[Change],
+        start: fn(Journal) -> Event,
+        finish: impl FnOnce(u64) -> Event,
+    ) -> Result<()> {
+        let journal = self.write_journal(workspace, steps)?;
+        let started = self.commit(lock, [start(journal.clone())])?[0].index;
+        let host = self.host()?;
+        let taken = Steps::new(&self.store, &host, steps, started).take(Interference::Fail);
+        let Err(error) = taken.and_then(|_| self.commit(lock, [finish(started)])) else {
+            return Ok(());
+        };
+        Err(match (self.roll_back(lock, started, &journal, &error.to_string()), error) {
+            (Ok(_), conflicts @ Error::Conflicts(_)) => conflicts,
+            (Ok(_), error) => Error::refused(
+                format!("{error}; nothing was changed"),
+                error.hint().unwrap_or_default(),
+            ),
+            (Err(second), error) => Error::refused(
+                format!("{error}; rolling back failed too: {second}"),
+                "Mend that, and the next World command finishes the rollback.",
+            ),
+        })
+    }
+
+    /// Takes back as much of an unfinished change as was made. Returns the paths that someone has edited since.
+    pub(crate) fn roll_back(
+        &self,
+        lock: &Lock,
+        started: u64,
+        journal: &Journal,
+        cause: &str,
+    ) -> Result<Vec<Raw>> {
+        let (steps, host) = (reversed(self.steps_of(journal)?), self.host()?);
+        let edited_since =
+            Steps::new(&self.store, &host, &steps, started).take(Interference::Leave)?;
+        self.commit(
+            lock,
+            [Event::RolledBack {
+                started,
+                cause: cause.to_owned(),
+                edited_since: edited_since.clone(),
+            }],
+        )?;
+        Ok(edited_since)
+    }
+
+    fn write_journal(&self, workspace: &Workspace, steps: &[Change]) -> Result<Journal> {
+        let nodes = steps
+            .iter()
+            .flat_map(|step| [step.before, step.after])
+            .flatten()
+            .filter(|node| !node.is_folder());
+        let contents: std::collections::BTreeMap<OsString, Node> = nodes
+            .map(|node| {
+                (node.digest.hex().into(), Node { class: Class::Source, mtime_ns: 0, ..node })
+            })
+            .collect();
+        let (steps, contents) = self.store.write(|tx| -> Result<(Digest, Digest)> {
+            let steps = tx.put(&serde_json::to_vec(steps).map_err(io::Error::from)?)?;
+            Ok((steps, tx.put_tree(contents.iter().map(|(name, node)| (name.as_os_str(), node)))?))
+        })?;
+        Ok(Journal {
+            workspace: workspace.id.clone(),
+            name: workspace.name.clone(),
+            steps,
+            contents,
+        })
+    }
+
+    fn steps_of(&self, journal: &Journal) -> Result<Vec<Change>> {
+        Ok(serde_json::from_slice(&self.store.get(journal.steps)?).map_err(io::Error::from)?)
+    }
+}
+
+fn reversed(steps: Vec<Change>) -> Vec<Change> {
+    steps
+        .into_iter()
+        .map(|step| Change { before: step.after, after: step.before, path: step.path })
+        .collect()
+}
+
+fn listed(steps: &[Change]) -> Vec<FileChange> {
+    let real = steps.iter().filter(|step| !Node::same(step.before.as_ref(), step.after.as_ref()));
+    reviewable(real.cloned().collect()).iter().map(FileChange::from).collect()
+}

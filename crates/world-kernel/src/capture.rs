@@ -1,0 +1,292 @@
+//! Reads a workspace's upper layer into the store, at a cost that follows what was written.
+
+use std::{ffi::OsStr, io, path::Path};
+
+use serde::{Deserialize, Serialize};
+use world_core::{Digest, Raw};
+use world_sandbox::files::{FileType, Folder, Status, if_present, layer};
+use world_store::{Change, Class, Kind, Node, Transaction, TreeReader};
+
+use crate::{
+    Project, Result, Workspace,
+    error::At,
+    event::{FileChange, Files},
+    layers::{HOME, Layers, OVERLAY_PREFIX},
+    nodes,
+    project::Lock,
+    review::reviewable,
+    rules::{Excludes, IGNORE_FILE, Rules, is_git_path},
+    secrets::is_secret,
+};
+
+/// How many paths an entry lists of each sort. Counts are always whole.
+const LISTED_MAX: usize = 200;
+
+/// What a workspace holds besides changes to source files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Written {
+    /// How many ignored files were written or removed.
+    pub ignored: u64,
+    /// The outermost ignored paths that hold them.
+    pub ignored_in: Vec<Raw>,
+    /// Files that are neither stored nor applied, each with the reason.
+    pub withheld: Vec<(Raw, String)>,
+    /// Git's metadata, beyond refreshing its index.
+    pub git: bool,
+    /// HOME, or a cache.
+    pub home: bool,
+}
+
+impl Project {
+    /// Stores the workspace's files, and describes them for the log.
+    pub(crate) fn record_files(
+        &self,
+        lock: &Lock,
+        workspace: &Workspace,
+        layers: &Layers,
+    ) -> Result<Files> {
+        let (after, written) = self.capture(lock, workspace, layers)?;
+        let changes = reviewable(self.source_changes(workspace.head, after)?);
+        let listed = changes.iter().take(LISTED_MAX).map(FileChange::from).collect();
+        Ok(Files {
+            before: workspace.head,
+            after,
+            changed: changes.len() as u64,
+            changes: listed,
+            written,
+        })
+    }
+
+    pub(crate) fn capture(
+        &self,
+        _: &Lock,
+        workspace: &Workspace,
+        layers: &Layers,
+    ) -> Result<(Digest, Written)> {
+        let (base, host) = (&workspace.base, self.host()?);
+        self.store.write(|tx| {
+            let excludes =
+                serde_json::from_slice(&tx.get(base.excludes)?).map_err(io::Error::from)?;
+            let mut capture = Capture {
+                tx,
+                host: &host,
+                base: TreeReader::new(tx, base.project.tree),
+                excludes,
+                edits: Vec::new(),
+                written: Written::default(),
+            };
+            let top = Within {
+                path: Path::new(""),
+                depth: 0,
+                class: Class::Source,
+                rules: Rules::default(),
+                opaque: false,
+            };
+            layers
+                .with_upper(Path::new(""), |upper| capture.folder(upper, top))?
+                .ok_or(io::Error::from(io::ErrorKind::NotFound))
+                .at(&layers.path)?;
+            capture.other_overlays(workspace, layers)?;
+            Ok((tx.edit_tree(base.project.tree, &capture.edits)?, capture.written))
+        })
+    }
+}
+
+struct Capture<'a> {
+    tx: &'a Transaction<'a>,
+    host: &'a Folder,
+    base: TreeReader<'a>,
+    excludes: Excludes,
+    edits: Vec<Change>,
+    written: Written,
+}
+
+struct Within<'a> {
+    path: &'a Path,
+    depth: usize,
+    class: Class,
+    rules: Rules,
+    /// Whether the base is hidden here, so that all it held and the layer lacks was deleted.
+    opaque: bool,
+}
+
+impl Capture<'_> {
+    fn folder(&mut self, upper: &Folder, mut within: Within) -> Result<()> {
+        let (names, below) = (upper.list()?, self.base.folder(within.path)?);
+        // The rules are the base's, so that a sandbox cannot hide its work by ignoring it.
+        if let Some(excludes) = self.excludes.get(&Raw::new(within.path)) {
+            (within.rules, within.class) =
+                (Rules::default().with(within.path, excludes.bytes().into()), Class::Source);
+        }
+        if let Some(file) = below.get(IGNORE_FILE.as_ref()).filter(|node| node.kind == Kind::File) {
+            within.rules = within.rules.with(within.path, self.tx.get(file.digest)?);
+        }
+        for entry in below.entries().iter().filter(|_| within.opaque) {
+            if names.binary_search_by(|(name, _)| name.cmp(&entry.name)).is_err() {
+                self.removed(&within.path.join(&entry.name), &entry.node);
+            }
+        }
+        for (name, _) in names {
+            let path = within.path.join(&name);
+            if let Some(status) = upper.status(&name).at(&path)? {
+                self.entry(upper, &name, &status, &path, below.get(&name), &within).at(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn entry(
+        &mut self,
+        upper: &Folder,
+        name: &OsStr,
+        status: &Status,
+        path: &Path,
+        old: Option<&Node>,
+        within: &Within,
+    ) -> Result<()> {
+        let keeps_shape = |old: &&Node| match status.kind {
+            FileType::Directory => old.is_folder(),
+            FileType::RegularFile | FileType::Symlink => !old.is_folder(),
+            _ => false,
+        };
+        if let Some(replaced) = old.filter(|old| !keeps_shape(old)) {
+            self.removed(path, replaced);
+        }
+        if layer::is_whiteout(status) {
+            return Ok(());
+        }
+        let old = old.filter(keeps_shape);
+        let class = old.map_or_else(
+            || within.rules.classify(within.class, path, status.is_folder(), || false),
+            |old| old.class,
+        );
+        if !class.is_source() {
+            let count = count_written(upper, name, within.depth, class == Class::Git)?;
+            self.note(path, class, count.max(u64::from(old.is_none())));
+            return Ok(());
+        }
+        let outline = match nodes::outline(status, class) {
+            Ok(outline) => outline,
+            Err(reason) => {
+                self.withhold(path, reason);
+                return Ok(());
+            }
+        };
+        if status.is_folder() {
+            self.edit(path, Some(outline));
+            return upper.while_readable(name, status, || {
+                let Some(inner) = if_present(upper.folder_within(name, within.depth))? else {
+                    return Ok(());
+                };
+                let opaque = within.opaque || layer::is_opaque(&inner)?;
+                self.folder(
+                    &inner,
+                    Within {
+                        path,
+                        depth: within.depth + 1,
+                        class,
+                        rules: within.rules.clone(),
+                        opaque,
+                    },
+                )
+            });
+        }
+        let read = |tx| match nodes::read(upper, name, status, outline, tx) {
+            // A live sandbox may have removed it just now.
+            Err(crate::Error::Io(error)) => Ok(if_present(Err(error))?),
+            read => read.map(Some),
+        };
+        if old.is_none() && is_secret(upper, name) {
+            // Content that is stored already is no secret: it is a tracked key that was moved.
+            let stored = read(None)?.map(|node| self.tx.contains(node.digest)).transpose()?;
+            if stored != Some(true) || !matches!(self.host.status_at(path), Ok(None)) {
+                self.withhold(path, "a secret file");
+                return Ok(());
+            }
+        }
+        if let Some(node) = read(Some(self.tx))? {
+            self.edit(path, Some(nodes::without_privilege(node, old)));
+        }
+        Ok(())
+    }
+
+    fn other_overlays(&mut self, workspace: &Workspace, layers: &Layers) -> Result<()> {
+        let mut counted = Vec::new();
+        let mut count = |at: &Path, in_git| {
+            counted.push(Layers::overlay_name(at));
+            layers
+                .with_upper(&Layers::overlay_name(at), |upper| Ok(count_within(upper, 0, in_git)?))
+                .map(Option::unwrap_or_default)
+        };
+        let project = &workspace.base.project;
+        for live in &project.live {
+            let class = if is_git_path(live) { Class::Git } else { Class::Ignored };
+            self.note(live, class, count(&project.path.join(live), false)?);
+        }
+        if let Some(git) = &workspace.base.git {
+            for at in
+                git.live.iter().map(|live| git.path.join(live)).chain([git.path.to_path_buf()])
+            {
+                self.written.git |= count(&at, true)? > 0;
+            }
+        }
+        self.written.home = count_written(&layers.folder, HOME.as_ref(), 0, false)? > 0;
+        for (name, _) in layers.folder.list()? {
+            if name.as_encoded_bytes().starts_with(OVERLAY_PREFIX.as_bytes())
+                && !counted.contains(&name.clone().into())
+                && !self.written.home
+            {
+                self.written.home = layers
+                    .with_upper(name.as_ref(), |upper| Ok(!upper.list()?.is_empty()))?
+                    == Some(true);
+            }
+        }
+        Ok(())
+    }
+
+    fn removed(&mut self, path: &Path, old: &Node) {
+        if old.class.is_source() { self.edit(path, None) } else { self.note(path, old.class, 1) }
+    }
+
+    fn edit(&mut self, path: &Path, after: Option<Node>) {
+        self.edits.push(Change { path: Raw::new(path), before: None, after });
+    }
+
+    fn note(&mut self, path: &Path, class: Class, count: u64) {
+        if class == Class::Git {
+            self.written.git |= count > 0;
+        } else if count > 0 {
+            self.written.ignored += count;
+            let (listed, path) = (&mut self.written.ignored_in, Raw::new(path));
+            listed.extend((listed.len() < LISTED_MAX && !listed.contains(&path)).then_some(path));
+        }
+    }
+
+    fn withhold(&mut self, path: &Path, reason: &str) {
+        let withheld = &mut self.written.withheld;
+        withheld.extend((withheld.len() < LISTED_MAX).then(|| (Raw::new(path), reason.to_owned())));
+    }
+}
+
+/// Files and deletions at or beneath an entry. `git status` rewrites the index, which is no work to keep.
+fn count_written(parent: &Folder, name: &OsStr, depth: usize, in_git: bool) -> io::Result<u64> {
+    match parent.status(name)? {
+        Some(status) if status.is_folder() => parent.while_readable(name, &status, || {
+            if_present(
+                parent
+                    .folder_within(name, depth)
+                    .and_then(|folder| count_within(&folder, depth + 1, in_git)),
+            )
+            .map(Option::unwrap_or_default)
+        }),
+        status => Ok(u64::from(status.is_some() && !(in_git && name == "index"))),
+    }
+}
+
+fn count_within(folder: &Folder, depth: usize, in_git: bool) -> io::Result<u64> {
+    let count = |(name, kind): &(std::ffi::OsString, FileType)| match kind {
+        FileType::RegularFile if !in_git => Ok(1),
+        _ => count_written(folder, name, depth, in_git),
+    };
+    folder.list()?.iter().map(count).sum()
+}

@@ -1,0 +1,18 @@
+//! Named points at which a test can kill the process, to exercise real recovery.
+
+/// With `WORLD_CRASH_AT=n`, the `n`th point that is passed sends this process SIGKILL.
+#[cfg(feature = "crash-points")]
+pub fn point(name: &str) {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    static PASSED: AtomicU64 = AtomicU64::new(1);
+    let this = PASSED.fetch_add(1, Ordering::Relaxed).to_string();
+    if std::env::var("WORLD_CRASH_AT").is_ok_and(|wanted| wanted == this) {
+        eprintln!("crashing at: {name}");
+        let _ =
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    }
+}
+
+#[cfg(not(feature = "crash-points"))]
+pub fn point(_name: &str) {}

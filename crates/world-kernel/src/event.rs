@@ -1,0 +1,152 @@
+//! What the log's entries mean. These shapes are a file format: see `docs/formats.md`.
+
+use serde::{Deserialize, Serialize};
+use world_core::{Digest, Raw};
+use world_sandbox::{Enforced, Outcome};
+use world_store::{Draft, Entry};
+
+use crate::{ChangeKind, Result, Written, state::Base};
+
+/// `workspace` is always the id, which never changes, and `name` what the user called it then.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "data")]
+pub enum Event {
+    #[serde(rename = "workspace.forked")]
+    Forked { workspace: String, name: String, base: Base, from: Option<String> },
+    /// A live workspace was looked at between the start and the end of its runs.
+    #[serde(rename = "workspace.captured")]
+    Captured { workspace: String, name: String, files: Files },
+    /// Its one run wrote nothing.
+    #[serde(rename = "workspace.dropped")]
+    Dropped { workspace: String, name: String },
+    #[serde(rename = "workspace.discarded")]
+    Discarded { workspace: String, name: String },
+    #[serde(rename = "run.started")]
+    RunStarted {
+        workspace: String,
+        name: String,
+        run: String,
+        argv: Vec<Raw>,
+        cwd: Raw,
+        enforced: Enforced,
+    },
+    #[serde(rename = "run.finished")]
+    RunFinished(Box<RunEnd>),
+    #[serde(rename = "apply.started")]
+    ApplyStarted(Journal),
+    #[serde(rename = "apply.finished")]
+    ApplyFinished {
+        workspace: String,
+        name: String,
+        started: u64,
+        paths: u64,
+        agreed: Digest,
+        closed: bool,
+    },
+    #[serde(rename = "undo.started")]
+    UndoStarted(Journal),
+    /// `undone` is the index of the `apply.finished` or `workspace.discarded` entry.
+    #[serde(rename = "undo.finished")]
+    UndoFinished { workspace: String, name: String, started: Option<u64>, undone: u64 },
+    #[serde(rename = "host.rolled_back")]
+    RolledBack { started: u64, cause: String, edited_since: Vec<Raw> },
+}
+
+/// How a run ended, and all that is known of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunEnd {
+    pub workspace: String,
+    pub name: String,
+    pub started: u64,
+    pub exit_status: Option<u8>,
+    pub outcome: Option<Outcome>,
+    pub stdout: Option<Output>,
+    pub stderr: Option<Output>,
+    pub files: Option<Files>,
+    /// Why any of the above is missing.
+    pub gaps: Vec<String>,
+}
+
+/// A stream, of which the start and the end are kept.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub bytes: u64,
+    /// Of the whole stream, omitted bytes too.
+    pub digest: Digest,
+    pub head: Digest,
+    pub omitted_bytes: u64,
+    pub tail: Option<Digest>,
+}
+
+/// A workspace's files, and how they differ from the last time they were recorded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Files {
+    pub before: Digest,
+    pub after: Digest,
+    pub changed: u64,
+    /// The first of them; the two trees give all.
+    pub changes: Vec<FileChange>,
+    pub written: Written,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: Raw,
+    pub kind: ChangeKind,
+}
+
+/// The intent to change the user's folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Journal {
+    pub workspace: String,
+    pub name: String,
+    /// A JSON list of each path with its state before and after.
+    pub steps: Digest,
+    /// A flat tree of every content that the steps name, which keeps those in the store.
+    pub contents: Digest,
+}
+
+impl Event {
+    pub fn of(entry: &Entry) -> Result<Self> {
+        let tagged = serde_json::json!({"kind": entry.content.kind, "data": entry.content.data});
+        Ok(serde_json::from_value(tagged).map_err(|error| world_store::Error::DamagedEntry {
+            index: entry.index,
+            cause: error.to_string(),
+        })?)
+    }
+
+    pub(crate) fn draft(&self) -> Result<Draft> {
+        let (mut objects, mut trees) = (Vec::new(), Vec::new());
+        match self {
+            Self::Forked { base, .. } => {
+                objects.push(base.excludes);
+                trees.extend(base.areas().map(|area| area.tree));
+            }
+            Self::Captured { files, .. } => trees.push(files.after),
+            Self::RunFinished(end) => {
+                objects.extend(
+                    end.stdout
+                        .iter()
+                        .chain(&end.stderr)
+                        .flat_map(|output| output.tail.into_iter().chain([output.head])),
+                );
+                trees.extend(end.files.as_ref().map(|files| files.after));
+            }
+            Self::ApplyStarted(journal) | Self::UndoStarted(journal) => {
+                objects.push(journal.steps);
+                trees.push(journal.contents);
+            }
+            Self::ApplyFinished { agreed, .. } => trees.push(*agreed),
+            Self::Dropped { .. }
+            | Self::Discarded { .. }
+            | Self::RunStarted { .. }
+            | Self::UndoFinished { .. }
+            | Self::RolledBack { .. } => {}
+        }
+        objects.dedup();
+        let tagged = serde_json::to_value(self)
+            .and_then(serde_json::from_value)
+            .map_err(std::io::Error::from)?;
+        Ok(Draft { objects, trees, ..tagged })
+    }
+}

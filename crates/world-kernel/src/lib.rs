@@ -1,0 +1,42 @@
+//! Workspaces, runs, apply and undo. Start at [`Project`].
+//!
+//! Processes, mounts and the user's files cannot join a transaction. So each change logs its intent,
+//! acts, and logs its outcome, and whoever next takes the project's lock settles what was left open.
+//! A program that runs sandboxes must call [`world_sandbox::serve_if_launched`] first in its `main`.
+
+mod apply;
+mod capture;
+mod checkout;
+mod crash;
+mod error;
+mod event;
+mod frozen;
+mod git;
+mod ignored;
+mod layers;
+mod location;
+mod maintenance;
+mod nodes;
+mod patch;
+mod project;
+mod recovery;
+mod review;
+mod rules;
+mod run;
+mod secrets;
+mod snapshot;
+mod state;
+mod workspace;
+
+pub use apply::{Applied, Conflict, Undone};
+pub use capture::Written;
+pub use error::{Error, Result};
+pub use event::{Event, FileChange, Output, RunEnd};
+pub use location::Location;
+pub use maintenance::{Cleaned, Found};
+pub use patch::{Content, Hunk, Line};
+pub use project::{Notice, Project};
+pub use review::{ChangeKind, Review, Selection};
+pub use run::{Ran, RunRequest};
+pub use state::Workspace;
+pub use workspace::Listed;

@@ -1,0 +1,123 @@
+//! Which folder is the project, and where World keeps its state.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use world_core::{Digest, Raw};
+use world_sandbox::{SYSTEM_FOLDERS, files::Folder};
+
+use crate::{
+    Error, Result,
+    error::At,
+    project::{make_private, new_id},
+};
+
+const SHARED_FOLDERS: [&str; 7] = ["/home", "/tmp", "/var", "/var/tmp", "/run", "/mnt", "/dev/shm"];
+const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
+
+/// Every path here is absolute and holds no symbolic link.
+#[derive(Clone, Debug)]
+pub struct Location {
+    /// The git top level, else the current folder.
+    pub root: PathBuf,
+    pub cwd: PathBuf,
+    pub home: PathBuf,
+    /// Holds the state of all the user's projects.
+    pub world_home: PathBuf,
+}
+
+impl Location {
+    pub fn of_process() -> Result<Self> {
+        let cwd = env::current_dir().at("the current folder")?;
+        let (home, world_home) = (user_home(), Self::world_home()?);
+        let unfit = |folder: &Path| why_unfit(folder, &home);
+        // A repository of dotfiles in HOME does not make all of HOME one project.
+        let top_level = cwd
+            .ancestors()
+            .take_while(|folder| unfit(folder).is_none())
+            .find(|folder| folder.join(".git").exists());
+        let root = top_level.unwrap_or(&cwd).to_owned();
+        if let Some(reason) = unfit(&root) {
+            return Err(Error::refused(
+                format!("{} is {reason}, not a project", Raw::new(&root)),
+                "Change to the folder of a project first.",
+            ));
+        }
+        if world_home.starts_with(&root) || root.starts_with(world_home.join("projects")) {
+            let message = format!(
+                "the project {} and World's state in {} overlap",
+                Raw::new(&root),
+                Raw::new(&world_home)
+            );
+            return Err(Error::refused(message, "Set WORLD_HOME to a folder outside the project."));
+        }
+        Ok(Self { root, cwd, home, world_home })
+    }
+
+    /// `$WORLD_HOME`, else `world` in the XDG data folder.
+    pub fn world_home() -> Result<PathBuf> {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let data = || {
+            variable("XDG_DATA_HOME")
+                .filter(|path| path.is_absolute())
+                .unwrap_or_else(|| user_home().join(".local/share"))
+        };
+        let path = variable("WORLD_HOME").unwrap_or_else(|| data().join("world"));
+        Ok(resolve(&std::path::absolute(&path).at(&path)?))
+    }
+
+    /// An empty folder beside the projects' state, for trying the sandbox on the disk that it will use.
+    pub fn with_scratch<T>(body: impl FnOnce(&Path) -> T) -> Result<T> {
+        let (world_home, name) = (Self::world_home()?, format!("scratch-{}", new_id()));
+        make_private(&world_home.join(&name))?;
+        let result = body(&world_home.join(&name));
+        Folder::open(&world_home)
+            .and_then(|folder| folder.remove_all(name.as_ref()))
+            .at(&world_home)?;
+        Ok(result)
+    }
+
+    /// This project's own folder in World's home.
+    pub fn state(&self) -> PathBuf {
+        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let readable: String = name
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
+            .take(40)
+            .collect();
+        let unique = Digest::of(self.root.as_os_str().as_encoded_bytes()).hex();
+        self.world_home.join("projects").join(format!("{readable}-{}", &unique[..16]))
+    }
+}
+
+fn user_home() -> PathBuf {
+    resolve(&env::home_dir().filter(|home| home.is_absolute()).unwrap_or_else(|| "/".into()))
+}
+
+/// Follows the links in as much of an absolute path as exists.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => path.to_owned(),
+    })
+}
+
+fn why_unfit(folder: &Path, home: &Path) -> Option<&'static str> {
+    let among = |list: &[&str]| list.iter().any(|known| folder == Path::new(known));
+    if folder.parent().is_none() {
+        Some("the root folder")
+    } else if folder == home {
+        Some("your home folder")
+    } else if among(&SYSTEM_FOLDERS)
+        || among(&SHARED_FOLDERS)
+        || among(&["/dev"])
+        || KERNEL_FOLDERS.iter().any(|known| folder.starts_with(known))
+    {
+        Some("a system folder")
+    } else {
+        home.starts_with(folder).then_some("a folder that holds your home folder")
+    }
+}

@@ -1,0 +1,195 @@
+//! A project's store and state folder, and the lock under which they change.
+
+use std::{
+    fmt,
+    fs::{self, DirBuilder, File, TryLockError},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+    process,
+    sync::mpsc,
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use world_core::{Digest, Raw};
+use world_sandbox::files::Folder;
+use world_store::{Entry, Store};
+
+use crate::{Error, Event, Location, Result, crash, error::At, state};
+
+pub(crate) const STORE_FILE: &str = "store.sqlite";
+pub(crate) const LOCK_FILE: &str = "lock";
+
+/// File times come from a clock that lags the real one by less than this.
+pub(crate) const CLOCK_TICK_NS: i64 = 20_000_000;
+
+pub struct Project {
+    pub location: Location,
+    pub(crate) state_path: PathBuf,
+    pub(crate) state: Folder,
+    pub(crate) store: Store,
+    pub(crate) notify: fn(Notice),
+}
+
+/// Something that the user should hear of, though it is not the answer to their request.
+#[derive(Debug)]
+pub enum Notice {
+    Waiting,
+    /// Paths that a fork does not hold, each with the reason.
+    LeftOut(Vec<(Raw, &'static str)>),
+    RunLost {
+        workspace: String,
+    },
+    RolledBack {
+        what: &'static str,
+        edited_since: Vec<Raw>,
+    },
+    Rebuilt {
+        workspace: String,
+    },
+    /// The host's changes to large ignored folders are noticed only when a run starts.
+    Unwatched(std::io::Error),
+}
+
+/// Held by whoever changes the store, the layers or the project's files. Runs release it meanwhile.
+pub(crate) struct Lock(#[expect(dead_code, reason = "closing it unlocks")] File);
+
+impl Project {
+    /// Also settles whatever a killed process left unfinished.
+    pub fn open(location: Location, notify: fn(Notice)) -> Result<Self> {
+        let project = Self::open_as_it_is(location, notify)?;
+        if !project.pending()?.is_empty() {
+            project.try_lock()?.map(|lock| project.recover(&lock)).transpose()?;
+        }
+        Ok(project)
+    }
+
+    /// Writes nothing to an existing store, so that a damaged one can still be read.
+    pub fn open_as_it_is(location: Location, notify: fn(Notice)) -> Result<Self> {
+        let state_path = location.state();
+        let state = make_private(&state_path)?;
+        let store = Store::open(&state_path.join(STORE_FILE))?;
+        Ok(Self { location, state_path, state, store, notify })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn lock(&self) -> Result<Lock> {
+        let lock = match self.try_lock()? {
+            Some(lock) => lock,
+            None => {
+                let (file, notify) = (self.lock_file()?, self.notify);
+                let (_until_locked, locked) = mpsc::channel::<()>();
+                thread::spawn(move || {
+                    if locked.recv_timeout(Duration::from_secs(2))
+                        == Err(mpsc::RecvTimeoutError::Timeout)
+                    {
+                        notify(Notice::Waiting);
+                    }
+                });
+                file.lock()?;
+                Lock(file)
+            }
+        };
+        self.recover(&lock)?;
+        Ok(lock)
+    }
+
+    pub(crate) fn try_lock(&self) -> Result<Option<Lock>> {
+        let file = self.lock_file()?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).at(&self.state_path),
+        }
+    }
+
+    fn lock_file(&self) -> Result<File> {
+        let path = self.state_path.join(LOCK_FILE);
+        File::options().create(true).append(true).open(&path).at(&path)
+    }
+
+    /// Appends the events and updates the rows derived from them, all or none, and syncs.
+    pub(crate) fn commit(
+        &self,
+        _: &Lock,
+        events: impl IntoIterator<Item = Event>,
+    ) -> Result<Vec<Entry>> {
+        crash::point("before a commit");
+        let entries = self.store.write(|tx| {
+            events.into_iter().map(|event| state::record(tx, event)).collect::<Result<_>>()
+        })?;
+        crash::point("after a commit");
+        Ok(entries)
+    }
+
+    pub(crate) fn host(&self) -> Result<Folder> {
+        Folder::open(&self.location.root).at(&self.location.root)
+    }
+}
+
+/// Makes a folder that only its owner can enter, or makes sure of one that is there.
+pub(crate) fn make_private(path: &Path) -> Result<Folder> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)?;
+    let found = fs::symlink_metadata(path).at(path)?;
+    if found.uid() != rustix::process::geteuid().as_raw() || !found.is_dir() {
+        return Err(Error::refused(
+            format!("{} belongs to another user, or is a link", Raw::new(path)),
+            "Set WORLD_HOME to a folder of your own.",
+        ));
+    }
+    if found.mode() & 0o7777 != 0o700 {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at(path)?;
+    }
+    Folder::open(path).at(path)
+}
+
+/// A name for a workspace's folder or a run's lock that no other has had.
+pub(crate) fn new_id() -> String {
+    Digest::of(format!("{:?} {} {:?}", SystemTime::now(), process::id(), thread::current().id()))
+        .short()
+}
+
+pub(crate) fn now_ns() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const NAMED_MAX: usize = 5;
+        match self {
+            Self::Waiting => write!(f, "waiting for another World command in this project"),
+            Self::LeftOut(paths) => {
+                let named: Vec<_> = paths
+                    .iter()
+                    .take(NAMED_MAX)
+                    .map(|(path, reason)| format!("{path} ({reason})"))
+                    .collect();
+                write!(f, "left out of the fork: {}", named.join(", "))?;
+                paths
+                    .get(NAMED_MAX)
+                    .map_or(Ok(()), |_| write!(f, " and {} more", paths.len() - NAMED_MAX))
+            }
+            Self::RunLost { workspace } => {
+                write!(f, "a run in {workspace} was cut short; what it wrote is kept")
+            }
+            Self::RolledBack { what, edited_since } => {
+                write!(f, "an interrupted {what} was rolled back")?;
+                edited_since.iter().try_for_each(|path| {
+                    write!(f, "\n  {path} was edited since, and is left as it is")
+                })
+            }
+            Self::Rebuilt { workspace } => write!(
+                f,
+                "{workspace} was rebuilt from the store, without the ignored files that it had written"
+            ),
+            Self::Unwatched(cause) => write!(
+                f,
+                "cannot watch the large ignored folders ({cause}), so a build on the host during this run would \
+                 go unnoticed; raise fs.inotify.max_user_watches and max_user_instances"
+            ),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Settles the intents of processes that died.
+
+use std::fs::{File, TryLockError};
+
+use world_sandbox::{Sandbox, files::if_present};
+
+use crate::{
+    Event, Notice, Project, Result,
+    event::RunEnd,
+    layers::{Layers, UPPER},
+    project::Lock,
+    state::Pending,
+};
+
+impl Project {
+    /// Whoever changes the host holds the lock throughout, so such an intent found under it is dead.
+    pub(crate) fn recover(&self, lock: &Lock) -> Result<()> {
+        for pending in self.pending()? {
+            match pending {
+                Pending::Host { started, undoing, journal } => {
+                    let edited_since =
+                        self.roll_back(lock, started, &journal, "its process died")?;
+                    (self.notify)(Notice::RolledBack {
+                        what: if undoing { "undo" } else { "apply" },
+                        edited_since,
+                    });
+                }
+                Pending::Run { started, workspace, run } => {
+                    let layers = self.layers(&workspace)?;
+                    if !layers.is_running(&run)? {
+                        self.close_lost_run(lock, started, &workspace, &layers)?;
+                        layers.folder.remove(run_lock_name(&run).as_ref())?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn close_lost_run(&self, lock: &Lock, started: u64, id: &str, layers: &Layers) -> Result<()> {
+        let workspace = self.workspace_by_id(id)?;
+        let mut gaps =
+            vec!["World died during this run, so its output and exit status are lost".to_owned()];
+        let record = || {
+            if self.runs_in(&workspace)? == 1 {
+                Sandbox::await_end(&layers.folder)?;
+            }
+            self.record_files(lock, &workspace, layers)
+        };
+        let present = layers.folder.status(UPPER.as_ref())?.is_some();
+        let files = present.then(record).and_then(|files| {
+            files
+                .inspect_err(|error| gaps.push(format!("its files could not be recorded: {error}")))
+                .ok()
+        });
+        let end = RunEnd {
+            workspace: workspace.id,
+            name: workspace.name.clone(),
+            started,
+            exit_status: None,
+            outcome: None,
+            stdout: None,
+            stderr: None,
+            files,
+            gaps,
+        };
+        self.commit(lock, [Event::RunFinished(Box::new(end))])?;
+        (self.notify)(Notice::RunLost { workspace: workspace.name });
+        Ok(())
+    }
+}
+
+impl Layers {
+    /// A run's owner holds this for as long as it lives. A process id could be reused; a lock cannot.
+    pub fn hold_run_lock(&self, run: &str) -> std::io::Result<File> {
+        let file = self.folder.create(run_lock_name(run).as_ref(), 0o600)?;
+        file.lock().map(|()| file)
+    }
+
+    fn is_running(&self, run: &str) -> Result<bool> {
+        match if_present(self.folder.file(run_lock_name(run)))?.map(|(file, _)| file.try_lock()) {
+            Some(Err(TryLockError::WouldBlock)) => Ok(true),
+            Some(Err(TryLockError::Error(error))) => Err(error.into()),
+            _ => Ok(false),
+        }
+    }
+}
+
+pub(crate) fn run_lock_name(run: &str) -> String {
+    format!("run-{run}")
+}
+
+/// Locks a project's state without opening its store, and refuses if a sandbox is live. `None` if there is no state.
+pub(crate) fn lock_idle_state(state: &std::path::Path) -> Result<Option<File>> {
+    let Some(lock) = if_present(
+        File::options().create(true).append(true).open(state.join(crate::project::LOCK_FILE)),
+    )?
+    else {
+        return Ok(None);
+    };
+    lock.lock()?;
+    for workspace in
+        if_present(std::fs::read_dir(state.join(crate::layers::WORKSPACES)))?.into_iter().flatten()
+    {
+        if Sandbox::join(&world_sandbox::files::Folder::open(workspace?.path())?).is_some() {
+            return Err(crate::Error::refused(
+                "a command is still running in this project",
+                "End it first.",
+            ));
+        }
+    }
+    Ok(Some(lock))
+}

@@ -1,0 +1,213 @@
+//! What a workspace would change in the project: the question behind both `diff` and `apply`.
+
+use std::{
+    collections::HashSet,
+    path::{Component, Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use world_core::{Digest, Raw};
+use world_store::{Change, Node, TreeReader};
+
+use crate::{
+    Error, FileChange, Project, Result, Workspace, git::config::is_config_name, project::Lock,
+    rules::is_git_path,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// The latest if left out.
+    pub workspace: Option<String>,
+    /// Relative to the current folder. None at all means every source file.
+    pub paths: Vec<PathBuf>,
+}
+
+pub struct Review {
+    pub workspace: Workspace,
+    /// Sorted by path, so each folder comes before what is in it.
+    pub(crate) changes: Vec<Change>,
+    /// Changes that World does not carry, each with the reason.
+    pub withheld: Vec<(Raw, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
+impl Project {
+    /// `None` if no workspace was named and there is none.
+    pub fn review(&self, selection: &Selection) -> Result<Option<Review>> {
+        self.review_locked(&self.lock()?, selection)
+    }
+
+    pub(crate) fn review_locked(
+        &self,
+        lock: &Lock,
+        selection: &Selection,
+    ) -> Result<Option<Review>> {
+        let Some(workspace) = self.find_workspace(selection.workspace.as_deref())? else {
+            return Ok(None);
+        };
+        let workspace = self.brought_up_to_date(lock, workspace)?;
+        let mut changes = self.source_changes(workspace.agreed, workspace.head)?;
+        let mut withheld = workspace.written.withheld.clone();
+        if !selection.paths.is_empty() {
+            changes = self.choose(lock, &workspace, &changes, &selection.paths)?;
+            withheld.clear();
+        }
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        changes.dedup_by(|a, b| a.path == b.path);
+
+        let steering = self.git_steering(&workspace, &changes)?;
+        changes.retain(|change| !steering.contains(&change.path));
+        withheld
+            .extend(steering.into_iter().map(|path| (path, "git hooks or configuration".into())));
+        withheld.sort();
+        Ok(Some(Review { workspace, changes, withheld }))
+    }
+
+    /// How two of a workspace's trees differ in their source files, apart from times.
+    pub(crate) fn source_changes(&self, before: Digest, after: Digest) -> Result<Vec<Change>> {
+        let mut changes = self.store.compare(before, after, |node| node.class.is_source())?;
+        changes.retain(|change| !Node::same(change.before.as_ref(), change.after.as_ref()));
+        Ok(changes)
+    }
+
+    fn choose(
+        &self,
+        lock: &Lock,
+        workspace: &Workspace,
+        source: &[Change],
+        paths: &[PathBuf],
+    ) -> Result<Vec<Change>> {
+        let mut chosen = Vec::new();
+        for typed in paths {
+            let path = self.within_project(typed)?;
+            let makes_way = |change: &Change| {
+                path.starts_with(&change.path)
+                    && change.after.is_some_and(|node| node.is_folder())
+                    && !is_folder(change.before)
+            };
+            let taken = match source.iter().any(|change| change.path.starts_with(&path))
+                || path == Path::new("")
+            {
+                true => source
+                    .iter()
+                    .filter(|change| change.path.starts_with(&path) || makes_way(change))
+                    .cloned()
+                    .collect(),
+                false => self.ignored_changes(
+                    lock,
+                    workspace,
+                    &self.checked_layers(lock, workspace)?,
+                    &path,
+                )?,
+            };
+            if !taken.iter().any(|change| change.path.starts_with(&path)) {
+                return Err(Error::refused(
+                    format!(
+                        "{} has no change at {} that World can carry",
+                        workspace.name,
+                        Raw::new(typed)
+                    ),
+                    "`world diff --stat` lists its changes.",
+                ));
+            }
+            chosen.extend(taken);
+        }
+        Ok(chosen)
+    }
+
+    /// Resolved by its spelling alone, since it may not exist on the host.
+    fn within_project(&self, typed: &Path) -> Result<PathBuf> {
+        let mut path = PathBuf::new();
+        for component in self.location.cwd.join(typed).components() {
+            if component == Component::ParentDir {
+                path.pop();
+            } else {
+                path.push(component);
+            }
+        }
+        match path.strip_prefix(&self.location.root) {
+            Ok(path) if is_git_path(path) => Err(Error::refused(
+                format!("{} is git's own metadata, which World never carries", Raw::new(typed)),
+                "",
+            )),
+            Ok(path) => Ok(path.to_owned()),
+            Err(_) => {
+                Err(Error::refused(format!("{} is outside the project", Raw::new(typed)), ""))
+            }
+        }
+    }
+
+    /// Git takes any folder that looks like a repository for one, whatever its name, and obeys it.
+    fn git_steering(&self, workspace: &Workspace, changes: &[Change]) -> Result<HashSet<Raw>> {
+        let head = TreeReader::new(&self.store, workspace.head);
+        let exists = |path: PathBuf| -> Result<bool> {
+            Ok(head.node(&path)?.is_some()
+                || changes
+                    .binary_search_by(|change| change.path.0.as_os_str().cmp(path.as_os_str()))
+                    .is_ok())
+        };
+        let mut steering = HashSet::new();
+        for change in changes.iter().filter(|change| change.after.is_some()) {
+            let steers = |path: &&Path| {
+                path.file_name().is_some_and(|name| {
+                    name == "hooks" || name == "commondir" || is_config_name(name)
+                })
+            };
+            for folder in change.path.ancestors().filter(steers).filter_map(Path::parent) {
+                if exists(folder.join("HEAD"))?
+                    && (exists(folder.join("objects"))? || exists(folder.join("commondir"))?)
+                {
+                    steering.insert(change.path.clone());
+                }
+            }
+        }
+        Ok(steering)
+    }
+}
+
+impl Review {
+    /// The changes as a person would list them.
+    pub fn changes(&self) -> Vec<Change> {
+        reviewable(self.changes.clone())
+    }
+}
+
+/// Leaves out the folders that come or go with their content, and gives a swap of kinds as two changes.
+pub(crate) fn reviewable(changes: Vec<Change>) -> Vec<Change> {
+    let with_content: HashSet<PathBuf> =
+        changes.iter().filter_map(|change| change.path.parent()).map(Path::to_owned).collect();
+    let split = changes.into_iter().flat_map(|change| match (change.before, change.after) {
+        (Some(before), Some(after))
+            if before.kind != after.kind && !(before.is_folder() && after.is_folder()) =>
+        {
+            vec![Change { after: None, ..change.clone() }, Change { before: None, ..change }]
+        }
+        _ => vec![change],
+    });
+    let implied = |change: &Change| {
+        is_folder(change.before) != is_folder(change.after) && with_content.contains(&*change.path)
+    };
+    split.filter(|change| !implied(change)).collect()
+}
+
+pub(crate) fn is_folder(node: Option<Node>) -> bool {
+    node.is_some_and(|node| node.is_folder())
+}
+
+impl From<&Change> for FileChange {
+    fn from(change: &Change) -> Self {
+        let kind = match (change.before, change.after) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Modified,
+        };
+        Self { path: change.path.clone(), kind }
+    }
+}

@@ -1,0 +1,58 @@
+//! Records a stream in bounded memory: every byte is hashed, and the first and last are kept.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+};
+
+use world_core::Hasher;
+use world_store::Transaction;
+
+use crate::{Output, Result};
+
+const KEPT_BYTES: usize = 32 << 20;
+
+#[derive(Default)]
+pub struct Recorder {
+    hasher: Hasher,
+    bytes: u64,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+}
+
+impl Recorder {
+    pub fn store(self, tx: &Transaction) -> Result<Output> {
+        let omitted_bytes = self.bytes - (self.head.len() + self.tail.len()) as u64;
+        let tail = (!self.tail.is_empty())
+            .then(|| tx.put_stream(self.tail))
+            .transpose()?
+            .map(|(digest, _)| digest);
+        Ok(Output {
+            bytes: self.bytes,
+            digest: self.hasher.finish(),
+            head: tx.put(&self.head)?,
+            omitted_bytes,
+            tail,
+        })
+    }
+}
+
+impl Write for Recorder {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.hasher.update(bytes);
+        self.bytes += bytes.len() as u64;
+        let (head, rest) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
+        self.head.extend(head);
+        if !rest.is_empty() {
+            let rest = &rest[rest.len().saturating_sub(KEPT_BYTES)..];
+            self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(KEPT_BYTES));
+            self.tail.reserve_exact(KEPT_BYTES - self.tail.len());
+            self.tail.extend(rest);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Which files are taken for secrets, unless git tracks them.
+
+use std::ffi::OsStr;
+
+use world_sandbox::files::Folder;
+
+use crate::nodes::read_start;
+
+const NAMES: &[&str] = &[".envrc", ".dev.vars", ".netrc", ".pgpass", ".pypirc", ".git-credentials"];
+const ENDINGS: &[&str] = &[".env", ".key", ".p8", ".p12", ".pfx", ".jks", ".keystore", ".ppk"];
+const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+/// `.env.example` and its like are there to be read.
+const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "dist", "defaults"];
+const CLOUD_KEY_WORDS: &[&str] =
+    &["credentials", "service-account", "service_account", "serviceaccount", "client_secret"];
+const CONTENT_BYTES_MAX: u64 = 1 << 20;
+
+/// `name` is that of a file or link, not a folder: `.env` is also a usual name for a virtualenv.
+pub fn is_secret(folder: &Folder, name: &OsStr) -> bool {
+    let lower = name.to_string_lossy().to_ascii_lowercase();
+    let content =
+        || String::from_utf8_lossy(&read_start(folder, name, CONTENT_BYTES_MAX)).into_owned();
+    let holds = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
+    if lower.starts_with(".env.")
+        || lower.starts_with(".env-")
+        || lower.starts_with(".env_")
+        || lower.ends_with(".env")
+    {
+        !lower.split(['.', '-', '_']).any(|word| TEMPLATE_WORDS.contains(&word))
+    } else if lower.ends_with(".pem") {
+        // Certificate bundles share the ending, and TLS libraries need theirs. A link holds nothing itself.
+        let content = content();
+        content.contains("PRIVATE KEY")
+            || !(content.is_empty() || holds(&content, &["CERTIFICATE", "PUBLIC KEY"]))
+    } else if lower == ".npmrc" || lower == ".yarnrc.yml" {
+        content()
+            .lines()
+            .any(|line| holds(line, &["_auth", "_password", "npmAuth"]) && !line.contains("${"))
+    } else if lower.ends_with(".json") {
+        holds(&lower, CLOUD_KEY_WORDS) && holds(&content(), &["PRIVATE KEY", "\"client_secret\""])
+    } else {
+        NAMES.contains(&&*lower)
+            || ENDINGS.iter().any(|ending| lower.ends_with(ending))
+            || (SSH_KEYS.iter().any(|key| lower.starts_with(key)) && !lower.ends_with(".pub"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_secrets_from_their_neighbours() {
+        let scratch = tempfile::tempdir().unwrap();
+        let secret = |name: &str, content: &str| {
+            std::fs::write(scratch.path().join(name), content).unwrap();
+            is_secret(&Folder::open(scratch.path()).unwrap(), name.as_ref())
+        };
+        for name in [".env", ".ENV.local", "prod.env", "id_ed25519_work", "master.key", "tls.pem"] {
+            assert!(secret(name, "x"), "{name}");
+        }
+        for name in [
+            ".env.example",
+            "sample.env",
+            "id_rsa.pub",
+            "env.rs",
+            "key.rs",
+            ".npmrc",
+            "credentials.json",
+        ] {
+            assert!(!secret(name, "x"), "{name}");
+        }
+        assert!(!secret("ca.pem", "-----BEGIN CERTIFICATE-----"));
+        assert!(secret("both.pem", "-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----"));
+        assert!(
+            secret(".npmrc", "//example.test/:_authToken=abc")
+                && !secret(".npmrc", "_authToken=${TOKEN}")
+        );
+    }
+}

@@ -1,0 +1,203 @@
+//! The rows derived from the log. [`derive`] is their only writer, so replaying the log rebuilds them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use world_core::{Digest, Raw};
+use world_store::{Entry, Store, Transaction};
+
+use crate::{
+    Event, Project, Result, Written,
+    event::{Files, Journal},
+};
+
+const WORKSPACES: &str = "workspaces";
+const PENDING: &str = "pending";
+const UNDOABLE: &str = "undoable";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: String,
+    pub name: String,
+    pub base: Base,
+    /// The base with the workspace's changes to source files.
+    pub head: Digest,
+    /// The base with the changes that have been applied: what the workspace and the host last agreed on.
+    pub agreed: Digest,
+    pub written: Written,
+    /// Whether the layers may hold more than `head` says, because recording them failed.
+    pub unrecorded: bool,
+    /// The entry that last used it. The workspace with the greatest is the latest.
+    pub used: u64,
+    pub used_at: Timestamp,
+    pub command: Vec<Raw>,
+}
+
+/// What was frozen at the fork.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Base {
+    pub project: Area,
+    /// Git metadata outside the project, as a linked worktree has.
+    pub git: Option<Area>,
+    /// The ignore rules that no `.gitignore` holds.
+    pub excludes: Digest,
+    pub taken_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Area {
+    pub path: Raw,
+    pub mode: u16,
+    pub tree: Digest,
+    /// Folders that stay on the host, each under an overlay of its own.
+    pub live: Vec<Raw>,
+}
+
+/// An intent without an outcome.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pending {
+    Run { started: u64, workspace: String, run: String },
+    Host { started: u64, undoing: bool, journal: Journal },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undoable {
+    pub index: u64,
+    /// As it was just before.
+    pub workspace: Workspace,
+    /// What an apply did to the host. A discard did nothing.
+    pub journal: Option<Journal>,
+}
+
+impl Base {
+    pub fn areas(&self) -> impl Iterator<Item = &Area> {
+        [&self.project].into_iter().chain(&self.git)
+    }
+}
+
+impl Project {
+    /// Latest first.
+    pub(crate) fn open_workspaces(&self) -> Result<Vec<Workspace>> {
+        let mut workspaces: Vec<Workspace> = self.store.rows(WORKSPACES, u32::MAX)?;
+        workspaces.sort_by_key(|workspace| std::cmp::Reverse(workspace.used));
+        Ok(workspaces)
+    }
+
+    pub(crate) fn workspace_by_id(&self, id: &str) -> Result<Workspace> {
+        required(&self.store, WORKSPACES, id)
+    }
+
+    pub(crate) fn pending(&self) -> Result<Vec<Pending>> {
+        Ok(self.store.rows(PENDING, u32::MAX)?)
+    }
+
+    /// Latest first.
+    pub(crate) fn undoable(&self, count: u32) -> Result<Vec<Undoable>> {
+        Ok(self.store.rows(UNDOABLE, count)?)
+    }
+}
+
+pub fn record(tx: &Transaction, event: Event) -> Result<Entry> {
+    let entry = tx.append(event.draft()?)?;
+    derive(tx, &entry, event)?;
+    Ok(entry)
+}
+
+pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
+    let index = entry.index;
+    let load = |id: &str| required::<Workspace>(tx, WORKSPACES, id);
+    let save = |workspace: Workspace| tx.set_row(WORKSPACES, &workspace.id, &workspace);
+    let used = |workspace| Workspace { used: index, used_at: entry.time, ..workspace };
+    let recorded = |workspace, files: Files| Workspace {
+        head: files.after,
+        written: files.written,
+        unrecorded: false,
+        ..workspace
+    };
+    let undoable = |workspace, journal| {
+        tx.set_row(UNDOABLE, &key(index), &Undoable { index, workspace, journal })
+    };
+    match event {
+        Event::Forked { workspace: id, name, from: Some(parent), .. } => {
+            save(used(Workspace { id, name, ..load(&parent)? }))?
+        }
+        Event::Forked { workspace: id, name, base, from: None } => save(Workspace {
+            id,
+            name,
+            head: base.project.tree,
+            agreed: base.project.tree,
+            base,
+            written: Written::default(),
+            unrecorded: false,
+            used: index,
+            used_at: entry.time,
+            command: Vec::new(),
+        })?,
+        Event::Captured { workspace, files, .. } => save(recorded(load(&workspace)?, files))?,
+        Event::Dropped { workspace, .. } => tx.remove_row(WORKSPACES, &workspace)?,
+        Event::Discarded { workspace, .. } => {
+            undoable(load(&workspace)?, None)?;
+            tx.remove_row(WORKSPACES, &workspace)?;
+        }
+        Event::RunStarted { workspace, run, argv, .. } => {
+            save(used(Workspace { command: argv, ..load(&workspace)? }))?;
+            tx.set_row(PENDING, &key(index), &Pending::Run { started: index, workspace, run })?;
+        }
+        Event::RunFinished(end) => {
+            let workspace = load(&end.workspace)?;
+            // A run that is found dead later says nothing of which workspace the user has in mind.
+            let workspace = if end.outcome.is_some() { used(workspace) } else { workspace };
+            save(match end.files {
+                Some(files) => recorded(workspace, files),
+                None => Workspace { unrecorded: true, ..workspace },
+            })?;
+            tx.remove_row(PENDING, &key(end.started))?;
+        }
+        Event::ApplyStarted(journal) => tx.set_row(
+            PENDING,
+            &key(index),
+            &Pending::Host { started: index, undoing: false, journal },
+        )?,
+        Event::UndoStarted(journal) => tx.set_row(
+            PENDING,
+            &key(index),
+            &Pending::Host { started: index, undoing: true, journal },
+        )?,
+        Event::ApplyFinished { workspace: id, started, agreed, closed, .. } => {
+            let (workspace, Pending::Host { journal, .. }) =
+                (load(&id)?, required(tx, PENDING, &key(started))?)
+            else {
+                return Err(damaged(PENDING, &key(started)));
+            };
+            undoable(workspace.clone(), Some(journal))?;
+            tx.remove_row(PENDING, &key(started))?;
+            if closed {
+                tx.remove_row(WORKSPACES, &id)?
+            } else {
+                save(used(Workspace { agreed, ..workspace }))?
+            }
+        }
+        Event::UndoFinished { workspace: id, name, started, undone } => {
+            let earlier = required::<Undoable>(tx, UNDOABLE, &key(undone))?.workspace;
+            let agreed = earlier.agreed;
+            save(used(Workspace { name, agreed, ..tx.row(WORKSPACES, &id)?.unwrap_or(earlier) }))?;
+            tx.remove_row(UNDOABLE, &key(undone))?;
+            started.map(|started| tx.remove_row(PENDING, &key(started))).transpose()?;
+        }
+        Event::RolledBack { started, .. } => tx.remove_row(PENDING, &key(started))?,
+    }
+    Ok(())
+}
+
+/// Padded, so that keys sort as their indexes do.
+fn key(index: u64) -> String {
+    format!("{index:020}")
+}
+
+fn required<T: DeserializeOwned>(store: &Store, space: &str, key: &str) -> Result<T> {
+    store.row(space, key)?.ok_or_else(|| damaged(space, key))
+}
+
+fn damaged(space: &str, key: &str) -> crate::Error {
+    world_store::Error::DamagedRow { space: space.into(), key: key.into() }.into()
+}

@@ -1,0 +1,173 @@
+//! Naming, listing, forking and discarding workspaces.
+
+use world_core::{diagnostic::nearest, escape};
+
+use crate::{
+    Error, Event, Project, Result, Workspace,
+    error::At,
+    project::{Lock, new_id},
+    review::reviewable,
+    state::Pending,
+};
+
+const NAME_LENGTH_MAX: usize = 64;
+/// So many closed workspaces keep their folders. Undoing an older one rebuilds its source files alone.
+pub(crate) const CLOSED_KEPT: u32 = 5;
+
+pub struct Listed {
+    pub workspace: Workspace,
+    pub live: bool,
+    /// As last recorded, so a live workspace may have more.
+    pub changes: usize,
+}
+
+impl Project {
+    /// Latest first.
+    pub fn workspaces(&self) -> Result<Vec<Listed>> {
+        let listed = self.open_workspaces()?.into_iter().map(|workspace| {
+            let changes = reviewable(self.source_changes(workspace.agreed, workspace.head)?).len();
+            Ok(Listed { live: self.is_live(&workspace)?, changes, workspace })
+        });
+        listed.collect()
+    }
+
+    pub fn has_workspace(&self, name: &str) -> Result<bool> {
+        Ok(self.workspace_named(name)?.is_some())
+    }
+
+    /// Makes a workspace with the same base and all that `name` has written so far.
+    pub fn fork(&self, name: &str, new_name: &str) -> Result<Workspace> {
+        let lock = self.lock()?;
+        check_name(new_name)?;
+        if self.has_workspace(new_name)? {
+            return Err(Error::refused(
+                format!("there is already a workspace named `{new_name}`"),
+                "",
+            ));
+        }
+        let parent = self.brought_up_to_date(&lock, self.required_workspace(Some(name))?)?;
+        let id = new_id();
+        let layers = self.layers(&id)?;
+        self.checked_layers(&lock, &parent)?
+            .copy_into(&layers)
+            .at(&layers.path)
+            .inspect_err(|_| drop(self.prune_layers(&lock, CLOSED_KEPT)))?;
+        let (workspace, name) = (id.clone(), new_name.to_owned());
+        // A live parent may have written more between being recorded and being copied.
+        let files = self
+            .is_live(&parent)?
+            .then(|| self.record_files(&lock, &parent, &layers))
+            .transpose()?;
+        let captured =
+            files.map(|files| Event::Captured { workspace: id.clone(), name: name.clone(), files });
+        self.commit(
+            &lock,
+            [Event::Forked { workspace, name, base: parent.base, from: Some(parent.id) }]
+                .into_iter()
+                .chain(captured),
+        )?;
+        self.workspace_by_id(&id)
+    }
+
+    pub fn discard(&self, name: Option<&str>) -> Result<Workspace> {
+        let lock = self.lock()?;
+        let workspace = self.required_workspace(name)?;
+        if self.is_live(&workspace)? {
+            return Err(Error::refused(
+                format!("a command is still running in {}", workspace.name),
+                "End it first.",
+            ));
+        }
+        self.commit(
+            &lock,
+            [Event::Discarded { workspace: workspace.id.clone(), name: workspace.name.clone() }],
+        )?;
+        self.prune_layers(&lock, CLOSED_KEPT)?;
+        Ok(workspace)
+    }
+
+    pub(crate) fn workspace_named(&self, name: &str) -> Result<Option<Workspace>> {
+        Ok(self.open_workspaces()?.into_iter().find(|workspace| workspace.name == name))
+    }
+
+    /// The named one, which must exist, or else the latest if there is any.
+    pub(crate) fn find_workspace(&self, name: Option<&str>) -> Result<Option<Workspace>> {
+        let all = self.open_workspaces()?;
+        let found = all.iter().find(|workspace| name.is_none_or(|name| workspace.name == name));
+        match (found, name) {
+            (None, Some(name)) => {
+                let near = nearest(name, all.iter().map(|workspace| workspace.name.as_str()));
+                let hint = near.map_or("`world ls` lists the workspaces.".into(), |near| {
+                    format!("Did you mean `{near}`?")
+                });
+                Err(Error::refused(
+                    format!("there is no workspace named `{}`", escape::line(name)),
+                    hint,
+                ))
+            }
+            (found, _) => Ok(found.cloned()),
+        }
+    }
+
+    fn required_workspace(&self, name: Option<&str>) -> Result<Workspace> {
+        self.find_workspace(name)?.ok_or_else(|| {
+            Error::refused("this project has no workspace", "`world run -- COMMAND` makes one.")
+        })
+    }
+
+    /// `wanted`, or the first free name that begins with it.
+    pub(crate) fn free_name(&self, wanted: &str) -> Result<String> {
+        let taken = self.open_workspaces()?;
+        let mut names =
+            [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}-{number}")));
+        Ok(names
+            .find(|name| taken.iter().all(|workspace| workspace.name != *name))
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn is_live(&self, workspace: &Workspace) -> Result<bool> {
+        Ok(self.runs_in(workspace)? > 0)
+    }
+
+    pub(crate) fn runs_in(&self, Workspace { id, .. }: &Workspace) -> Result<usize> {
+        Ok(self
+            .pending()?
+            .iter()
+            .filter(|pending| matches!(pending, Pending::Run { workspace, .. } if workspace == id))
+            .count())
+    }
+
+    /// Records what has been written since the last entry about this workspace, if anything can have been.
+    pub(crate) fn brought_up_to_date(
+        &self,
+        lock: &Lock,
+        workspace: Workspace,
+    ) -> Result<Workspace> {
+        if !workspace.unrecorded && !self.is_live(&workspace)? {
+            return Ok(workspace);
+        }
+        let files = self.record_files(lock, &workspace, &self.checked_layers(lock, &workspace)?)?;
+        if workspace.unrecorded
+            || files.after != workspace.head
+            || files.written != workspace.written
+        {
+            self.commit(
+                lock,
+                [Event::Captured { workspace: workspace.id.clone(), name: workspace.name, files }],
+            )?;
+        }
+        self.workspace_by_id(&workspace.id)
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if plain && name.len() <= NAME_LENGTH_MAX {
+        return Ok(());
+    }
+    let hint = format!(
+        "Use at most {NAME_LENGTH_MAX} letters, digits, `-`, `_` and `.`, beginning with a letter or digit."
+    );
+    Err(Error::refused(format!("`{}` cannot name a workspace", escape::line(name)), hint))
+}

@@ -1,0 +1,58 @@
+use std::io;
+
+use serde_json::json;
+
+use super::project::{self, Choice};
+use crate::{
+    output::{self, Exit},
+    render::{count, summary},
+};
+
+/// Bring a workspace's changes into the real folder: all of them, or on a conflict none
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  world apply\n  world apply fix src/pay.rs dist/app.js")]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let project = project::open()?;
+    let selection = args.choice.resolve(&project)?;
+    let applied = match project.apply(&selection) {
+        Ok(Some(applied)) => applied,
+        Ok(None) => {
+            return summary::nothing_done(
+                "this project has no workspace, so there is nothing to apply",
+                args.json,
+                Exit::YES,
+            );
+        }
+        Err(error) => return project::report_conflicts(error, args.json),
+    };
+    let name = &applied.workspace.name;
+    if args.json {
+        let report = json!({
+            "workspace": name,
+            "changes": applied.changes,
+            "merged": applied.merged,
+            "kept": applied.kept,
+            "withheld": summary::withheld_json(&applied.withheld),
+            "closed": applied.closed,
+        });
+        return output::json_line(io::stdout(), &report).map(|()| Exit::YES);
+    }
+    summary::list_changes(&applied.changes, &applied.merged)?;
+    match applied.changes.len() {
+        0 => output::tell(format!("{name} holds no change that the project lacks")),
+        changes => output::tell(format!(
+            "applied {} from {name}; `world undo` takes that back",
+            count(changes, "change")
+        )),
+    }
+    summary::tell_kept(&applied.kept);
+    summary::tell_withheld(&applied.withheld);
+    Ok(Exit::YES)
+}

@@ -1,0 +1,35 @@
+use std::{io, path::PathBuf};
+
+use serde_json::json;
+use world_core::Raw;
+
+use super::project;
+use crate::{
+    output::{self, Exit},
+    render::count,
+};
+
+/// Copy the project's store to one file, even while commands are running
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file that does not exist yet
+    file: PathBuf,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let (head, file) = (project::open_to_read()?.back_up(&args.file)?, Raw::new(&args.file));
+    if args.json {
+        output::json_line(
+            io::stdout(),
+            &json!({"file": file, "entries": head.size, "root": head.root}),
+        )?;
+    } else {
+        output::tell(format!(
+            "wrote {} to {file}; `world restore` reads it back",
+            count(head.size, "entry")
+        ));
+    }
+    Ok(Exit::YES)
+}

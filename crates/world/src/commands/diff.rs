@@ -1,0 +1,89 @@
+use std::io::{self, BufWriter, Write};
+
+use serde_json::json;
+use world_kernel::FileChange;
+
+use super::project::{self, Choice};
+use crate::{
+    output::{self, Exit, Palette},
+    render::{
+        patch::{self, Printer},
+        summary,
+    },
+};
+
+/// Show what a workspace would change in the project
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+    /// Show only how much each file changed
+    #[arg(long)]
+    stat: bool,
+    /// Leave control characters unescaped, for `git apply` or `patch`
+    #[arg(long, conflicts_with_all = ["stat", "json"])]
+    raw: bool,
+    /// When to use colour
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    color: clap::ColorChoice,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let project = project::open()?;
+    let selection = args.choice.resolve(&project)?;
+    let review = project.review(&selection)?;
+    let changes = review.as_ref().map(|review| review.changes()).unwrap_or_default();
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        let described = changes.iter().map(|change| json!({"path": change.path, "kind": FileChange::from(change).kind, "before": change.before, "after": change.after}));
+        let written =
+            review.as_ref().map(|review| review.workspace.written.clone()).unwrap_or_default();
+        let report = json!({
+            "workspace": review.as_ref().map(|review| &review.workspace.name),
+            "changes": described.collect::<Vec<_>>(),
+            "ignored_written": written.ignored,
+            "ignored_in": written.ignored_in,
+            "withheld": summary::withheld_json(review.as_ref().map_or(&[], |review| &review.withheld)),
+        });
+        output::json_line(&mut out, &report)?;
+        return Ok(out.flush().map(|()| Exit::YES)?);
+    }
+    let Some(review) = review else {
+        output::tell("this project has no workspace, so there is nothing to show");
+        return Ok(Exit::YES);
+    };
+
+    let palette = match args.color {
+        clap::ColorChoice::Auto => Palette::of(&io::stdout()),
+        choice => Palette { color: choice == clap::ColorChoice::Always },
+    };
+    let mut printer = Printer { out: &mut out, palette, raw: args.raw, escaped: false };
+    let mut stats = Vec::new();
+    for change in &changes {
+        let content = project.compare_content(change)?;
+        if args.stat {
+            stats.push(patch::Stat::of(change, &content))
+        } else {
+            printer.change(change, &content)?
+        }
+    }
+    printer.stats(&stats)?;
+    let escaped = printer.escaped;
+    out.flush()?;
+    if escaped {
+        output::tell(
+            "control characters and bytes that are not UTF-8 are shown escaped; --raw gives an exact patch",
+        );
+    }
+    if changes.is_empty() {
+        output::tell(format!("{} holds no change", review.workspace.name));
+    }
+    if selection.paths.is_empty() {
+        summary::tell_uncarried(&review.workspace.written, &review.withheld);
+    } else {
+        summary::tell_withheld(&review.withheld);
+    }
+    Ok(Exit::YES)
+}

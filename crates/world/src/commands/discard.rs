@@ -1,0 +1,25 @@
+use std::io;
+
+use serde_json::json;
+
+use super::project;
+use crate::output::{self, Exit};
+
+/// Throw a workspace away
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: the latest]
+    name: Option<String>,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let name = project::open()?.discard(args.name.as_deref())?.name;
+    if args.json {
+        output::json_line(io::stdout(), &json!({"workspace": name}))?;
+    } else {
+        output::tell(format!("discarded {name}; `world undo` brings it back"));
+    }
+    Ok(Exit::YES)
+}

@@ -1,0 +1,58 @@
+//! What the commands that work on a project share.
+
+use std::{ffi::OsString, io, path::PathBuf};
+
+use serde_json::json;
+use world_kernel::{Error, Location, Project, Selection};
+
+use crate::output::{self, Exit};
+
+pub fn open() -> world_kernel::Result<Project> {
+    Project::open(Location::of_process()?, output::tell)
+}
+
+/// For the commands that must work on a damaged store.
+pub fn open_to_read() -> world_kernel::Result<Project> {
+    open().or_else(|_| Project::open_as_it_is(Location::of_process()?, output::tell))
+}
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// The workspace [default: the latest], then any paths to limit it to. An ignored path counts only if named
+    #[arg(value_name = "NAME|PATH")]
+    words: Vec<OsString>,
+    /// Paths, even if a workspace has the same name
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Choice {
+    pub fn resolve(self, project: &Project) -> anyhow::Result<Selection> {
+        let mut words = self.words.into_iter().peekable();
+        let is_name = match words.peek().and_then(|word| word.to_str()) {
+            // A bare word that names nothing on the host is more likely a mistyped name than a new file.
+            Some(word) => {
+                project.has_workspace(word)?
+                    || !(word.contains(['/', '.']) || std::fs::symlink_metadata(word).is_ok())
+            }
+            None => false,
+        };
+        let workspace = words.next_if(|_| is_name).and_then(|word| word.into_string().ok());
+        Ok(Selection { workspace, paths: words.map(PathBuf::from).chain(self.paths).collect() })
+    }
+}
+
+/// A conflict is an answer, and not trouble.
+pub fn report_conflicts(error: Error, as_json: bool) -> anyhow::Result<Exit> {
+    let Error::Conflicts(conflicts) = &error else { return Err(error.into()) };
+    if as_json {
+        output::json_line(io::stdout(), &json!({"conflicts": conflicts}))?;
+    } else {
+        let lines: String = conflicts
+            .iter()
+            .map(|conflict| format!("\n  {}: {}", conflict.path, conflict.reason))
+            .collect();
+        output::tell(format!("{error}:{lines}"));
+    }
+    Ok(Exit::NO)
+}

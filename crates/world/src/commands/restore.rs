@@ -1,0 +1,33 @@
+use std::{io, path::PathBuf};
+
+use serde_json::json;
+use world_kernel::{Location, Project};
+
+use crate::{
+    output::{self, Exit},
+    render::count,
+};
+
+/// Verify a backup and make it the project's store; the project's own files are not touched
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file that `world backup` wrote
+    file: PathBuf,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let (head, replaced) = Project::restore(&Location::of_process()?, &args.file)?;
+    if args.json {
+        output::json_line(
+            io::stdout(),
+            &json!({"entries": head.size, "root": head.root, "replaced": replaced}),
+        )?;
+    } else {
+        output::tell(format!("restored {}", count(head.size, "entry")));
+        replaced
+            .inspect(|path| output::tell(format!("the state that was there is kept in {path}")));
+    }
+    Ok(Exit::YES)
+}

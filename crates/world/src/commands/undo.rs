@@ -1,0 +1,44 @@
+use std::io;
+
+use serde_json::json;
+
+use super::project;
+use crate::{
+    output::{self, Exit},
+    render::summary,
+};
+
+/// Take back the latest apply or discard; again for the one before
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let undone = match project::open()?.undo() {
+        Ok(Some(undone)) => undone,
+        Ok(None) => {
+            return summary::nothing_done(
+                "there is no apply or discard to undo",
+                args.json,
+                Exit::NO,
+            );
+        }
+        Err(error) => return project::report_conflicts(error, args.json),
+    };
+    let (name, what) =
+        (&undone.workspace.name, if undone.changes.is_some() { "apply" } else { "discard" });
+    let changes = undone.changes.unwrap_or_default();
+    if args.json {
+        output::json_line(
+            io::stdout(),
+            &json!({"workspace": name, "undone": what, "changes": changes, "kept": undone.kept}),
+        )?;
+    } else {
+        summary::list_changes(&changes, &[])?;
+        output::tell(format!("undid the {what}; its changes are back in {name}"));
+        summary::tell_kept(&undone.kept);
+    }
+    Ok(Exit::YES)
+}

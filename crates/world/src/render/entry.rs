@@ -1,0 +1,174 @@
+//! Log entries, as one line or in full.
+
+use std::{io::Write, time::Duration};
+
+use anstyle::AnsiColor;
+use jiff::tz::TimeZone;
+use world_core::{Digest, duration, escape, size};
+use world_kernel::{Event, Output, RunEnd};
+use world_sandbox::{Enforced, Keeping, Limit, Stop};
+use world_store::{Entry, Store};
+
+use super::{count, shell_line, summary::kind_name};
+use crate::output::Palette;
+
+/// Of each end of a stream. The whole of what was kept is an object of its own.
+const SHOWN_BYTES_MAX: usize = 4096;
+
+pub fn line(entry: &Entry, palette: Palette) -> String {
+    let (style, kind) =
+        (palette.pick(AnsiColor::Yellow.on_default()), escape::line(&entry.content.kind));
+    let time = TimeZone::system().to_datetime(entry.time).strftime("%F %T");
+    let summary = Event::of(entry).map(|event| summary(&event)).unwrap_or_default();
+    format!("{style}{:>4}{style:#}  {time}  {kind:19}  {}", entry.index, escape::text(summary))
+}
+
+pub fn write_whole(out: &mut impl Write, store: &Store, entry: &Entry) -> anyhow::Result<()> {
+    let event = Event::of(entry)?;
+    let mut fields = vec![
+        ("entry", format!("{} {}", entry.index, entry.content.kind)),
+        ("hash", entry.hash.to_string()),
+        ("time", entry.time.to_string()),
+        ("summary", summary(&event)),
+    ];
+    match &event {
+        Event::Forked { base, .. } => {
+            fields.push(("tree", base.project.tree.to_string()));
+            fields.extend(base.project.live.iter().map(|path| ("not frozen", path.to_string())));
+        }
+        Event::RunStarted { argv, cwd, enforced, .. } => {
+            fields.extend([("command", shell_line(argv, usize::MAX)), ("folder", cwd.to_string())]);
+            fields.extend(protections(enforced));
+        }
+        Event::RunFinished(end) => fields.extend(run_details(end)),
+        Event::ApplyStarted(journal) | Event::UndoStarted(journal) => {
+            fields.push(("steps", journal.steps.to_string()))
+        }
+        _ => {}
+    }
+    fields
+        .iter()
+        .try_for_each(|(label, value)| writeln!(out, "{label:11} {}", escape::text(value)))?;
+    if let Event::RunFinished(end) = &event {
+        for (name, output) in [("stdout", &end.stdout), ("stderr", &end.stderr)] {
+            output
+                .iter()
+                .filter(|output| output.bytes > 0)
+                .try_for_each(|output| write_output(out, store, name, output))?;
+        }
+    }
+    Ok(())
+}
+
+fn summary(event: &Event) -> String {
+    match event {
+        Event::Forked { name, from: None, base, .. } => {
+            format!("{name}, at tree {}", base.project.tree.short())
+        }
+        Event::Forked { name, .. } => format!("{name}, from another workspace"),
+        Event::Captured { name, files, .. } => {
+            format!("{name}: {}", count(files.changed, "change"))
+        }
+        Event::Dropped { name, .. } => format!("{name}, in which nothing was written"),
+        Event::Discarded { name, .. } => name.clone(),
+        Event::RunStarted { name, argv, .. } => format!("{name}: {}", shell_line(argv, 80)),
+        Event::RunFinished(end) => {
+            let status =
+                match (end.exit_status, end.outcome.as_ref().and_then(|outcome| outcome.stopped)) {
+                    (_, Some(Stop::Timeout)) => "timed out".into(),
+                    (_, Some(Stop::Cancelled)) => "cancelled".into(),
+                    (_, Some(Stop::Memory)) => "out of memory".into(),
+                    (_, Some(Stop::Disk)) => "out of disk".into(),
+                    (Some(status), None) => format!("exit {status}"),
+                    (None, None) => "lost".into(),
+                };
+            let changes = end
+                .files
+                .as_ref()
+                .map_or("files not recorded".into(), |files| count(files.changed, "change"));
+            format!("{}: {status}, {changes}", end.name)
+        }
+        Event::ApplyStarted(journal) | Event::UndoStarted(journal) => journal.name.clone(),
+        Event::ApplyFinished { name, paths, .. } => format!("{name}: {}", count(paths, "change")),
+        Event::UndoFinished { name, undone, .. } => format!("{name}: entry {undone} is taken back"),
+        Event::RolledBack { started, cause, .. } => format!("entry {started}, because {cause}"),
+    }
+}
+
+fn protections(enforced: &Enforced) -> Vec<(&'static str, String)> {
+    let kept = |limit: Limit, amount: String| {
+        format!(
+            "{amount}, {}",
+            if limit.kept == Keeping::Enforced { "enforced" } else { "monitored" }
+        )
+    };
+    let Enforced { time_ms, memory_bytes, processes, disk_bytes, .. } = *enforced;
+    vec![
+        (
+            "isolation",
+            format!(
+                "{} namespaces, Landlock ABI {}, seccomp, host user {}",
+                enforced.namespaces.join(", "),
+                enforced.landlock_abi,
+                enforced.host_uid
+            ),
+        ),
+        ("time limit", kept(time_ms, duration::format(Duration::from_millis(time_ms.max)))),
+        ("memory", kept(memory_bytes, size::format(memory_bytes.max))),
+        ("processes", kept(processes, processes.max.to_string())),
+        ("disk", kept(disk_bytes, size::format(disk_bytes.max))),
+    ]
+}
+
+fn run_details(end: &RunEnd) -> Vec<(&'static str, String)> {
+    let mut fields = vec![("started", format!("entry {}", end.started))];
+    if let Some(outcome) = &end.outcome {
+        let (usage, seconds) = (outcome.usage, |micros: u64| micros as f64 / 1e6);
+        let (wall, cpu) = (seconds(usage.wall_us), seconds(usage.user_us + usage.system_us));
+        fields.push((
+            "used",
+            format!(
+                "{wall:.3} s, {cpu:.3} s of CPU, {} in its largest process",
+                size::format(usage.peak_memory_bytes)
+            ),
+        ));
+    }
+    fields.extend(end.gaps.iter().map(|gap| ("gap", gap.clone())));
+    if let Some(files) = &end.files {
+        fields.extend(
+            files.changes.iter().map(|change| (kind_name(change.kind), change.path.to_string())),
+        );
+        let unlisted = files.changed - files.changes.len() as u64;
+        fields.extend((unlisted > 0).then(|| ("", format!("and {unlisted} more"))));
+    }
+    fields
+}
+
+fn write_output(
+    out: &mut impl Write,
+    store: &Store,
+    name: &str,
+    output: &Output,
+) -> anyhow::Result<()> {
+    let objects: Vec<_> = [output.head].iter().chain(&output.tail).map(Digest::short).collect();
+    let omitted = if output.omitted_bytes > 0 {
+        format!(", {} omitted between", count(output.omitted_bytes, "byte"))
+    } else {
+        String::new()
+    };
+    writeln!(
+        out,
+        "\n{name}: {}, in {}{omitted}",
+        count(output.bytes, "byte"),
+        objects.join(" and ")
+    )?;
+    let mut kept = [
+        store.get(output.head)?,
+        output.tail.map(|tail| store.get(tail)).transpose()?.unwrap_or_default(),
+    ]
+    .concat();
+    if kept.len() > 2 * SHOWN_BYTES_MAX {
+        kept.splice(SHOWN_BYTES_MAX..kept.len() - SHOWN_BYTES_MAX, "\n…\n".bytes());
+    }
+    Ok(writeln!(out, "{}", escape::text(kept).replace("\\r\n", "\n").trim_end())?)
+}
