@@ -49,8 +49,10 @@ impl Project {
         lock: &Lock,
         selection: &Selection,
     ) -> Result<Option<Review>> {
-        let Some(workspace) = self.find_workspace(selection.workspace.as_deref())? else {
-            return Ok(None);
+        let name = selection.workspace.as_deref();
+        let workspace = match self.find_workspace(name)? {
+            None if selection.paths.is_empty() => return Ok(None),
+            _ => self.required_workspace(name)?,
         };
         let workspace = self.brought_up_to_date(lock, workspace)?;
         let mut changes = self.source_changes(workspace.agreed, workspace.head)?;

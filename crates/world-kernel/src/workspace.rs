@@ -109,7 +109,7 @@ impl Project {
         }
     }
 
-    fn required_workspace(&self, name: Option<&str>) -> Result<Workspace> {
+    pub(crate) fn required_workspace(&self, name: Option<&str>) -> Result<Workspace> {
         self.find_workspace(name)?.ok_or_else(|| {
             Error::refused("this project has no workspace", "`world run -- COMMAND` makes one.")
         })

@@ -113,12 +113,18 @@ impl Store {
     }
 
     fn hash_before(&self, index: u64) -> Result<Option<Digest>> {
-        index.checked_sub(1).map(|index| Ok(self.log_row(index)?.hash)).transpose()
+        index
+            .checked_sub(1)
+            .map(|index| or_lost(self.log_row(index).map(|row| row.hash)))
+            .transpose()
     }
 
     pub(crate) fn subtree_ending_at(&self, index: u64, leaf: Digest) -> Result<Digest> {
         (0..index.trailing_ones()).try_fold(leaf, |right, level| {
-            Ok(node_hash(self.log_row(index - (1 << level))?.subtree, right))
+            Ok(node_hash(
+                or_lost(self.log_row(index - (1 << level)).map(|row| row.subtree))?,
+                right,
+            ))
         })
     }
 
@@ -152,6 +158,11 @@ impl Body {
             hash,
         }
     }
+}
+
+/// One lost entry must not stop the log for good. It stays named as the first damage.
+fn or_lost(hash: Result<Digest>) -> Result<Digest> {
+    hash.or_else(|error| if error.is_damage() { Ok(Digest([0; 32])) } else { Err(error) })
 }
 
 fn leaf_hash(body: &[u8]) -> Digest {

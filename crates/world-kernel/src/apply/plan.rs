@@ -1,6 +1,10 @@
 //! Compares base, host and workspace, and decides what to do to each path. It changes nothing.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter,
+    path::Path,
+};
 
 use world_core::Raw;
 use world_sandbox::files::{Folder, if_present};
@@ -35,7 +39,7 @@ pub enum Merging {
 /// What the host has at a path.
 pub enum Present {
     Node(Option<Node>),
-    /// Something that no tree can hold, or that lies beyond a folder that cannot be entered.
+    /// Something that no tree can hold.
     Other,
 }
 
@@ -54,7 +58,10 @@ impl Project {
                 conflicts: Vec::new(),
             };
             for change in changes {
-                if let Some(reason) = planner.path(change).at(&change.path)? {
+                if let Some(reason) = host
+                    .while_passable(above(&change.path), || planner.path(change))
+                    .at(&change.path)?
+                {
                     planner.conflict(&change.path, reason);
                 }
             }
@@ -195,9 +202,10 @@ impl Planner<'_> {
             .rev()
             .filter(|step| is_folder(step.before) && !is_folder(step.after));
         for Change { path, after, .. } in leaving.cloned().collect::<Vec<_>>() {
-            let names = if_present(self.host.folder(&path).and_then(|folder| folder.list()))
-                .at(&path)?
-                .unwrap_or_default();
+            let names =
+                if_present(self.host.while_passable(&path, || self.host.folder(&path)?.list()))
+                    .at(&path)?
+                    .unwrap_or_default();
             if names.iter().all(|(name, _)| {
                 self.steps.get(&Raw::new(path.join(name))).is_some_and(|step| step.after.is_none())
             }) {
@@ -217,14 +225,24 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Gives each read-only folder that must be written a step of its own, so that its mode is put back.
+    /// Gives a step to each folder whose mode stands in the way of the others, so that it is put back.
     fn open_read_only_folders(&mut self) -> Result<()> {
-        let parents: std::collections::BTreeSet<Raw> =
-            self.steps.keys().filter_map(|path| parent_of(path)).collect();
-        for path in parents {
-            if let (false, Present::Node(node @ Some(folder))) =
-                (self.steps.contains_key(&path), look(self.host, &path, None).at(&path)?)
-                && folder.mode & 0o700 != 0o700
+        let mut needed = BTreeMap::<Raw, u16>::new();
+        for path in self.steps.keys().filter_map(|path| parent_of(path)).collect::<BTreeSet<_>>() {
+            for (folder, rights) in
+                path.ancestors().zip([0o700].into_iter().chain(iter::repeat(0o500)))
+            {
+                *needed.entry(Raw::new(folder)).or_default() |= rights;
+            }
+        }
+        needed.retain(|path, _| !self.steps.contains_key(path));
+        for (path, rights) in needed {
+            let present = self
+                .host
+                .while_passable(above(&path), || look(self.host, &path, None))
+                .at(&path)?;
+            if let Present::Node(node @ Some(folder)) = present
+                && folder.mode & rights != rights
             {
                 self.steps.insert(path.clone(), Change { path, before: node, after: node });
             }
@@ -247,6 +265,11 @@ pub fn look(host: &Folder, path: &Path, tx: Option<&Transaction>) -> Result<Pres
     }
 }
 
-pub fn parent_of(path: &Path) -> Option<Raw> {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).map(Raw::new)
+fn above(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// `None` in the project's own folder.
+fn parent_of(path: &Path) -> Option<Raw> {
+    Some(Raw::new(above(path))).filter(|parent| !parent.bytes().is_empty())
 }

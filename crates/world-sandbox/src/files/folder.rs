@@ -174,6 +174,33 @@ impl Folder {
         result
     }
 
+    /// Like [`Folder::while_readable`], for every folder along `path`.
+    pub fn while_passable<T, E: From<io::Error>>(
+        &self,
+        path: &Path,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        fn along<T, E: From<io::Error>>(
+            folder: &Folder,
+            mut rest: std::path::Iter,
+            body: impl FnOnce() -> Result<T, E>,
+        ) -> Result<T, E> {
+            let Some(name) = rest.next() else { return body() };
+            match folder.status(name)?.filter(Status::is_folder) {
+                Some(status) => {
+                    folder.while_readable(name, &status, || along(&folder.enter(name)?, rest, body))
+                }
+                None => body(),
+            }
+        }
+        match self.folder(path.join(".")) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                along(self, path.iter(), body)
+            }
+            _ => body(),
+        }
+    }
+
     /// A short path to `name`, for calls that take no descriptor.
     pub fn path_to(&self, name: impl AsRef<Path>) -> PathBuf {
         path_of(self).join(name)

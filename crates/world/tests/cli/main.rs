@@ -1,6 +1,33 @@
 //! The one integration test binary: every module drives the real `world` program.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
+#[macro_use]
+mod rig;
+
+mod apply;
+mod bad_input;
 mod completions;
+mod confinement;
+mod crashes;
+mod diff;
+mod doctor;
 mod lang;
+mod limits;
+mod overlay_traps;
+mod processes;
+mod random_edits;
+mod secrets;
+mod store;
+mod streams;
 mod support;
+mod workspaces;
+
+#[test]
+fn no_test_file_is_left_out() {
+    let listed = include_str!("main.rs");
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli")).unwrap() {
+        let name = file.unwrap().file_name().into_string().unwrap();
+        let module = name.strip_suffix(".rs").filter(|&module| module != "main");
+        assert!(module.is_none_or(|module| listed.contains(&format!("mod {module};"))), "{name}");
+    }
+}
