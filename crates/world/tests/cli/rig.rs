@@ -61,7 +61,7 @@ pub fn skip(reason: &str) {
     assert!(env::var_os("CI").is_none(), "this test cannot be skipped in CI: {reason}");
     let test = thread::current().name().unwrap_or_default().to_owned();
     // Past the harness, which would swallow it.
-    writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
 }
 
 pub fn tests_run_as_root() -> bool {
