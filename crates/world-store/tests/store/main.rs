@@ -100,7 +100,7 @@ fn writers_that_open_a_new_store_at_once_lose_nothing() {
     let open = || Store::open(&folder.path().join("store")).unwrap();
     thread::scope(|scope| {
         for _ in 0..8 {
-            scope.spawn(|| (0..10).map(|_| append(&open())).count());
+            scope.spawn(|| [(); 10].map(|()| append(&open())));
         }
     });
     assert_eq!(open().verify().unwrap().head.size, 80);
