@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
 
 use crate::escape;
@@ -79,33 +79,77 @@ impl Diagnostic {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
-        let annotations = self.labels.iter().enumerate().map(|(position, label)| {
-            let kind =
-                if position == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
-            let start = source.floor_char_boundary(label.span.start);
-            let end = source.ceil_char_boundary(label.span.end).max(start);
-            kind.span(start..end).label(Some(&*label.text).filter(|text| !text.is_empty()))
-        });
-        let snippet = Snippet::source(source).path(escape::line(file)).annotations(annotations);
+        let title = level.primary_title(escape::text(&self.message)).id(self.code);
+        let group = match self.excerpt(source) {
+            Some((lines, spans)) => {
+                let annotations = spans.into_iter().zip(&self.labels).enumerate();
+                let annotations = annotations.map(|(index, (span, label))| {
+                    let kind =
+                        if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+                    kind.span(span.start - lines.start..span.end - lines.start)
+                        .label(Some(&*label.text).filter(|text| !text.is_empty()))
+                });
+                let snippet = Snippet::source(&source[lines.clone()]).path(escape::line(file));
+                let first_line = position(source, lines.start).0;
+                title.element(snippet.line_start(first_line).annotations(annotations))
+            }
+            None => {
+                let (line, column) = position(source, self.labels[0].span.start);
+                title.element(Origin::path(escape::line(file)).line(line).char_column(column))
+            }
+        };
         let help = self.help.as_ref().map(|help| Level::HELP.message(escape::text(help)));
-        let group = level.primary_title(escape::text(&self.message)).id(self.code).element(snippet);
         let renderer = if color { Renderer::styled() } else { Renderer::plain() };
         renderer.render(&[group.elements(help)])
     }
 
+    /// The lines to quote, and the span of each label that is shown. The renderer is slow for its
+    /// input's size, so it is given little: all labels, else where the first begins, else nothing.
+    fn excerpt(&self, source: &str) -> Option<(Range<usize>, Vec<Range<usize>>)> {
+        const BYTES_MAX: usize = 64 << 10;
+        let line_end = |at: usize| source[at..].find('\n').map_or(source.len(), |n| at + n + 1);
+        let spans = self.labels.iter().map(|label| {
+            let start = source.floor_char_boundary(label.span.start);
+            start..source.ceil_char_boundary(label.span.end).max(start)
+        });
+        let all: Vec<_> = spans.collect();
+        let first = all.iter().take(1).map(|span| {
+            let length = source[span.clone()].find('\n').unwrap_or(span.len());
+            span.start..span.start + length
+        });
+        let first = first.collect();
+        [all, first].into_iter().find_map(|spans: Vec<_>| {
+            let Some(end) = spans.iter().map(|span| span.end).max() else {
+                return Some((0..0, spans));
+            };
+            // The very end of a file belongs to its last line.
+            let start = spans.iter().map(|span| span.start).min()?;
+            let before =
+                &source[..source.floor_char_boundary(start.min(source.len().saturating_sub(1)))];
+            let lines = before.rfind('\n').map_or(0, |n| n + 1)..line_end(end);
+            (lines.len() <= BYTES_MAX).then_some((lines, spans))
+        })
+    }
+
     pub fn locate<'a>(&'a self, file: &'a str, source: &str) -> Located<'a> {
-        let before =
-            self.labels.first().map(|l| &source[..source.floor_char_boundary(l.span.start)]);
+        let (line, column) = self.labels.first().map(|l| position(source, l.span.start)).unzip();
         Located {
             severity: self.severity,
             code: self.code,
             message: &self.message,
             file,
-            line: before.map(|text| text.matches('\n').count() + 1),
-            column: before.map(|text| text.chars().rev().take_while(|&c| c != '\n').count() + 1),
+            line,
+            column,
             help: self.help.as_deref(),
         }
     }
+}
+
+/// The line and column of an offset.
+fn position(source: &str, offset: usize) -> (usize, usize) {
+    let before = &source[..source.floor_char_boundary(offset)];
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    (before.bytes().filter(|&byte| byte == b'\n').count() + 1, line.chars().count() + 1)
 }
 
 /// The known word within about one typing slip in three characters of `typed`.
@@ -162,6 +206,15 @@ error[unknown-role]: unknown role `dispacher`
         let rendered =
             Diagnostic::error("eof", "ends early").at(90..99, "").render("a", "é", false);
         assert!(rendered.contains("a:1:2"), "{rendered}");
+    }
+
+    #[test]
+    fn a_huge_span_or_line_is_placed_but_not_quoted_whole() {
+        let source = format!("a\nb\n{}", "c".repeat(100_000));
+        let render =
+            |span| Diagnostic::error("e", "wrong").at(span, "").render("a", &source, false);
+        assert_eq!(render(2..90_000), "error[e]: wrong\n --> a:2:1\n  |\n2 | b\n  | ^");
+        assert_eq!(render(90_000..90_001), "error[e]: wrong\n--> a:3:89997");
     }
 
     #[test]
