@@ -166,7 +166,11 @@ impl Main<'_> {
         Outcome { value, steps: machine.steps_used(), printed: machine.printed }
     }
 
-    fn evaluate(self, machine: &mut Machine, input: &str) -> Result<Option<String>, Stop> {
+    fn evaluate<'a>(
+        self,
+        machine: &mut Machine<'a>,
+        input: &'a str,
+    ) -> Result<Option<String>, Stop> {
         let argument = if self.takes_input() {
             Value::String(machine.heap.string(input)?)
         } else {
@@ -177,6 +181,6 @@ impl Main<'_> {
             return Ok(None);
         }
         let shown = machine.show(value)?;
-        Ok(Some(machine.heap.text.get(shown).to_owned()))
+        Ok(Some(machine.heap.text.take(shown)))
     }
 }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::{
     code::{Code, Known, Op, Place},
-    heap::{Cells, Str, Value},
+    heap::{Cells, Value},
     natives::Native,
+    text::Str,
 };
 use crate::{
     check::{Binding, Facts, types::Type},
@@ -311,11 +312,7 @@ impl Compiler<'_> {
             Literal::String(text) => {
                 let start = self.code.text.len() as u32;
                 self.code.text.push_str(text);
-                Value::String(Str {
-                    start,
-                    bytes: text.len() as u32,
-                    chars: text.chars().count() as u32,
-                })
+                Value::String(Str::new(start, text))
             }
         };
         self.constant(value);

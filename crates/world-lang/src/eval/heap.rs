@@ -1,8 +1,11 @@
 //! Values, the arena that they point into, and the meter that every allocation passes.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
-use super::{Run, Stop};
+use super::{
+    Run, Stop,
+    text::{Str, Text},
+};
 use crate::{
     check::{ConstructorId, types::Layout},
     limits::Limits,
@@ -14,7 +17,9 @@ pub(crate) const VALUE_BYTES: usize = 16;
 /// Bytes that are scanned or copied for one step.
 const BYTES_PER_STEP: usize = 8;
 
+/// With a one-byte tag, copies are made in odd pieces that stall the processor.
 #[derive(Clone, Copy, Debug)]
+#[repr(u32)]
 pub(crate) enum Value {
     Int(i64),
     Float(f64),
@@ -51,24 +56,6 @@ impl Cells {
 
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.start as usize + self.len as usize
-    }
-}
-
-/// A slice of the program's literals, or of the run's text if it starts past them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Str {
-    pub start: u32,
-    pub bytes: u32,
-    pub chars: u32,
-}
-
-impl Str {
-    pub const EMPTY: Self = Self { start: 0, bytes: 0, chars: 0 };
-
-    /// The part that is `text`, which lies `offset` bytes into this string.
-    pub fn part(self, offset: usize, text: &str) -> Self {
-        let chars = if self.bytes == self.chars { text.len() } else { text.chars().count() };
-        Self { start: self.start + offset as u32, bytes: text.len() as u32, chars: chars as u32 }
     }
 }
 
@@ -120,33 +107,6 @@ impl Meter {
     }
 }
 
-pub(crate) struct Text<'p> {
-    literals: &'p str,
-    made: String,
-}
-
-impl Text<'_> {
-    pub fn get(&self, s: Str) -> &str {
-        let (from, start) = match (s.start as usize).checked_sub(self.literals.len()) {
-            Some(start) => (&*self.made, start),
-            None => (self.literals, s.start as usize),
-        };
-        &from[start..start + s.bytes as usize]
-    }
-
-    /// Where the next string will start.
-    pub fn end(&self) -> u32 {
-        (self.literals.len() + self.made.len()) as u32
-    }
-
-    /// Adds text whose memory has been counted.
-    pub fn adopt(&mut self, text: &str) -> Str {
-        let start = self.end();
-        self.made.push_str(text);
-        Str { start, bytes: text.len() as u32, chars: text.chars().count() as u32 }
-    }
-}
-
 pub(crate) struct Heap<'p> {
     pub cells: Vec<Value>,
     pub text: Text<'p>,
@@ -155,11 +115,11 @@ pub(crate) struct Heap<'p> {
 
 impl<'p> Heap<'p> {
     pub fn new(literals: &'p str, limits: Limits) -> Self {
-        // Literals and made text share 32 bits of address.
-        let bytes_left = (limits.memory_bytes as usize).min(u32::MAX as usize - literals.len());
+        let text = Text::new(literals);
+        let bytes_left = text.room().min(limits.memory_bytes as usize);
         Self {
             cells: Vec::with_capacity(256),
-            text: Text { literals, made: String::new() },
+            text,
             meter: Meter { steps_left: limits.steps, bytes_left },
         }
     }
@@ -185,7 +145,8 @@ impl<'p> Heap<'p> {
         Ok(Value::Variant(constructor, self.store(fields)?))
     }
 
-    pub fn string(&mut self, text: &str) -> Run<Str> {
+    pub fn string(&mut self, text: impl Into<Cow<'p, str>>) -> Run<Str> {
+        let text = text.into();
         self.meter.allocate(text.len())?;
         self.meter.scan(text.len())?;
         Ok(self.text.adopt(text))
@@ -197,23 +158,15 @@ impl<'p> Heap<'p> {
         if left.bytes == 0 || right.bytes == 0 {
             return Ok(if left.bytes == 0 { right } else { left });
         }
-        let literals = self.text.literals.len();
-        let left_end = (left.start as usize >= literals).then_some(left.start + left.bytes);
-        let (start, to_copy) = match left_end {
-            Some(end) if end == right.start => (left.start, &[][..]),
-            Some(end) if end == self.text.end() => (left.start, &[right][..]),
+        let (start, to_copy) = match left.end() {
+            end if end == right.start => (left.start, &[][..]),
+            end if end == self.text.end() => (left.start, &[right][..]),
             _ => (self.text.end(), &[left, right][..]),
         };
-        for part in to_copy {
-            let length = part.bytes as usize;
-            self.meter.allocate(length)?;
-            self.meter.scan(length)?;
-            match (part.start as usize).checked_sub(literals) {
-                Some(from) => self.text.made.extend_from_within(from..from + length),
-                None => {
-                    self.text.made.push_str(&self.text.literals[part.start as usize..][..length])
-                }
-            }
+        for &part in to_copy {
+            self.meter.allocate(part.bytes as usize)?;
+            self.meter.scan(part.bytes as usize)?;
+            self.text.copy(part);
         }
         Ok(Str { start, bytes: left.bytes + right.bytes, chars: left.chars + right.chars })
     }
@@ -266,6 +219,15 @@ impl<'p> Heap<'p> {
         Ok(List { start, run: left.len, len: left.len + right.len })
     }
 
+    #[inline]
+    pub fn same_text(&mut self, a: Str, b: Str) -> Run<bool> {
+        if a.bytes != b.bytes {
+            return Ok(false);
+        }
+        self.meter.scan(a.bytes as usize)?;
+        Ok(self.text.get(a) == self.text.get(b))
+    }
+
     /// Structural equality. Shared parts can make a value exponentially larger than its memory,
     /// so each comparison is a step.
     pub fn equal(&mut self, a: Value, b: Value) -> Run<bool> {
@@ -281,10 +243,7 @@ impl<'p> Heap<'p> {
                 (Value::Float(a), Value::Float(b)) => a == b,
                 (Value::Bool(a), Value::Bool(b)) => a == b,
                 (Value::String(a), Value::String(b)) | (Value::Bytes(a), Value::Bytes(b)) => {
-                    a.bytes == b.bytes && {
-                        self.meter.scan(a.bytes as usize)?;
-                        self.text.get(a) == self.text.get(b)
-                    }
+                    self.same_text(a, b)?
                 }
                 (Value::List(a), Value::List(b)) => descend(a, b),
                 (Value::Variant(x, a), Value::Variant(y, b)) => {

@@ -6,9 +6,10 @@
 use super::{
     Run, Stop,
     code::Known,
-    heap::{Cells, List, Meter, Str, VALUE_BYTES, Value},
+    heap::{Cells, List, Meter, VALUE_BYTES, Value},
     machine::Machine,
     show::{FLOAT_STEPS, write_float},
+    text::Str,
 };
 
 use crate::check::ConstructorId;
@@ -19,26 +20,35 @@ const VALUE_STEPS: usize = 8;
 impl Machine<'_> {
     pub(super) fn decode(&mut self, source: Str) -> Run<Value> {
         let (heap, known) = (&mut self.heap, &self.program.code.known);
+        let (first_cell, unescaped_start) = (heap.cells.len(), heap.text.end());
         let mut reader = Reader {
             text: heap.text.get(source),
             source,
             at: 0,
             unescaped: String::new(),
-            unescaped_start: heap.text.end(),
+            unescaped_start,
             cells: &mut heap.cells,
             meter: &mut heap.meter,
             known,
         };
         let read = reader.document();
         let Reader { at, unescaped, .. } = reader;
-        heap.text.adopt(&unescaped);
+        // Large text goes into a segment of its own, a little further on.
+        let shift = heap.text.adopt(unescaped).start - unescaped_start;
+        for cell in &mut heap.cells[first_cell..] {
+            if let Value::String(s) = cell
+                && s.start >= unescaped_start
+            {
+                s.start += shift;
+            }
+        }
         heap.meter.scan(2 * at)?;
         match read {
             Ok(json) => heap.variant(known.ok, &[json]),
             Err(Unread::Stop(stop)) => Err(stop),
             Err(Unread::Invalid(why)) => {
                 heap.meter.steps(FLOAT_STEPS)?;
-                let why = heap.string(&format!("{why} at byte {at}"))?;
+                let why = heap.string(format!("{why} at byte {at}"))?;
                 heap.variant(known.err, &[Value::String(why)])
             }
         }
@@ -79,7 +89,7 @@ impl Machine<'_> {
             }
             json = loop {
                 let Some((items, closing)) = open.last_mut() else {
-                    return Ok(heap.text.adopt(&out));
+                    return Ok(heap.text.adopt(out));
                 };
                 let Some((item, rest)) = heap.uncons(*items) else {
                     heap.meter.write(&mut out, closing)?;
@@ -344,9 +354,7 @@ impl Reader<'_> {
                 Some(_) => return Err(Unread::Invalid("a control character in a string")),
                 None => return Err(Unread::Invalid("a string is not closed")),
             }
-            let text = &self.unescaped[first..];
-            let (bytes, chars) = (text.len() as u32, text.chars().count() as u32);
-            return Ok(Str { start: self.unescaped_start + first as u32, bytes, chars });
+            return Ok(Str::new(self.unescaped_start + first as u32, &self.unescaped[first..]));
         }
     }
 

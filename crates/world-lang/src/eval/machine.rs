@@ -126,7 +126,10 @@ impl<'p> Machine<'p> {
             };
             let first = self.stack.len() - args as usize;
             if is_tail {
-                self.stack.copy_within(first.., base);
+                // Calling `memmove` for so few values would cost more than moving them.
+                for index in 0..args as usize {
+                    self.stack[base + index] = self.stack[first + index];
+                }
                 self.stack.truncate(base + args as usize);
             } else {
                 self.wait(Frame { resume_at: self.next as u32, base: base as u32, closure })?;
@@ -202,8 +205,10 @@ impl<'p> Machine<'p> {
                 }
             }
             Op::Increment(slot) => {
-                self.stack[base + slot as usize] =
-                    self.binary(Operator::Add, local(self, slot), Value::Int(1))?;
+                let Value::Int(index) = &mut self.stack[base + slot as usize] else {
+                    return Err(Stop::Internal);
+                };
+                *index = arithmetic(Operator::Add, *index, 1)?;
             }
             Op::Not => {
                 let value = !self.pop_bool()?;
@@ -217,11 +222,7 @@ impl<'p> Machine<'p> {
                 };
                 self.stack.push(negated);
             }
-            Op::Binary(operator) => {
-                let (right, left) = (self.pop()?, self.pop()?);
-                let value = self.binary(operator, left, right)?;
-                self.stack.push(value);
-            }
+            Op::Binary(operator) => self.binary(operator)?,
             Op::Field(index) => {
                 let (Value::Record(_, fields) | Value::Tuple(fields)) = self.pop()? else {
                     return Err(Stop::Internal);
@@ -305,50 +306,70 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
+    /// The commonest cases are done in place.
     #[inline(always)]
-    fn binary(&mut self, operator: Operator, left: Value, right: Value) -> Run<Value> {
+    fn binary(&mut self, operator: Operator) -> Run<()> {
         use Operator::*;
-        Ok(match (operator, left, right) {
+        let [.., left, right] = &mut self.stack[..] else { return Err(Stop::Internal) };
+        match (operator, &mut *left, &*right) {
             (Add | Subtract | Multiply | Divide | Remainder, Value::Int(a), Value::Int(b)) => {
-                let exact = match operator {
-                    Add => a.checked_add(b),
-                    Subtract => a.checked_sub(b),
-                    Multiply => a.checked_mul(b),
-                    _ if b == 0 => return Err(Stop::DivisionByZero),
-                    Divide => a.checked_div(b),
-                    // The least int modulo -1 is 0, although the quotient would not fit.
-                    _ => Some(a.wrapping_rem(b)),
-                };
-                Value::Int(exact.ok_or(Stop::Overflow)?)
+                *a = arithmetic(operator, *a, *b)?;
             }
-            (Cons, head, Value::List(tail)) => Value::List(self.heap.cons(head, tail)?),
-            (_, Value::Int(a), Value::Int(b)) => holds(operator, Some(a.cmp(&b)))?,
-            (Equal | NotEqual, ..) => {
-                Value::Bool(self.heap.equal(left, right)? == (operator == Equal))
+            (_, &mut Value::Int(a), Value::Int(b)) => {
+                *left = Value::Bool(holds(operator, Some(a.cmp(b)))?)
             }
-            (Join, Value::String(a), Value::String(b)) => Value::String(self.heap.join(a, b)?),
-            (Join, Value::List(a), Value::List(b)) => Value::List(self.heap.append(a, b)?),
-            (Add, Value::Float(a), Value::Float(b)) => Value::Float(a + b),
-            (Subtract, Value::Float(a), Value::Float(b)) => Value::Float(a - b),
-            (Multiply, Value::Float(a), Value::Float(b)) => Value::Float(a * b),
-            (Divide, Value::Float(a), Value::Float(b)) => Value::Float(a / b),
-            (Remainder, Value::Float(a), Value::Float(b)) => {
-                // Its time grows with the gap between the exponents.
-                self.heap.meter.steps(256)?;
-                Value::Float(a % b)
+            (Cons, head, Value::List(tail)) => *left = Value::List(self.heap.cons(*head, *tail)?),
+            (Equal | NotEqual, Value::String(a), Value::String(b)) => {
+                *left = Value::Bool(self.heap.same_text(*a, *b)? == (operator == Equal));
             }
-            (_, Value::Float(a), Value::Float(b)) => holds(operator, a.partial_cmp(&b))?,
-            (_, Value::String(a), Value::String(b)) => {
-                self.heap.meter.scan(a.bytes.min(b.bytes) as usize)?;
-                holds(operator, Some(self.heap.text.get(a).cmp(self.heap.text.get(b))))?
-            }
-            _ => return Err(Stop::Internal),
-        })
+            _ => *left = operate(&mut self.heap, operator, *left, *right)?,
+        }
+        self.stack.pop();
+        Ok(())
     }
 }
 
-fn holds(comparison: Operator, order: Option<Ordering>) -> Run<Value> {
-    Ok(Value::Bool(match comparison {
+#[inline(always)]
+fn arithmetic(operator: Operator, a: i64, b: i64) -> Run<i64> {
+    let exact = match operator {
+        Operator::Add => a.checked_add(b),
+        Operator::Subtract => a.checked_sub(b),
+        Operator::Multiply => a.checked_mul(b),
+        _ if b == 0 => return Err(Stop::DivisionByZero),
+        Operator::Divide => a.checked_div(b),
+        // The least int modulo -1 is 0, although the quotient would not fit.
+        _ => Some(a.wrapping_rem(b)),
+    };
+    exact.ok_or(Stop::Overflow)
+}
+
+fn operate(heap: &mut Heap, operator: Operator, left: Value, right: Value) -> Run<Value> {
+    use Operator::*;
+    Ok(match (operator, left, right) {
+        (Equal | NotEqual, ..) => Value::Bool(heap.equal(left, right)? == (operator == Equal)),
+        (Join, Value::String(a), Value::String(b)) => Value::String(heap.join(a, b)?),
+        (Join, Value::List(a), Value::List(b)) => Value::List(heap.append(a, b)?),
+        (Add, Value::Float(a), Value::Float(b)) => Value::Float(a + b),
+        (Subtract, Value::Float(a), Value::Float(b)) => Value::Float(a - b),
+        (Multiply, Value::Float(a), Value::Float(b)) => Value::Float(a * b),
+        (Divide, Value::Float(a), Value::Float(b)) => Value::Float(a / b),
+        (Remainder, Value::Float(a), Value::Float(b)) => {
+            // Its time grows with the gap between the exponents.
+            heap.meter.steps(256)?;
+            Value::Float(a % b)
+        }
+        (_, Value::Float(a), Value::Float(b)) => Value::Bool(holds(operator, a.partial_cmp(&b))?),
+        (_, Value::String(a), Value::String(b)) => {
+            heap.meter.scan(a.bytes.min(b.bytes) as usize)?;
+            Value::Bool(holds(operator, Some(heap.text.get(a).cmp(heap.text.get(b))))?)
+        }
+        _ => return Err(Stop::Internal),
+    })
+}
+
+#[inline(always)]
+fn holds(comparison: Operator, order: Option<Ordering>) -> Run<bool> {
+    Ok(match comparison {
         Operator::Equal => order.is_some_and(Ordering::is_eq),
         Operator::NotEqual => order.is_none_or(Ordering::is_ne),
         Operator::Less => order.is_some_and(Ordering::is_lt),
@@ -356,7 +377,7 @@ fn holds(comparison: Operator, order: Option<Ordering>) -> Run<Value> {
         Operator::Greater => order.is_some_and(Ordering::is_gt),
         Operator::GreaterEqual => order.is_some_and(Ordering::is_ge),
         _ => return Err(Stop::Internal),
-    }))
+    })
 }
 
 fn as_list(value: Value) -> Run<List> {

@@ -12,6 +12,7 @@ pub(crate) mod machine;
 pub(crate) mod natives;
 mod show;
 mod strings;
+pub(crate) mod text;
 
 use std::fmt;
 
@@ -19,6 +20,7 @@ use crate::limits::Limits;
 
 /// Why a run stopped without a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub enum Stop {
     StepLimit,
     MemoryLimit,

@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use super::{
     Run,
-    heap::{Heap, List, Meter, Str, Value},
+    heap::{Heap, List, Meter, Value},
     machine::Machine,
+    text::Str,
 };
 use crate::{Program, syntax::ast::Symbol};
 
@@ -30,7 +31,7 @@ impl Machine<'_> {
         let (mut meter, mut out) = (self.heap.meter, String::new());
         let written = write(self.program, &self.heap, &mut meter, value, &mut out);
         self.heap.meter = meter;
-        written.map(|()| self.heap.text.adopt(&out))
+        written.map(|()| self.heap.text.adopt(out))
     }
 
     /// For a report: a string is quoted, a large value is cut short, and the run pays nothing.

@@ -4,8 +4,9 @@ use memchr::memmem;
 
 use super::{
     Run, Stop,
-    heap::{Cells, Heap, List, Str, VALUE_BYTES, Value},
+    heap::{Cells, Heap, List, VALUE_BYTES, Value},
     machine::Machine,
+    text::Str,
 };
 
 /// The last position that was looked up in a string that is not ASCII. Starting from it makes a
@@ -42,11 +43,11 @@ impl Machine<'_> {
         if self.cursors[0].string != s {
             self.cursors.swap(0, 1);
         }
-        let Cursor { string, chars, bytes } = self.cursors[0];
-        let known =
-            [(0, 0), (s.chars, s.bytes)].into_iter().chain((string == s).then_some((chars, bytes)));
-        let (chars, bytes) =
-            known.min_by_key(|(chars, _)| chars.abs_diff(position)).unwrap_or_default();
+        let nearer_end = if position <= s.chars / 2 { (0, 0) } else { (s.chars, s.bytes) };
+        let cursor = self.cursors[0];
+        let is_nearer =
+            cursor.string == s && cursor.chars.abs_diff(position) < nearer_end.0.abs_diff(position);
+        let (chars, bytes) = if is_nearer { (cursor.chars, cursor.bytes) } else { nearer_end };
         let distance = chars.abs_diff(position) as usize;
         self.heap.meter.steps(distance / 2)?;
         let (before, after) = self.heap.text.get(s).split_at(bytes as usize);
@@ -75,7 +76,7 @@ impl Heap<'_> {
         self.meter.allocate(s.bytes as usize)?;
         let mapped: String = self.text.get(s).chars().map(map).collect();
         self.meter.allocate(mapped.len().saturating_sub(s.bytes as usize))?;
-        Ok(self.text.adopt(&mapped))
+        Ok(self.text.adopt(mapped))
     }
 
     pub(super) fn trim(&mut self, s: Str) -> Run<Str> {
@@ -125,7 +126,7 @@ impl Heap<'_> {
         self.meter.allocate(bytes)?;
         self.meter.scan(bytes)?;
         let repeated = self.text.get(s).repeat(if bytes == 0 { 0 } else { times });
-        Ok(self.text.adopt(&repeated))
+        Ok(self.text.adopt(repeated))
     }
 }
 

@@ -7,7 +7,10 @@ use super::{
 };
 use crate::{
     check::types::{Head, Type},
-    eval::heap::{Heap, List, Str, Value},
+    eval::{
+        heap::{Heap, List, Value},
+        text::Str,
+    },
 };
 
 /// Of a value in a model. It keeps the recursion here shallow.
@@ -125,7 +128,7 @@ impl Reader<'_, '_> {
                 key if key.unsigned_abs() > INFINITY_KEY.unsigned_abs() => f64::NAN,
                 key => f64::from_bits(key.unsigned_abs()).copysign(key as f64),
             }),
-            Shape::String => Value::String(self.heap.string(&string(sexp)?).ok()?),
+            Shape::String => Value::String(self.heap.string(string(sexp)?).ok()?),
             Shape::Sequence(element) => {
                 let items = self.items(sexp, *element)?;
                 Value::List(List::of(self.heap.store(&items).ok()?))

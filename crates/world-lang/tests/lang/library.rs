@@ -11,7 +11,7 @@ use world_lang::{
 
 use crate::{
     properties::seeded,
-    support::{assert_rows_pass, compile},
+    support::{assert_rows_pass, compile, eval_with},
 };
 
 #[test]
@@ -54,6 +54,21 @@ fn round_trip(text: &str) -> String {
         Transition::compile(Source::new("echo.ail", text)).unwrap()
     });
     ECHO.call(text, Limits::DEFAULT).unwrap()
+}
+
+/// Large text is stored apart from small, so both are mixed here.
+#[test]
+fn large_strings_keep_their_contents() {
+    let large = "é\n".repeat(50_000);
+    let document =
+        serde_json::json!(["", "a\n", large, {"b": "c", large.clone(): "\"d"}, ""]).to_string();
+    assert!(round_trip(&document) == document);
+    let expr = r#"{
+        let before = toUpper("a"); let large = repeat("é", 70000); let after = toUpper("b");
+        let all = before ++ large ++ after ++ large ++ "${1}";
+        (length(all), substring(all, 0, 2), substring(all, 70000, 70003), substring(all, 140001, 999999), large ++ after == large ++ "B")
+    }"#;
+    assert_eq!(eval_with("", expr).unwrap(), r#"(140003, "Aé", "éBé", "é1", true)"#);
 }
 
 /// Every number as a float, which is how the language reads them.
