@@ -5,14 +5,16 @@ pub const SOURCE_BYTES_MAX: usize = 8 << 20;
 pub(crate) const MODULES_MAX: usize = 1_000;
 /// Levels of expressions, patterns or types inside each other.
 pub(crate) const NESTING_MAX: usize = 2_000;
+/// Of a name, or of a module's path.
 pub(crate) const NAME_BYTES_MAX: usize = 255;
+pub(crate) const EFFECTS_MAX: usize = 64;
 /// Errors in one report, and likewise warnings and failed rows.
 pub(crate) const DIAGNOSTICS_MAX: usize = 200;
 
 /// Work that inference may do, and likewise the search for missing cases. Both are exponential at
-/// worst, and about one unit to a byte in programs that people write.
+/// worst, and far below one unit to a byte in programs that people write.
 pub(crate) fn checking_fuel(source_bytes: usize) -> usize {
-    2_000_000 + 4 * source_bytes
+    2_000_000 + source_bytes
 }
 
 /// What one run may use. All three are counted, so a replay stops at the very same point.

@@ -21,7 +21,6 @@ pub(super) const BUILT_IN_TYPES: [(&str, Type); 5] = [
     ("string", Type::STRING),
     ("bytes", Type::BYTES),
 ];
-const EFFECTS_MAX: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Namespace {
@@ -268,13 +267,7 @@ impl<'a> Checker<'a> {
         let ty = self.function_type(&params, returns);
         self.facts.signatures[id.0 as usize] =
             Signature { module: self.module, type_params, params, returns, ty };
-        let is_sound = function.effects.len() <= EFFECTS_MAX;
-        if !is_sound {
-            let message = format!("beyond the limit of {EFFECTS_MAX} effects on a function");
-            self.error(Diagnostic::error("effect", message).at(function.name.span.range(), ""));
-        }
-        let binding = if is_sound { Binding::Function(id) } else { Binding::None };
-        self.define_value(function.name, binding, own(function.exported));
+        self.define_value(function.name, Binding::Function(id), own(function.exported));
         self.check_fuel(function.name.span);
     }
 

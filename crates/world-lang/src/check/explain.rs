@@ -14,9 +14,20 @@ use crate::{
     syntax::ast::{Ast, Name, Symbol},
 };
 
-/// Names that a misspelling is compared with.
-pub(super) const CANDIDATES_MAX: usize = 2_000;
 const SHOWN_BYTES_MAX: usize = 160;
+
+/// Suggests a known name. Comparing two is quadratic in their length, so the work is bounded.
+pub(super) fn did_you_mean<'a>(
+    typed: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Option<String> {
+    const WORK_MAX: usize = 500_000;
+    let alike = known.filter(|name| name.len().abs_diff(typed.len()) <= typed.len().div_ceil(3));
+    // Any two letters are one slip apart.
+    let name = nearest(typed, alike.take(WORK_MAX / typed.len().max(10).pow(2)))
+        .filter(|_| typed.len() > 1);
+    name.map(|name| format!("did you mean `{name}`?"))
+}
 
 pub(super) fn shorten(text: &mut String) {
     if text.len() > SHOWN_BYTES_MAX {
@@ -153,13 +164,9 @@ impl Checker<'_> {
     }
 
     fn nearest(&self, typed: &str, is_known: impl Fn(Symbol) -> bool) -> Option<String> {
-        // Any two letters are one slip apart.
-        if typed.len() == 1 {
-            return None;
-        }
         let known =
             self.ast.names.all().filter(|(symbol, _)| is_known(*symbol)).map(|(_, text)| text);
-        nearest(typed, known.take(CANDIDATES_MAX)).map(|name| format!("did you mean `{name}`?"))
+        did_you_mean(typed, known)
     }
 
     /// The imports that would bring `name`, from the program's modules or the standard library.

@@ -192,10 +192,10 @@ impl Checker<'_> {
         if params.is_empty() {
             return ty;
         }
-        if self.facts.types.fuel == 0 {
-            return Type::ERROR;
-        }
-        let pairs: Vec<_> = Vec::from(params).into_iter().map(|p| (p, self.variable())).collect();
+        let params = if self.facts.types.fuel > 0 { params.to_vec() } else { return Type::ERROR };
+        // Each is kept until the end, in several tables.
+        self.facts.types.spend(2 * params.len());
+        let pairs: Vec<_> = params.into_iter().map(|p| (p, self.variable())).collect();
         let ty = self.facts.types.substitute(ty, pairs.iter().copied());
         if !matches!(binding, Binding::Constructor(_)) {
             self.note_instance(&pairs, id);

@@ -7,7 +7,7 @@ use world_core::Diagnostic;
 
 use super::{
     Checker,
-    explain::CANDIDATES_MAX,
+    explain::did_you_mean,
     infer::Expected,
     types::{Head, Type},
 };
@@ -82,8 +82,8 @@ impl Checker<'_> {
         self.error(match (self.facts.types.layout_of(record), self.facts.types.head(record)) {
             (Some(layout), _) => {
                 let fields = self.facts.types[layout].iter().map(|&field| &self.ast[field]);
-                let help = format!("its fields are {}", listing(fields.clone()));
-                diagnostic.help(help).suggest(field, fields.take(CANDIDATES_MAX))
+                let listed = format!("its fields are {}", listing(fields.clone()));
+                diagnostic.help(did_you_mean(field, fields).unwrap_or(listed))
             }
             (_, Some(Head::Sum(_) | Head::Tuple)) => diagnostic.help("take it apart with `match`"),
             _ => diagnostic

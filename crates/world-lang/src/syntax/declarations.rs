@@ -10,7 +10,10 @@ use super::{
     lexer::{Kind, Word},
     parser::{Parsed, Parser, Reported, is_word},
 };
-use crate::source::{Span, count};
+use crate::{
+    limits::EFFECTS_MAX,
+    source::{Span, count},
+};
 
 impl Parser<'_> {
     pub fn file(mut self) -> File {
@@ -121,7 +124,8 @@ impl Parser<'_> {
             if !is_word(self.peek()) || self.span() != start && !self.touches() {
                 return self.unexpected("a module path such as `std/list`");
             }
-            self.name(self.peek(), "")?;
+            self.bump();
+            self.within_name_limit(self.since(start))?;
             let joins =
                 matches!(self.peek(), Kind::Operator(Operator::Divide | Operator::Subtract));
             if !(joins && self.touches()) {
@@ -248,7 +252,7 @@ impl Parser<'_> {
     }
 
     fn effects(&mut self, is_pure: bool) -> Parsed<Vec<Name>> {
-        self.list(Kind::Brace, |parser| {
+        let effects = self.list(Kind::Brace, |parser| {
             let effect = parser.name(Kind::Upper, "an effect such as `IO`")?;
             if matches!(parser.peek(), Kind::At | Kind::Bracket) {
                 let help = "name the effect alone; budgets belong to a workspace's grants";
@@ -259,7 +263,10 @@ impl Parser<'_> {
                 return parser.fail(diagnostic.at(effect.span.range(), ""));
             }
             Ok(effect)
-        })
+        })?;
+        let Some(excess) = effects.get(EFFECTS_MAX) else { return Ok(effects) };
+        let message = format!("beyond the limit of {EFFECTS_MAX} effects on a function");
+        self.fail(Diagnostic::error("effect-limit", message).at(excess.span.range(), ""))
     }
 
     /// The clauses, in any order, and then the body.

@@ -102,12 +102,16 @@ impl<'a> Parser<'a> {
 
     pub fn name(&mut self, kind: Kind, wanted: &str) -> Parsed<Name> {
         let span = self.expect(kind, wanted)?;
-        let text = self.text(span);
-        if text.len() > NAME_BYTES_MAX {
+        self.within_name_limit(span)?;
+        Ok(Name { symbol: self.ast.names.intern(self.text(span)), span })
+    }
+
+    pub fn within_name_limit(&mut self, span: Span) -> Parsed<()> {
+        if span.range().len() > NAME_BYTES_MAX {
             let message = format!("this name is beyond the limit of {NAME_BYTES_MAX} characters");
             return self.fail(Diagnostic::error("name-limit", message).at(span.range(), ""));
         }
-        Ok(Name { symbol: self.ast.names.intern(text), span })
+        Ok(())
     }
 
     /// A field may be any word, since JSON keys such as `type` are natural names for one.

@@ -146,14 +146,22 @@ fn a_match_that_encodes_a_hard_problem_is_refused() {
 fn sizes_and_counts_are_bounded() {
     assert_refused(&" ".repeat(SOURCE_BYTES_MAX), "source-limit");
     assert_refused(&format!("func {}() -> int = 1", "a".repeat(256)), "name-limit");
+    assert_refused(&format!("import {}a ()", "a/".repeat(128)), "name-limit");
+    assert_refused(&format!("func f() -> int ! {{{}}} = 1", "IO,".repeat(65)), "effect-limit");
+    let generic = format!("func f[{}]() -> () = ()", numbered(2_000, ",", |i| format!("a{i}")));
+    assert_refused(
+        &format!("{generic} func g() -> () {{ {} }}", "f();".repeat(2_000)),
+        "type-limit",
+    );
     for mistake in ["func f() -> int = +\n", "func f() -> int = x\n", "import std/no (a)\n"] {
         let codes = codes(&compile(&mistake.repeat(5_000)).unwrap_err());
         assert_eq!((codes.len(), codes[200]), (201, "too-many-errors"));
     }
     on_small_stack(|| {
         let endless =
-            Program::compile(Source::new("a.ail", "module a import ax ()"), &mut |request| {
-                Ok(Source::new(request.path, &format!("module {0} import {0}-x ()", request.path)))
+            Program::compile(Source::new("a.ail", "module a import m0 ()"), &mut |request| {
+                let next = request.path[1..].parse::<u32>().unwrap() + 1;
+                Ok(Source::new(request.path, &format!("module {} import m{next} ()", request.path)))
             });
         assert_eq!(codes(&endless.unwrap_err()), ["module-limit"]);
     });
