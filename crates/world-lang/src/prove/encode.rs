@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, mem};
 
 use super::{
     sorts::{Form, Shape, Sorts, Variant},
-    terms::{Term, Terms},
+    terms::{Script, Term, Terms},
 };
 use crate::{
     Program,
@@ -25,20 +25,18 @@ const QUANTIFIERS_MAX: usize = 16;
 
 /// Each term is a condition on the parameters, and takes `requires` into account.
 pub(super) struct Obligations {
-    /// Declares and defines all that the terms mention.
-    pub script: String,
+    pub script: Script,
     pub sorts: Sorts,
     pub params: Vec<Term>,
     /// The contract is broken.
     pub fault: Term,
-    /// Recursion goes deeper than `unroll`, and nothing after that is known.
+    /// Recursion goes deeper than it was unrolled, and nothing after that is known.
     pub too_deep: Term,
     /// The body overflows.
     pub overflow: Term,
     /// The body or a clause does.
     pub any_overflow: Term,
     pub returns: Term,
-    pub unroll: u32,
     pub repeats_body: bool,
 }
 
@@ -104,7 +102,6 @@ pub(super) fn encode(
         overflow,
         any_overflow,
         returns,
-        unroll,
         repeats_body,
     })
 }

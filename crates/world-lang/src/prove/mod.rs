@@ -11,7 +11,7 @@ mod operators;
 mod sorts;
 mod terms;
 
-use std::fmt;
+use std::{fmt, iter::successors};
 
 use self::{
     encode::{Obligations, Outside},
@@ -22,8 +22,13 @@ use crate::{
     Failure, Limits, Program, Stop,
     check::types::Types,
     eval::machine::{Clauses, Machine},
+    source::count,
     syntax::ast::{FunctionId, PatternKind},
 };
+
+/// Tried in turn: the first is better at products, and the second at slices. Left to itself, Z3
+/// may choose a tactic that watches the clock.
+const TACTICS: [&str; 2] = ["smt", "(then simplify propagate-values ctx-simplify smt)"];
 
 /// Runs Z3, which this crate cannot.
 pub trait Solver {
@@ -88,6 +93,10 @@ pub enum Note {
 }
 
 impl Verdict {
+    fn is_counterexample(&self) -> bool {
+        matches!(self, Self::Counterexample { .. })
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Verified => "verified",
@@ -128,8 +137,12 @@ impl fmt::Display for Note {
 
 impl fmt::Display for Arguments {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs: Vec<_> =
-            self.0.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        const CHARS_MAX: usize = 400;
+        let pair = |(name, value): &(String, String)| {
+            let mark = if value.chars().nth(CHARS_MAX).is_some() { "…" } else { "" };
+            format!("{name} = {value:.CHARS_MAX$}{mark}")
+        };
+        let pairs: Vec<_> = self.0.iter().map(pair).collect();
         f.write_str(&if pairs.is_empty() { "no arguments".to_owned() } else { pairs.join(", ") })
     }
 }
@@ -146,29 +159,43 @@ impl Program {
             self.entry().file.functions().filter(|&id| !self.ast[id].ensures.is_empty());
         functions.map(move |function| {
             let mut notes = Vec::new();
-            let verdict = match obligations(self, &mut types, function, effort.unroll) {
-                Ok(obligations) => {
-                    notes.extend(obligations.repeats_body.then_some(Note::RepeatsBody));
-                    let session = Session { program: self, function, solver, effort, obligations };
-                    session.decide(&mut notes).unwrap_or_else(|undecided| undecided)
-                }
-                Err(outside) => Verdict::Skipped(outside.to_string()),
-            };
+            let verdict = self.deepen(&mut types, function, solver, effort, &mut notes);
             Proof { function: self.name_of(function), verdict, notes }
         })
     }
-}
 
-/// Recursion that branches is unrolled less deeply, until the formula is of a bearable size.
-fn obligations(
-    program: &Program,
-    types: &mut Types,
-    function: FunctionId,
-    unroll: u32,
-) -> Result<Obligations, Outside> {
-    match encode::encode(program, types, function, unroll) {
-        Err(Outside::TooLarge) if unroll > 0 => obligations(program, types, function, unroll / 2),
-        result => result,
+    /// Unrolls recursion further only while some arguments need it, since each level can multiply
+    /// the solver's work.
+    fn deepen(
+        &self,
+        types: &mut Types,
+        function: FunctionId,
+        solver: &dyn Solver,
+        effort: Effort,
+        notes: &mut Vec<Note>,
+    ) -> Verdict {
+        let next = |&depth: &u32| {
+            (depth < effort.unroll).then(|| depth.saturating_add(1 + depth / 4).min(effort.unroll))
+        };
+        let mut cleared = None;
+        for unroll in successors(Some(effort.unroll.min(1)), next) {
+            let obligations = match encode::encode(self, types, function, unroll) {
+                Ok(obligations) => obligations,
+                Err(Outside::TooLarge) if cleared.is_some() => break,
+                Err(outside) => return Verdict::Skipped(outside.to_string()),
+            };
+            *notes = Vec::from_iter(obligations.repeats_body.then_some(Note::RepeatsBody));
+            match (Session { program: self, function, solver, effort, obligations }).decide(notes) {
+                Ok(None) => cleared = Some(unroll),
+                Ok(Some(verdict)) | Err(verdict @ Verdict::Error(_)) => return verdict,
+                Err(_) if cleared.is_some() => break,
+                Err(verdict) => return verdict,
+            }
+        }
+        Verdict::Unknown(format!(
+            "no counterexample within {}, but some arguments need more; bound them in `requires`",
+            count(cleared.unwrap_or(0) as usize, "recursive call")
+        ))
     }
 }
 
@@ -187,87 +214,125 @@ struct Replay {
     failure: Option<Failure>,
 }
 
-impl Session<'_> {
-    /// `Err` is a verdict too: one that the solver gave no ground for.
-    fn decide(&self, notes: &mut Vec<Note>) -> Result<Verdict, Verdict> {
-        let Obligations { fault, too_deep, overflow, any_overflow, returns, unroll, .. } =
-            &self.obligations;
-        // Asked even if it is plainly false, so that nothing is ever verified without a solver.
-        if let Some(first) = self.ask(fault.text())? {
-            return Ok(self.refute(first, &format!("(and {fault} (not {any_overflow}))")));
-        }
-        if self.example_of(too_deep)?.is_some() {
-            return Err(Verdict::Unknown(format!(
-                "no counterexample within {unroll} recursive calls, but some arguments need more; \
-                 bound them in `requires`"
-            )));
-        }
-        if !returns.is_true() && matches!(self.example_of(returns), Ok(None)) {
-            notes.push(Note::Vacuous);
-        }
-        match self.example_of(overflow) {
-            Ok(None) => {}
-            Ok(Some(Some(Replay {
-                arguments,
-                failure: Some(Failure { stop: Stop::Overflow, .. }),
-            }))) => {
-                notes.push(Note::Overflow(Some(arguments)));
-            }
-            _ => notes.push(Note::Overflow(None)),
-        }
-        Ok(Verdict::Verified)
+impl Replay {
+    fn stop(&self) -> Option<Stop> {
+        self.failure.as_ref().map(|failure| failure.stop)
     }
 
-    /// Contracts are proved over unbounded integers, so a model may overflow inside one when it is
-    /// run. Then the solver is asked for one that does not.
-    fn refute(&self, first: Option<Replay>, without_overflow: &str) -> Verdict {
-        let stop = |replay: &Option<Replay>| Some(replay.as_ref()?.failure.as_ref()?.stop);
-        let retried = (stop(&first) == Some(Stop::Overflow)).then(|| self.ask(without_overflow));
-        let reason = match retried.and_then(Result::ok).flatten().unwrap_or(first) {
-            None => "the solver's counterexample could not be read".to_owned(),
-            Some(Replay { arguments, failure: None }) => {
-                format!("the solver's counterexample does not fail when it is run: {arguments}")
-            }
-            Some(Replay { arguments, failure: Some(failure) }) => match failure.stop {
+    fn into_verdict(self) -> Verdict {
+        let Self { arguments, failure } = self;
+        let why = match failure {
+            None => "does not fail when it is run".to_owned(),
+            Some(failure) => match failure.stop {
                 Stop::DivisionByZero | Stop::NoSuchElement | Stop::Requires | Stop::Ensures => {
                     return Verdict::Counterexample { arguments, failure };
                 }
-                _ => format!("the solver's counterexample cannot be run ({failure}): {arguments}"),
+                _ => format!("cannot be run ({failure})"),
             },
         };
-        Verdict::Unknown(reason)
+        Verdict::Unknown(format!("the solver's counterexample {why}: {arguments}"))
+    }
+}
+
+impl Session<'_> {
+    /// `None` if recursion must be unrolled further, and `Err` if the solver did not say.
+    fn decide(&self, notes: &mut Vec<Note>) -> Result<Option<Verdict>, Verdict> {
+        let Obligations { script, fault, too_deep, overflow, returns, .. } = &self.obligations;
+        // Asked even if it is plainly false, so that nothing is ever verified without a solver.
+        match self.ask(fault.text()) {
+            Ok(None) => {}
+            Ok(Some(model)) => return Ok(Some(self.refute(&model))),
+            Err(Verdict::Unknown(why)) => {
+                return self.simple_counterexample().map(Some).ok_or(Verdict::Unknown(why));
+            }
+            Err(error) => return Err(error),
+        }
+        if !too_deep.is_false() && self.ask(too_deep.text())?.is_some() {
+            return Ok(None);
+        }
+        if !returns.is_true() && matches!(self.ask(returns.text()), Ok(None)) {
+            notes.push(Note::Vacuous);
+        }
+        if !overflow.is_false()
+            && let Some(model) =
+                self.ask(&format!("(and {overflow}{})", script.real_lengths)).transpose()
+        {
+            let replay = model.ok().and_then(|model| self.replay(&model));
+            let confirmed = replay.filter(|replay| replay.stop() == Some(Stop::Overflow));
+            notes.push(Note::Overflow(confirmed.map(|replay| replay.arguments)));
+        }
+        Ok(Some(Verdict::Verified))
     }
 
-    fn example_of(&self, condition: &Term) -> Result<Option<Option<Replay>>, Verdict> {
-        if condition.is_false() { Ok(None) } else { self.ask(condition.text()) }
+    /// Looks for arguments that are easier to read than the solver's first, and falls back on those.
+    fn refute(&self, first: &str) -> Verdict {
+        let Obligations { fault, any_overflow, .. } = &self.obligations;
+        self.simple_counterexample().unwrap_or_else(|| {
+            // Clauses are proved over unbounded integers, so one may overflow when it is run.
+            let overflows =
+                self.replay(first).is_some_and(|replay| replay.stop() == Some(Stop::Overflow));
+            let retried =
+                overflows.then(|| self.ask(&format!("(and {fault} (not {any_overflow}))")));
+            self.judge(retried.and_then(Result::ok).flatten().as_deref().unwrap_or(first))
+        })
     }
 
-    /// `None` if no arguments meet the condition. Otherwise some that do, if they could be read.
-    fn ask(&self, condition: &str) -> Result<Option<Option<Replay>>, Verdict> {
+    /// Among small arguments, the solver often finds one where it gave up on all of them.
+    fn simple_counterexample(&self) -> Option<Verdict> {
+        let Obligations { script, fault, .. } = &self.obligations;
+        let model = self.ask(&format!("(and {fault}{})", script.small_arguments)).ok()??;
+        Some(self.judge(&model)).filter(Verdict::is_counterexample)
+    }
+
+    /// Z3 writes its last character where any would do, so a letter is tried in its place.
+    fn judge(&self, model: &str) -> Verdict {
+        let verdict = |model: &str| self.replay(model).map(Replay::into_verdict);
+        (verdict(&model.replace("\\u{2ffff}", "z")).filter(Verdict::is_counterexample))
+            .or_else(|| verdict(model))
+            .unwrap_or(Verdict::Unknown("the solver's counterexample could not be read".to_owned()))
+    }
+
+    /// The text of arguments that meet the condition, or `None` if there are none.
+    fn ask(&self, condition: &str) -> Result<Option<String>, Verdict> {
+        let limit = self.effort.resource_limit.max(1);
+        let mut why = String::new();
+        for tactic in TACTICS {
+            let output = self.solver.run(&self.script(condition, tactic, limit));
+            let output = output.map_err(|error| match error {
+                SolverError::Unavailable(why) => Verdict::Unknown(why),
+                SolverError::Failed(why) => Verdict::Error(why),
+            })?;
+            why = match model::answer(&output) {
+                Answer::Unsatisfiable => return Ok(None),
+                Answer::Satisfiable(values) => return Ok(Some(values.to_owned())),
+                Answer::Error(why) => {
+                    return Err(Verdict::Error(format!("the solver said: {why}")));
+                }
+                Answer::OutOfResources => {
+                    format!("the solver reached its resource limit of {limit}")
+                }
+                Answer::GaveUp(why) => format!("the solver gave up: {why}"),
+            };
+        }
+        Err(Verdict::Unknown(why))
+    }
+
+    fn script(&self, condition: &str, tactic: &str, limit: u32) -> String {
         let Obligations { script, params, .. } = &self.obligations;
         let names: Vec<_> = params.iter().map(Term::text).collect();
         // The two printing options keep `let` out of the model.
-        let script = format!(
-            "(set-option :rlimit {})\n(set-option :pp.min_alias_size 1000000000)\n\
-             (set-option :pp.max_depth 1000000000)\n{script}(assert {condition})\n(check-sat)\n\
-             (get-value ({}))\n(get-info :reason-unknown)\n",
-            self.effort.resource_limit.max(1),
+        format!(
+            "(set-option :rlimit {limit})
+(set-option :pp.min_alias_size 1000000000)
+(set-option :pp.max_depth 1000000000)
+{}(assert {condition})
+(check-sat-using {tactic})
+(get-value ({}))
+(get-info :reason-unknown)
+",
+            script.text,
             names.join(" "),
-        );
-        let output = self.solver.run(&script).map_err(|error| match error {
-            SolverError::Unavailable(why) => Verdict::Unknown(why),
-            SolverError::Failed(why) => Verdict::Error(why),
-        })?;
-        match model::answer(&output) {
-            Answer::Unsatisfiable => Ok(None),
-            Answer::Satisfiable(values) => Ok(Some(self.replay(values))),
-            Answer::OutOfResources => Err(Verdict::Unknown(format!(
-                "the solver reached its resource limit of {}",
-                self.effort.resource_limit
-            ))),
-            Answer::GaveUp(why) => Err(Verdict::Unknown(format!("the solver gave up: {why}"))),
-            Answer::Error(why) => Err(Verdict::Error(format!("the solver said: {why}"))),
-        }
+        )
     }
 
     fn replay(&self, values: &str) -> Option<Replay> {

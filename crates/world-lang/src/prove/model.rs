@@ -15,6 +15,7 @@ use crate::{
 
 /// Of a value in a model. It keeps the recursion here shallow.
 const DEPTH_MAX: usize = 100;
+const REPEATED_BYTES_MAX: usize = 64 << 20;
 
 pub(super) enum Answer<'a> {
     Unsatisfiable,
@@ -180,8 +181,14 @@ fn integer(sexp: &Sexp) -> Option<i64> {
 
 fn string(sexp: &Sexp) -> Option<String> {
     let Sexp::String(escaped) = sexp else {
-        let ("str.++" | "seq.++", parts) = sexp.call()? else { return None };
-        return parts.iter().map(string).collect();
+        return match sexp.call()? {
+            ("str.++" | "seq.++", parts) => parts.iter().map(string).collect(),
+            ("str.power", [part, times]) => {
+                let (part, times) = (string(part)?, usize::try_from(integer(times)?).ok()?);
+                (times.checked_mul(part.len())? <= REPEATED_BYTES_MAX).then(|| part.repeat(times))
+            }
+            _ => None,
+        };
     };
     let escaped = escaped.replace("\"\"", "\"");
     let mut pieces = escaped.split("\\u{");

@@ -19,6 +19,19 @@ use crate::check::{
 const SCRIPT_BYTES_MAX: usize = 4 << 20;
 /// No string or list is longer: the evaluator's addresses have 32 bits.
 const LENGTH_MAX: u32 = u32::MAX;
+const SMALL_INTEGER_MAX: u32 = 999;
+const SMALL_LENGTH_MAX: u32 = 4;
+
+/// Declares and defines all that the terms mention.
+#[derive(Default)]
+pub(super) struct Script {
+    pub text: String,
+    /// That lengths fit in 32 bits. It is true, but can slow Z3's string solver a hundredfold, so
+    /// it is for questions about overflow only.
+    pub real_lengths: String,
+    /// That the arguments are short and simple, which is how a counterexample is best found.
+    pub small_arguments: String,
+}
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Term {
@@ -70,7 +83,7 @@ pub(super) struct Terms<'a> {
     pub facts: &'a Facts,
     pub types: &'a mut Types,
     pub sorts: Sorts,
-    definitions: String,
+    script: Script,
     /// Equal terms get one name. The key has the number of quantifiers around the term.
     names: HashMap<(usize, String), Rc<str>>,
     bounded: HashSet<Rc<str>>,
@@ -85,7 +98,7 @@ impl<'a> Terms<'a> {
             facts,
             types,
             sorts: Sorts::default(),
-            definitions: String::new(),
+            script: Script::default(),
             names: HashMap::new(),
             bounded: HashSet::new(),
             constants: 0,
@@ -93,8 +106,13 @@ impl<'a> Terms<'a> {
         }
     }
 
-    pub fn finish(self) -> (String, Sorts) {
-        (self.sorts.declarations.clone() + &self.definitions, self.sorts)
+    pub fn finish(mut self) -> (Script, Sorts) {
+        if !["str.len", "seq.len", "str.indexof"].iter().any(|word| self.script.text.contains(word))
+        {
+            self.script.real_lengths.clear();
+        }
+        self.script.text.insert_str(0, &self.sorts.declarations);
+        (self.script, self.sorts)
     }
 
     pub fn sort(&mut self, ty: Type) -> Encoded<Rc<Sort>> {
@@ -105,14 +123,14 @@ impl<'a> Terms<'a> {
     pub fn define(&mut self, ty: Type, text: String, parts: &[&Term]) -> Encoded<Term> {
         let is_wide = ty != Type::BOOL && parts.iter().any(|part| part.is_wide);
         let sort = self.sort(ty)?;
-        if !self.types.spend(1 + text.len() / 16) || self.definitions.len() > SCRIPT_BYTES_MAX {
+        if !self.types.spend(1 + text.len() / 16) || self.script.text.len() > SCRIPT_BYTES_MAX {
             return Err(Outside::TooLarge);
         }
         let (number, depth) = (self.names.len(), self.quantifiers);
         let name = self.names.entry((depth, text)).or_insert_with_key(|(_, text)| {
             let params: String = (0..depth).map(|index| format!("(i{index} Int)")).collect();
             let _ = writeln!(
-                self.definitions,
+                self.script.text,
                 "(define-fun t{number} ({params}) {} {text})",
                 sort.name
             );
@@ -138,7 +156,7 @@ impl<'a> Terms<'a> {
     pub fn constant(&mut self, ty: Type) -> Encoded<Term> {
         self.constants += 1;
         let (term, sort) = (Term::atom(format!("k{}", self.constants), ty), self.sort(ty)?);
-        let _ = writeln!(self.definitions, "(declare-const {term} {})", sort.name);
+        let _ = writeln!(self.script.text, "(declare-const {term} {})", sort.name);
         self.bound(term)
     }
 
@@ -146,14 +164,20 @@ impl<'a> Terms<'a> {
     /// asserted on every path, so it must never be done for a wide term. A part that does not
     /// exist, such as the head of an empty list, is the solver's to choose, so a bound is harmless.
     pub fn bound(&mut self, term: Term) -> Encoded<Term> {
-        let fact = match self.sort(term.ty)?.shape {
-            _ if term.is_wide || self.quantifiers > 0 => return Ok(term),
-            Shape::Int => fits(&term),
-            Shape::String | Shape::Sequence(_) => format!("(<= (seq.len {term}) {LENGTH_MAX})"),
-            _ => return Ok(term),
-        };
-        if self.bounded.insert(Rc::clone(&term.text)) {
-            let _ = writeln!(self.definitions, "(assert {fact})");
+        if term.is_wide || self.quantifiers > 0 || !self.bounded.insert(Rc::clone(&term.text)) {
+            return Ok(term);
+        }
+        let (sort, script) = (self.sort(term.ty)?, &mut self.script);
+        match sort.shape {
+            Shape::Int => {
+                script.text += &format!("(assert {})\n", fits(&term));
+                script.small_arguments += &format!(" (<= (abs {term}) {SMALL_INTEGER_MAX})");
+            }
+            Shape::String | Shape::Sequence(_) => {
+                script.real_lengths += &format!(" (<= (seq.len {term}) {LENGTH_MAX})");
+                script.small_arguments += &format!(" (<= (seq.len {term}) {SMALL_LENGTH_MAX})");
+            }
+            _ => {}
         }
         Ok(term)
     }

@@ -281,7 +281,12 @@ fn invalid(span: Span, text: &str) -> Diagnostic {
         _ => {
             let shown = escape::text(text);
             let message = format!("unexpected character `{shown}` (U+{:04X})", u32::from(first));
-            return Diagnostic::error("syntax", message).at(span.range(), "");
+            let diagnostic = Diagnostic::error("syntax", message).at(span.range(), "");
+            return match first {
+                _ if first.is_ascii() => diagnostic,
+                _ if first.is_whitespace() => diagnostic.help("replace it with a plain space"),
+                _ => diagnostic.help("outside strings and comments, source is ASCII"),
+            };
         }
     };
     unsupported(span, what, help)

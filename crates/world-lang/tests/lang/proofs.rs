@@ -74,6 +74,11 @@ fn strings_count_code_points_and_clamp() {
         func verified_prefix(a: string, b: string) -> string ensures { startsWith(result, a), endsWith(result, b) } = "${a}/${b}"
         func verified_shown(n: int) -> string requires { n == -12 } ensures { result == "-12true" } = "${n}${n < 0}"
         func verified_found(s: string) -> int ensures { (result >= 0) == contains(s, "=") } = find(s, "=")
+        func counter_long(s: string) -> bool ensures { result } = length(s) < 4096
+        func verified_lengthsAdd(a: string, b: string) -> int ensures { result >= 0 } = length(a) + length(b)
+        func verified_segments(p: string) -> bool
+          ensures { result == (p == ".." || startsWith(p, "../") || endsWith(p, "/..") || contains(p, "/../")) } =
+          contains("/${p}/", "/../")
         func counter_quoted(s: string) -> bool ensures { result } = s != "\"\\u{41}é\u{0}"
         func counter_greatest(s: string) -> bool requires { length(s) == 1 } ensures { result } = s <= "\u{1ffff}"
         func skipped_beyondAlphabet(s: string) -> bool requires { length(s) == 1 } ensures { result } = s <= "\u{2ffff}""#,
@@ -114,7 +119,9 @@ fn calls_are_inlined_and_their_requires_proved() {
         func counter_callInClause(n: int) -> int ensures { positive(n) == n } = n
         func verified_call(n: int) -> int ensures { result > 0 } = if n > 0 then positive(n) else 1
         func verified_symmetric(a: int, b: int) -> int ensures { result == verified_symmetric(b, a) } = if a > b then a else b
-        func verified_bounded(n: int) -> int requires { n >= 0, n <= 5 } ensures { result >= 1, result <= 120 } =
+        func verified_tree(n: int) -> int requires { n <= 4 } ensures { result >= 0, result <= 3 } =
+          if n <= 0 then 0 else if n == 1 then 1 else verified_tree(n - 1) + verified_tree(n - 2)
+        func verified_bounded(n: int) -> int requires { n >= 0, n <= 10 } ensures { result >= 1, result <= 3628800 } =
           if n == 0 then 1 else n * verified_bounded(n - 1)
         func unknown_deep(n: int) -> int requires { n >= 0 } ensures { result < 50 } = if n == 0 then 0 else 1 + unknown_deep(n - 1)
         func counter_shallow(n: int) -> int requires { n >= 0 } ensures { result < 3 } = if n == 0 then 0 else 1 + counter_shallow(n - 1)
