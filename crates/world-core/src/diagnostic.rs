@@ -89,7 +89,8 @@ impl Diagnostic {
                     kind.span(span.start - lines.start..span.end - lines.start)
                         .label(Some(&*label.text).filter(|text| !text.is_empty()))
                 });
-                let snippet = Snippet::source(&source[lines.clone()]).path(escape::line(file));
+                let snippet =
+                    Snippet::source(quotable(&source[lines.clone()])).path(escape::line(file));
                 let first_line = position(source, lines.start).0;
                 title.element(snippet.line_start(first_line).annotations(annotations))
             }
@@ -143,6 +144,15 @@ impl Diagnostic {
             help: self.help.as_deref(),
         }
     }
+}
+
+/// The renderer disarms ASCII controls only. The others become marks of the same size in bytes.
+fn quotable(source: &str) -> String {
+    let mark = |c: char| if c.len_utf8() == 2 { '¿' } else { char::REPLACEMENT_CHARACTER };
+    source
+        .chars()
+        .map(|c| if !c.is_ascii() && escape::is_unsafe(c) { mark(c) } else { c })
+        .collect()
 }
 
 /// The line and column of an offset.
@@ -215,6 +225,17 @@ error[unknown-role]: unknown role `dispacher`
             |span| Diagnostic::error("e", "wrong").at(span, "").render("a", &source, false);
         assert_eq!(render(2..90_000), "error[e]: wrong\n --> a:2:1\n  |\n2 | b\n  | ^");
         assert_eq!(render(90_000..90_001), "error[e]: wrong\n--> a:3:89997");
+    }
+
+    #[test]
+    fn quoted_source_cannot_drive_a_terminal() {
+        let rendered = Diagnostic::error("e", "").at(10..11, "").render(
+            "a",
+            "\x1b\u{9b}\u{2028}\u{202e} x",
+            false,
+        );
+        assert!(!rendered.replace('\n', "").contains(escape::is_unsafe), "{rendered:?}");
+        assert!(rendered.contains("a:1:6"), "{rendered}");
     }
 
     #[test]

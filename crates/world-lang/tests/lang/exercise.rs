@@ -22,7 +22,7 @@ pub fn exercise(text: &str) -> Vec<&'static str> {
     assert_eq!(problems.iter().any(|problem| problem.is_error()), compiled.is_err());
     for problem in problems {
         assert!(problem.locate().line != Some(0));
-        assert!(!problem.render(false).contains(['\x1b', '\r', '\0']));
+        assert!(!problem.render(false).contains(['\0', '\r', '\x1b', '\u{9b}', '\u{202e}']));
     }
     if let Ok(program) = &compiled {
         let limits = Limits { steps: 20_000, memory_bytes: 1 << 20, depth: 1_000 };
