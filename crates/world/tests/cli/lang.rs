@@ -177,17 +177,14 @@ export func main() -> int ! {IO} { println(\"begun\"); 1 + down(5) }";
     assert_eq!(shell(&folder, r"printf 'é\033\n' | world lang run echo.ail").stdout, "é\x1b\n\n");
     assert_eq!(parsed(&shell(&folder, "world lang run echo.ail -1 --json"))["value"], "-1");
     assert_snapshot!(shell(&folder, "world lang run a.ail"));
-    for limit in ["steps", "depth", "memory"] {
+    for (option, limit) in [("steps 3", "step"), ("depth 3", "depth"), ("memory 3B", "memory")] {
         let report =
-            parsed(&shell(&folder, &format!("world lang run a.ail --json --max-{limit} 3")));
-        assert_eq!(
-            report["diagnostics"][0]["code"],
-            format!("{}-limit", limit.replace("steps", "step"))
-        );
+            parsed(&shell(&folder, &format!("world lang run a.ail --json --max-{option}")));
+        assert_eq!(report["diagnostics"][0]["code"], format!("{limit}-limit"));
     }
     assert_snapshot!(shell(
         &folder,
-        "world lang run echo.ail --max-memory 99 < /dev/zero; world lang run a.ail x"
+        "world lang run echo.ail --max-memory 99B < /dev/zero; world lang run a.ail x"
     ));
     assert_eq!(
         shell(&folder, "head -c 999999 /dev/zero | world lang run echo.ail | true").stderr,

@@ -10,10 +10,12 @@ mod z3;
 
 use std::io::{self, Write};
 
+use anyhow::Context;
 use serde_json::{Value, json};
+use world_core::size;
 use world_lang::{Limits, Options, Problem, Report};
 
-use crate::output::{Exit, Palette};
+use crate::output::{self, Exit, Palette};
 
 /// Check, test, prove and run transitions
 #[derive(clap::Args)]
@@ -53,9 +55,9 @@ struct Evaluation {
     /// Stop after this many steps
     #[arg(long, value_name = "N", default_value_t = Limits::DEFAULT.steps)]
     max_steps: u64,
-    /// Stop after allocating this much
-    #[arg(long, value_name = "BYTES", default_value_t = Limits::DEFAULT.memory_bytes)]
-    max_memory: u32,
+    /// Stop after allocating this much, such as 64M [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = memory_size)]
+    max_memory: Option<u32>,
     /// Stop when this many calls are waiting
     #[arg(long, value_name = "N", default_value_t = Limits::DEFAULT.depth)]
     max_depth: u32,
@@ -63,10 +65,14 @@ struct Evaluation {
 
 impl Evaluation {
     fn options(&self) -> Options {
-        let limits =
-            Limits { steps: self.max_steps, memory_bytes: self.max_memory, depth: self.max_depth };
+        let memory_bytes = self.max_memory.unwrap_or(Limits::DEFAULT.memory_bytes);
+        let limits = Limits { steps: self.max_steps, memory_bytes, depth: self.max_depth };
         Options { limits, check_contracts: self.contracts }
     }
+}
+
+fn memory_size(text: &str) -> anyhow::Result<u32> {
+    u32::try_from(size::parse(text)?).ok().context("a run can address less than 4G")
 }
 
 /// Prints for a person as things happen, or collects for one JSON object at the end.
@@ -97,13 +103,13 @@ impl Printer {
         if self.json {
             fields["ok"] = json!(exit == Exit::YES);
             fields["diagnostics"] = Value::Array(self.diagnostics);
-            writeln!(io::stdout(), "{fields}")?;
+            output::json_line(io::stdout(), &fields)?;
         } else {
             let errors = (self.errors > 0).then(|| count(self.errors, "error"));
             let parts: Vec<_> =
                 [summary].into_iter().chain(errors.as_deref()).filter(|s| !s.is_empty()).collect();
             if !parts.is_empty() {
-                let _ = writeln!(io::stderr(), "{}", parts.join("; "));
+                output::tell(parts.join("; "));
             }
         }
         Ok(exit)
