@@ -1,0 +1,27 @@
+//! A list of lists in one allocation.
+
+use crate::event::EventIx;
+
+/// For each event, a few items.
+pub struct Table<T> {
+    /// Empty when there are no items at all.
+    ends: Vec<u32>,
+    items: Vec<T>,
+}
+
+impl<T> Table<T> {
+    pub fn new(events: usize, mut pairs: Vec<(EventIx, T)>) -> Self {
+        pairs.sort_by_key(|(event, _)| *event);
+        let mut ends = vec![0; if pairs.is_empty() { 0 } else { events + 1 }];
+        pairs.iter().for_each(|(event, _)| ends[*event as usize + 1] += 1);
+        (1..ends.len()).for_each(|position| ends[position] += ends[position - 1]);
+        Self { ends, items: pairs.into_iter().map(|(_, item)| item).collect() }
+    }
+
+    pub fn of(&self, event: EventIx) -> &[T] {
+        match self.ends.get(event as usize..event as usize + 2) {
+            Some(&[start, end]) => &self.items[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The files that users write: scenarios, invariants and schedules, in YAML or JSON.
+
+mod invariants;
+mod reader;
+mod rules;
+mod scenario;
+mod schedule;
+mod shape;
+mod yaml;
+
+use world_core::Diagnostic;
+
+pub use self::{shape::schema, yaml::BYTES_MAX as FILE_BYTES_MAX};
+use crate::{fault::Fault, scenario::Scenario};
+
+/// Which of the known invariants a scenario is checked against.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Selection {
+    /// Those that it lists. If it lists none, those of the library, and that decisions are right.
+    Listed,
+    All,
+}
+
+/// The first label of each diagnostic holds the path to the mistake, such as `events[3].at`.
+pub struct Loaded {
+    /// Missing if any file has an error.
+    pub scenario: Option<Scenario>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// For each file of the library, in order.
+    pub library_diagnostics: Vec<Vec<Diagnostic>>,
+}
+
+/// Reads a scenario. `library` holds the texts of the files in its folder of invariants.
+pub fn load(text: &str, library: &[&str], selection: Selection) -> Loaded {
+    let mut declared = Vec::new();
+    let (results, library_diagnostics): (Vec<_>, _) = library
+        .iter()
+        .map(|text| {
+            reader::read(text, |it, root| invariants::read_library(it, root, &mut declared))
+        })
+        .unzip();
+    let (scenario, diagnostics) =
+        reader::read(text, |it, root| scenario::read(it, root, declared, selection));
+    let scenario = scenario.filter(|_| results.iter().all(Option::is_some));
+    Loaded { scenario, diagnostics, library_diagnostics }
+}
+
+/// Reads a schedule. There is one only if no diagnostic is an error.
+pub fn load_schedule(text: &str, scenario: &Scenario) -> (Option<Vec<Fault>>, Vec<Diagnostic>) {
+    reader::read(text, |reader, root| {
+        reader.start = scenario.start;
+        schedule::read(reader, root, scenario)
+    })
+}

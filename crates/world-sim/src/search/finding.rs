@@ -1,0 +1,194 @@
+//! A failure made fit to report: shrunk, checked again, and put into words.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Player, Search, causes::Failure, shrink::Shrinker, space::Space};
+use crate::{
+    ENGINE,
+    engine::{Subject, Violation},
+    fault::{Effect, Fault, Impossible, Target, schedule_to_json},
+    file::load_schedule,
+    scenario::Scenario,
+    time::{Nanos, Time, brief},
+};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// The whole finding in one sentence.
+    pub headline: String,
+    #[serde(flatten)]
+    pub violation: Violation,
+    /// Empty if it fails with no fault.
+    pub schedule: Value,
+    /// If the schedule is one delay: the least that fails.
+    pub threshold_ns: Option<Nanos>,
+    /// If so, and a longer delay is harmless again: the last that fails.
+    pub until_ns: Option<Nanos>,
+    #[serde(skip)]
+    pub faults: Vec<Fault>,
+    #[serde(skip)]
+    pub subject: Subject,
+}
+
+impl Finding {
+    /// The content of a schedule file that replays this finding.
+    pub fn to_file(&self, scenario: &Scenario) -> Value {
+        json!({
+            "engine": ENGINE,
+            "headline": self.headline,
+            "invariant": self.violation.invariant,
+            "scenario": scenario.id,
+            "scenario_digest": scenario.digest(),
+            "schedule": self.schedule,
+            "witness": self.violation.witness,
+        })
+    }
+}
+
+impl Search<'_> {
+    /// Shrinks a schedule for what it breaks: a wrong decision if it causes one, and rather
+    /// something that holds on time than something that does not. `None` if it breaks nothing.
+    pub fn minimize(
+        &self,
+        schedule: &[Fault],
+        invariant: Option<&str>,
+    ) -> Result<Option<Finding>, Impossible> {
+        crate::World::new(self.model).play(schedule)?;
+        let (invariants, mut player) = (&self.model.scenario.invariants, self.system.player());
+        let on_time = player.broken(&[]);
+        let is_wanted =
+            |it: &Subject| invariant.is_none_or(|id| id == &*invariants[it.invariant()].id);
+        let subject =
+            player.broken(schedule).into_iter().filter(is_wanted).min_by_key(|&subject| {
+                (
+                    on_time.binary_search(&subject).is_ok(),
+                    self.model.check(subject).name() != "decision",
+                )
+            });
+        let tolerance = crate::Tolerance::default();
+        let space = Space::new(self.model, &tolerance);
+        Ok(subject.and_then(|subject| {
+            self.finding(&space, &mut *player, Failure { subject, schedule: schedule.into() }, true)
+        }))
+    }
+
+    /// `None` if the failure does not bear checking.
+    pub(crate) fn finding(
+        &self,
+        space: &Space,
+        player: &mut dyn Player,
+        failure: Failure,
+        is_thorough: bool,
+    ) -> Option<Finding> {
+        let (scenario, subject) = (&self.model.scenario, failure.subject);
+        let mut shrinker = Shrinker { space, player, subject };
+        let faults = shrinker.shrink(failure.schedule);
+        let (threshold, until) = match &faults[..] {
+            &[
+                Fault {
+                    role: Some(role),
+                    target: Target::Event(event),
+                    effect: Effect::Delay { by },
+                },
+            ] if by > 0 => {
+                let mut later =
+                    shrinker.boundaries(role, event).into_iter().filter(|&delay| delay > by);
+                let is_harmless = |&by: &Time| {
+                    !shrinker
+                        .player
+                        .breaks(&[Fault::on(role, event, Effect::Delay { by })], subject)
+                };
+                (Some(by), later.find(is_harmless).map(|delay| delay - 1))
+            }
+            _ => (None, None),
+        };
+        // What is checked is what the user will replay: the file, not the search's own values.
+        let schedule = schedule_to_json(&faults, scenario);
+        let replayed = load_schedule(&schedule.to_string(), scenario).0?;
+        let without = |position: usize| [&replayed[..position], &replayed[position + 1..]].concat();
+        if is_thorough && !player.confirms(&replayed, subject)
+            || (0..replayed.len()).any(|it| player.breaks(&without(it), subject))
+        {
+            return None;
+        }
+        let violation = player.explain(&replayed, subject)?;
+        let headline =
+            headline(scenario, &violation, &faults, threshold.map(|least| (least, until)));
+        let (threshold_ns, until_ns) = (threshold.map(Nanos), until.map(Nanos));
+        Some(Finding { headline, violation, schedule, threshold_ns, until_ns, faults, subject })
+    }
+}
+
+fn headline(
+    scenario: &Scenario,
+    violation: &Violation,
+    faults: &[Fault],
+    stretch: Option<(Time, Option<Time>)>,
+) -> String {
+    const CAUSES_SHOWN: usize = 3;
+    let outcome = &violation.outcome;
+    let mut causes: Vec<_> =
+        violation.causes.iter().take(CAUSES_SHOWN).map(|it| it.explanation.clone()).collect();
+    let more = violation.causes.len() - causes.len();
+    causes.extend((more > 0).then(|| format!("so on for {more} more")));
+    match (faults, stretch) {
+        ([], _) if causes.is_empty() => format!("{outcome}, with no fault"),
+        ([], _) => format!("{outcome} with no fault, because {}", causes.join(" and ")),
+        ([fault], Some((least, until))) => {
+            let (message, role) = names(scenario, fault);
+            let lateness = match (least, until) {
+                (1, None) => "at all".into(),
+                (_, None) => format!("more than {}", brief(least - 1)),
+                (_, Some(most)) => format!("between {} and {}", brief(least), brief(most)),
+            };
+            format!("{outcome} if {message} reaches {role} {lateness} late")
+        }
+        _ => {
+            let clauses: Vec<_> = faults.iter().map(|fault| describe(scenario, fault)).collect();
+            format!("{outcome} if {}", clauses.join(" and "))
+        }
+    }
+}
+
+fn names(scenario: &Scenario, fault: &Fault) -> (String, String) {
+    let message = match &fault.target {
+        Target::Event(event) => scenario.truth[*event].id.to_string(),
+        Target::Source(source) => format!("everything from {source}"),
+        Target::All => "everything".into(),
+        Target::Selected(selected) => format!("each of {} messages", selected.0.len()),
+    };
+    (message, fault.role.map_or("every role".into(), |role| scenario.roles[role].id.to_string()))
+}
+
+fn describe(scenario: &Scenario, fault: &Fault) -> String {
+    let (message, role) = names(scenario, fault);
+    let signed = |time: Time, late: &str, early: &str| {
+        format!("{} {}", brief(time.abs()), if time < 0 { early } else { late })
+    };
+    match fault.effect {
+        Effect::Delay { by } | Effect::Reorder { by: Some(by), .. } => {
+            format!("{message} reaches {role} {}", signed(by, "late", "early"))
+        }
+        Effect::Reorder { by: None, .. } => {
+            format!("{message} reaches {role} after the next of its kind")
+        }
+        Effect::Drop => format!("{message} is lost on its way to {role}"),
+        Effect::Duplicate { count, after, spacing } => {
+            let times = if count == 1 { "twice".into() } else { format!("{} times", count + 1) };
+            let lag = Some(after.saturating_add(spacing)).filter(|&lag| lag > 0);
+            let lag = lag.map(|lag| format!(", the second time {} later", brief(lag)));
+            format!("{message} reaches {role} {times}{}", lag.unwrap_or_default())
+        }
+        Effect::Corrupt(ref it) => {
+            format!("{message} reaches {role} with {} = {}", it.field, it.value)
+        }
+        Effect::Revoke { from } => format!("{role} is cut off from {message} at {}", brief(from)),
+        Effect::ClockSkew { offset } => {
+            format!("{message} reaches {role} stamped {}", signed(offset, "ahead", "behind"))
+        }
+        Effect::Stall { from, to } => {
+            format!("{message} to {role} is held for {} from {}", brief(to - from), brief(from))
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Splits one search among machines, and puts the parts together again.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use world_core::Digest;
+
+use super::{
+    Report, Search,
+    causes::{Failure, Tally},
+};
+use crate::{
+    ENGINE, FAULTS_AT_ONCE_MAX, engine::Subject, fault::schedule_to_json, file::load_schedule,
+    scenario::digest_of,
+};
+
+/// Written `2/4`, and counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Shard {
+    index: u64,
+    count: u64,
+}
+
+/// What one shard hands to the merge.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShardResult {
+    pub shard: Shard,
+    /// Of the engine, the scenario and the options.
+    search: Digest,
+    worlds: u64,
+    is_over_budget: bool,
+    has_more_causes: bool,
+    failures: Vec<(Subject, Value)>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MergeError {
+    #[error("shard {0} comes from another scenario or other options; merge with the same flags")]
+    OtherSearch(Shard),
+    #[error("each shard is needed exactly once, but these are: {0}")]
+    Incomplete(String),
+    #[error("shard {0} reports a failure that does not happen")]
+    Damaged(Shard),
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 1, count: 1 };
+
+    pub(super) fn owns(self, turn: u64) -> bool {
+        turn % self.count + 1 == self.index
+    }
+
+    pub(super) fn count(self) -> u64 {
+        self.count
+    }
+}
+
+impl Search<'_> {
+    /// The report holds this shard's own findings, and under `shard` what [`Self::merge`] needs.
+    pub fn explore_shard(&self, shard: Shard) -> Report {
+        let tally = self.run(shard);
+        let to_json =
+            |it: &Failure| (it.subject, schedule_to_json(&it.schedule, &self.model.scenario));
+        let result = ShardResult {
+            shard,
+            search: self.digest(),
+            worlds: tally.worlds,
+            is_over_budget: tally.is_over_budget,
+            has_more_causes: tally.has_more_causes,
+            failures: tally.causes.values().map(to_json).collect(),
+        };
+        self.report(&tally, Some(result))
+    }
+
+    /// Gives the report that [`Self::explore`] would. Each failure is played again, but a shard
+    /// that says it found none is believed.
+    pub fn merge(&self, results: &[ShardResult]) -> Result<Report, MergeError> {
+        let mut shards: Vec<_> = results.iter().map(|result| result.shard).collect();
+        shards.sort_by_key(|shard| shard.index);
+        let count = shards.len() as u64;
+        if count == 0 || (1..).zip(&shards).any(|(index, shard)| *shard != Shard { index, count }) {
+            let names: Vec<_> = shards.iter().map(Shard::to_string).collect();
+            return Err(MergeError::Incomplete(names.join(", ")));
+        }
+        let mut player = self.system.player();
+        let mut tally = Tally { broken_on_time: player.broken(&[]), ..Tally::default() };
+        for result in results {
+            if result.search != self.digest() {
+                return Err(MergeError::OtherSearch(result.shard));
+            }
+            tally.worlds = tally.worlds.saturating_add(result.worlds);
+            tally.is_over_budget |= result.is_over_budget;
+            tally.has_more_causes |= result.has_more_causes;
+            for &(subject, ref schedule) in &result.failures {
+                let schedule = load_schedule(&schedule.to_string(), &self.model.scenario).0;
+                let schedule = schedule.filter(|it| {
+                    it.len() <= FAULTS_AT_ONCE_MAX && player.broken(it).contains(&subject)
+                });
+                tally.add(
+                    self.model,
+                    Failure {
+                        subject,
+                        schedule: schedule.ok_or(MergeError::Damaged(result.shard))?,
+                    },
+                );
+            }
+        }
+        Ok(self.conclude(tally))
+    }
+
+    fn digest(&self) -> Digest {
+        digest_of(&(ENGINE, self.model.scenario.digest(), &self.options))
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = |(index, count): (&str, &str)| {
+            Some(Self { index: index.parse().ok()?, count: count.parse().ok()? })
+        };
+        let shard =
+            text.split_once('/').and_then(parse).filter(|it| (1..=it.count).contains(&it.index));
+        shard.ok_or_else(|| "a shard is written I/N, with I from 1 to N, such as 2/4".into())
+    }
+}
+
+impl TryFrom<String> for Shard {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Shard> for String {
+    fn from(shard: Shard) -> Self {
+        shard.to_string()
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}

@@ -1,0 +1,291 @@
+//! Every search against trying every schedule there is, on the reference evaluator.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use world_sim::{
+    Evidence, Fault, FaultKind, Finding, Model, Options, Search, Strategy, Tolerance,
+    event::Field,
+    fault::{Effect, Target},
+    genome::{Genome, Transfer},
+    time::Time,
+};
+
+use crate::{
+    generate::{Dice, HORIZON},
+    reference::{Choice, Reference, swap_delay},
+    support::seeds,
+};
+
+/// Longer than any delay that can matter in a generated scenario.
+const FOREVER: Time = HORIZON as Time + 7;
+
+/// An invariant, the rule or role that it fails for, and where the faults strike.
+type Cause = (usize, usize, BTreeSet<(FaultKind, Option<u32>)>);
+
+#[test]
+fn single_faults_of_every_kind() {
+    agree(seeds(300), 9, 1, 8);
+}
+
+#[test]
+fn pairs_of_faults() {
+    agree(seeds(150), 6, 2, 3);
+}
+
+#[test]
+fn triples_of_faults() {
+    agree(seeds(25), 4, 3, 2);
+}
+
+fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64) {
+    let (mut proved, mut failed) = (0, 0);
+    for seed in seeds {
+        let mut dice = Dice::new(seed);
+        let (model, text) = dice.model(events);
+        let tolerance = loop {
+            let tolerance = tolerance(&mut dice, max_faults, kinds);
+            if (atoms(&model, &tolerance, 1).len() as u64).pow(max_faults as u32) < 100_000 {
+                break tolerance;
+            }
+        };
+        let context = format!("seed {seed}\n{text}\n{}", tolerance.to_yaml());
+        let (expected, is_wrong_on_time) = all_causes(&model, &tolerance);
+        let options = Options { tolerance, ..Options::declared_by(&model) };
+        let search = Search::new(&model, options.clone());
+        let report = search.explore();
+        assert!(report.complete, "{:?}, {context}", report.doubts);
+        let (on_time, faulty): (Vec<_>, Vec<_>) =
+            report.findings.iter().partition(|it| it.faults.is_empty());
+        let found: BTreeMap<_, _> =
+            faulty.iter().map(|it| (cause_of(&model, it), total_delay(&it.faults))).collect();
+        assert_eq!(found, expected, "{context}");
+        assert_eq!(
+            (found.len(), !on_time.is_empty()),
+            (faulty.len(), is_wrong_on_time),
+            "{context}"
+        );
+        proved += u32::from(report.verdict == Evidence::ProvedWithinModel);
+        failed += u32::from(!faulty.is_empty());
+
+        for finding in faulty.iter().take(3) {
+            let challenge = Genome::extract(&search, finding).unwrap().challenge(&search);
+            assert!(challenge.outcome == Transfer::Reproduced && challenge.worlds > 1, "{context}");
+        }
+        let strategy = dice.pick(&[Strategy::Guided, Strategy::Windowed, Strategy::Random]);
+        let sampled =
+            Search::new(&model, Options { strategy, budget: Some(20), seed, ..options }).explore();
+        assert_ne!(sampled.verdict, Evidence::ProvedWithinModel);
+        for finding in sampled.findings.iter().filter(|it| !it.faults.is_empty()) {
+            let cause = cause_of(&model, finding);
+            assert!(
+                expected.keys().any(|known| is_within(known, &cause)),
+                "{finding:?} is outside the tolerance, {context}"
+            );
+        }
+    }
+    assert!(proved > 0 && failed > 0, "{proved} proved and {failed} failed");
+}
+
+fn tolerance(dice: &mut Dice, max_faults: usize, kinds: u64) -> Tolerance {
+    let mut declared = Vec::new();
+    if dice.one_in(2) {
+        let mut values = |field: &str, values: &[&str]| {
+            declared.push((
+                Field::parse(field).unwrap(),
+                values.iter().map(|it| it.parse().unwrap()).collect(),
+            ));
+        };
+        values("payload.v", &["0", "2"]);
+        values("payload.user", &["\"ann\"", "\"bob\"", "null"]);
+        values("payload.corrects", &["\"e0\"", "\"e1\""]);
+        values("payload.acknowledges", &["\"e0\"", "\"e2\""]);
+    }
+    let weighted =
+        [&FaultKind::ALL[..], &[FaultKind::Delay, FaultKind::Delay, FaultKind::Duplicate]].concat();
+    Tolerance {
+        kinds: (0..=dice.below(kinds)).map(|_| dice.pick(&weighted)).collect(),
+        max_faults,
+        max_delay: dice.pick(&[None, None, Some(0), Some(1), Some(2), Some(3), Some(5)]),
+        max_copies: dice.pick(&[1, 1, 2]),
+        max_skew: dice.pick(&[1, 3, 6]),
+        corrupt_values: declared,
+    }
+}
+
+/// Every single fault on a role that the tolerance allows, in the order of play.
+fn atoms(model: &Model, tolerance: &Tolerance, role: usize) -> Vec<Fault> {
+    let (truth, longest) = (&model.scenario.truth, tolerance.max_delay.unwrap_or(FOREVER));
+    let (mut first, mut copies, mut wide) = (Vec::new(), Vec::new(), Vec::new());
+    for event in truth.indices() {
+        let mut effects = vec![Effect::Drop];
+        effects.extend((1..=longest).map(|by| Effect::Delay { by }));
+        let swap = Effect::Reorder { by: None, margin: 1 };
+        let is_swapped = !tolerance.allows(FaultKind::Delay)
+            && (1..=longest).contains(&swap_delay(model, role, event, 1));
+        effects.extend(is_swapped.then_some(swap));
+        effects.extend(
+            world_sim::corruptions(&model.scenario, tolerance, event)
+                .into_iter()
+                .map(Effect::Corrupt),
+        );
+        first.extend(effects.into_iter().map(|effect| Fault::on(role, event, effect)));
+        for count in 1..=tolerance.max_copies {
+            copies.extend((0..=longest).map(|after| {
+                Fault::on(role, event, Effect::Duplicate { count, after, spacing: 0 })
+            }));
+        }
+    }
+    for source in truth.sources() {
+        let mut effects: Vec<_> = (-tolerance.max_skew..=tolerance.max_skew)
+            .map(|offset| Effect::ClockSkew { offset })
+            .collect();
+        for from in 0..FOREVER {
+            effects.extend(
+                (from + 1..=(from + longest).min(FOREVER + 1)).map(|to| Effect::Stall { from, to }),
+            );
+        }
+        wide.extend(effects.into_iter().map(|effect| Fault {
+            role: Some(role),
+            target: Target::Source(source.clone()),
+            effect,
+        }));
+    }
+    wide.extend((0..=FOREVER).map(|from| Fault {
+        role: Some(role),
+        target: Target::All,
+        effect: Effect::Revoke { from },
+    }));
+    [first, copies, wide]
+        .concat()
+        .into_iter()
+        .filter(|it| tolerance.allows(it.effect.kind()))
+        .collect()
+}
+
+/// The minimal causes, each with its least total delay, and whether anything fails on time.
+fn all_causes(model: &Model, tolerance: &Tolerance) -> (BTreeMap<Cause, Time>, bool) {
+    let on_time = Reference::play(model, &[]).unwrap().breaches();
+    let mut causes = BTreeMap::new();
+    // The role without rules is judged only by `ordering`.
+    let has_ordering = model
+        .scenario
+        .invariants
+        .iter()
+        .any(|it| it.id.starts_with("ordering") && it.role.is_none());
+    for role in usize::from(!has_ordering)..2 {
+        each_schedule(
+            &atoms(model, tolerance, role),
+            tolerance.max_faults,
+            &mut Vec::new(),
+            &mut |schedule| {
+                if sites(model, schedule).len() < schedule.len()
+                    || is_too_late(model, tolerance, schedule)
+                {
+                    return;
+                }
+                for (invariant, owner, _) in
+                    Reference::play(model, schedule).unwrap().breaches().difference(&on_time)
+                {
+                    let least = causes
+                        .entry((*invariant, *owner, sites(model, schedule)))
+                        .or_insert(Time::MAX);
+                    *least = total_delay(schedule).min(*least);
+                }
+            },
+        );
+    }
+    let all: Vec<_> = causes.keys().cloned().collect();
+    causes.retain(|cause, _| !all.iter().any(|other| other != cause && is_within(other, cause)));
+    (causes, !on_time.is_empty())
+}
+
+fn each_schedule(
+    atoms: &[Fault],
+    room: usize,
+    chosen: &mut Vec<Fault>,
+    visit: &mut impl FnMut(&[Fault]),
+) {
+    for (position, atom) in atoms.iter().enumerate().filter(|_| room > 0) {
+        chosen.push(atom.clone());
+        visit(chosen);
+        each_schedule(&atoms[position + 1..], room - 1, chosen, visit);
+        chosen.pop();
+    }
+}
+
+/// Whether a copy of a late message passes the longest delay.
+fn is_too_late(model: &Model, tolerance: &Tolerance, schedule: &[Fault]) -> bool {
+    let lateness = |fault: &Fault| match (&fault.effect, &fault.target) {
+        (&Effect::Delay { by } | &Effect::Duplicate { after: by, .. }, _) => by,
+        (Effect::Reorder { .. }, &Target::Event(event)) => {
+            swap_delay(model, fault.role.unwrap(), event, 1)
+        }
+        _ => 0,
+    };
+    let total = |fault: &Fault| {
+        schedule.iter().filter(|it| it.target == fault.target).map(lateness).sum::<Time>()
+    };
+    schedule.iter().any(|fault| tolerance.max_delay.is_some_and(|most| total(fault) > most))
+}
+
+/// Zero unless the schedule is made of delays alone.
+fn total_delay(schedule: &[Fault]) -> Time {
+    let delay =
+        |fault: &Fault| if let Effect::Delay { by } = fault.effect { Some(by) } else { None };
+    schedule.iter().map(delay).sum::<Option<Time>>().unwrap_or(0)
+}
+
+fn sites(model: &Model, schedule: &[Fault]) -> BTreeSet<(FaultKind, Option<u32>)> {
+    schedule
+        .iter()
+        .map(|it| (it.effect.kind(), it.target.events(&model.scenario.truth).next()))
+        .collect()
+}
+
+fn is_within(smaller: &Cause, larger: &Cause) -> bool {
+    (smaller.0, smaller.1) == (larger.0, larger.1) && smaller.2.is_subset(&larger.2)
+}
+
+fn cause_of(model: &Model, finding: &Finding) -> Cause {
+    let (scenario, invariant) = (&model.scenario, finding.subject.invariant());
+    let owner = match scenario.invariants[invariant].check.judges_decisions() {
+        true => {
+            scenario.rules.iter().position(|rule| Some(&rule.id) == finding.violation.rule.as_ref())
+        }
+        false => finding.faults[0].role,
+    };
+    (invariant, owner.unwrap(), sites(model, &finding.faults))
+}
+
+#[test]
+fn margins_are_the_least_delays_that_change_a_decision() {
+    let mut count = 0;
+    for seed in seeds(500) {
+        let (model, text) = Dice::new(seed).model(9);
+        let (scenario, on_time) = (&model.scenario, Reference::play(&model, &[]).unwrap().choices);
+        let mut expected = BTreeMap::new();
+        for (event, by) in
+            scenario.truth.indices().flat_map(|event| (1..FOREVER).map(move |by| (event, by)))
+        {
+            let late = Reference::play(&model, &[Fault::on(1, event, Effect::Delay { by })])
+                .unwrap()
+                .choices;
+            let occasion =
+                |it: &Choice| (it.rule, it.entity.clone(), it.trigger.ok_or(it.at), it.option);
+            for changed in on_time
+                .iter()
+                .filter(|&before| late.iter().all(|it| occasion(it) != occasion(before)))
+            {
+                let key =
+                    (scenario.truth[event].id.clone(), scenario.rules[changed.rule].id.clone());
+                expected.entry(key).or_insert(by);
+            }
+        }
+        let margins = world_sim::margins(&model).into_iter();
+        let found: BTreeMap<_, _> =
+            margins.map(|it| ((it.event_id, it.rule), it.threshold_ns.0)).collect();
+        assert_eq!(found, expected, "seed {seed}\n{text}");
+        count += found.len();
+    }
+    assert!(count > 0);
+}

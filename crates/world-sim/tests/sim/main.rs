@@ -1,0 +1,10 @@
+//! The one integration test binary of the simulator.
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+#![allow(clippy::disallowed_methods, clippy::disallowed_macros, reason = "tests may do I/O")]
+
+mod agreement;
+mod brute_force;
+mod generate;
+mod reference;
+mod support;
+mod worldline;
