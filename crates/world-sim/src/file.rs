@@ -15,9 +15,11 @@ use crate::{fault::Fault, scenario::Scenario};
 
 /// Which of the known invariants a scenario is checked against.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Selection {
+pub enum Selection<'a> {
     /// Those that it lists. If it lists none, those of the library, and that decisions are right.
     Listed,
+    /// Those, and also this one if it is known.
+    With(&'a str),
     All,
 }
 

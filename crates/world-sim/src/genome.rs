@@ -6,7 +6,7 @@ use world_core::Digest;
 
 pub use crate::search::Part;
 use crate::{
-    FAULTS_AT_ONCE_MAX, Finding, Model, Options, Search, Shard, Strategy, Tolerance,
+    FAULTS_AT_ONCE_MAX, Finding, Options, Search, Shard, Strategy, Tolerance,
     event::Name,
     fault::{Fault, FaultKind, Target},
     load_schedule,

@@ -49,7 +49,7 @@ pub use self::{
         Evidence, Finding, Margin, MergeError, Options, Player, Progress, Report, Search, Shard,
         ShardResult, Strategy, System, corruptions, margins,
     },
-    tolerance::{FAULTS_AT_ONCE_MAX, Tolerance},
+    tolerance::{COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
 };
 
 /// Recorded in every finding. It changes whenever a schedule would give another world.

@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub const FAULTS_AT_ONCE_MAX: usize = 8;
-pub const DECLARED_COPIES_MAX: usize = 100;
+pub const COPIES_MAX: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Tolerance {

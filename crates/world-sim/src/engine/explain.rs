@@ -40,6 +40,22 @@ pub struct Cause {
     pub explanation: String,
 }
 
+impl Violation {
+    /// The causes as a clause to follow the outcome, or nothing if there are none.
+    pub fn because(&self) -> String {
+        const SHOWN: usize = 3;
+        let mut clauses: Vec<_> =
+            self.causes.iter().take(SHOWN).map(|it| it.explanation.clone()).collect();
+        let more = self.causes.len() - clauses.len();
+        clauses.extend((more > 0).then(|| format!("likewise for {more} more")));
+        if clauses.is_empty() {
+            String::new()
+        } else {
+            format!(", because {}", clauses.join(" and "))
+        }
+    }
+}
+
 impl World<'_> {
     /// `None` if the subject holds.
     pub fn explain(&self, subject: Subject) -> Option<Violation> {

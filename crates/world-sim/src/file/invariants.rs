@@ -114,7 +114,9 @@ pub fn select<'a>(
         );
         reader.report(warning.at(top.span_of("invariants"), "").help(format!("add `{DEFAULT}`")));
     }
-    catalog.retain(|id, _| selection == Selection::All || chosen.contains(id));
+    catalog.retain(|id, _| {
+        [Selection::All, Selection::With(id)].contains(&selection) || chosen.contains(id)
+    });
     catalog.into_values().collect()
 }
 

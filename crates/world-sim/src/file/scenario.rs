@@ -17,7 +17,7 @@ use crate::{
     invariant::Invariant,
     scenario::{Delivery, Outage, Role, Scenario, Truth},
     time::{TIME_MAX, Time},
-    tolerance::{DECLARED_COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
+    tolerance::{COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
 };
 
 const EVENTS_MAX: usize = 2_000_000;
@@ -307,9 +307,7 @@ fn tolerance<'a>(reader: &mut Reader<'a>, node: &Node<'a>, truth: &Truth) -> Opt
             .integer(&fields, "max_faults", 0..=FAULTS_AT_ONCE_MAX as i128)
             .map_or(default.max_faults, |count| count as usize),
         max_delay: reader.duration(&fields, "max_delay"),
-        max_copies: reader
-            .count(&fields, "max_copies", DECLARED_COPIES_MAX)
-            .unwrap_or(default.max_copies),
+        max_copies: reader.count(&fields, "max_copies", COPIES_MAX).unwrap_or(default.max_copies),
         max_skew: reader.duration(&fields, "max_skew").unwrap_or(default.max_skew),
         corrupt_values,
     })

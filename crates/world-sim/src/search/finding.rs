@@ -126,15 +126,9 @@ fn headline(
     faults: &[Fault],
     stretch: Option<(Time, Option<Time>)>,
 ) -> String {
-    const CAUSES_SHOWN: usize = 3;
     let outcome = &violation.outcome;
-    let mut causes: Vec<_> =
-        violation.causes.iter().take(CAUSES_SHOWN).map(|it| it.explanation.clone()).collect();
-    let more = violation.causes.len() - causes.len();
-    causes.extend((more > 0).then(|| format!("so on for {more} more")));
     match (faults, stretch) {
-        ([], _) if causes.is_empty() => format!("{outcome}, with no fault"),
-        ([], _) => format!("{outcome} with no fault, because {}", causes.join(" and ")),
+        ([], _) => format!("with no fault, {outcome}{}", violation.because()),
         ([fault], Some((least, until))) => {
             let (message, role) = names(scenario, fault);
             let lateness = match (least, until) {

@@ -6,14 +6,17 @@ mod completions;
 mod diff;
 mod discard;
 mod doctor;
+mod explore;
 mod fork;
 mod gc;
+mod genome;
 mod lang;
 mod log;
 mod ls;
 mod project;
 mod restore;
 mod run;
+mod scenario;
 mod show;
 mod undo;
 mod verify;
@@ -36,6 +39,9 @@ pub enum Command {
     Backup(backup::Args),
     Restore(restore::Args),
     Doctor(doctor::Args),
+    Explore(explore::Args),
+    Scenario(scenario::Args),
+    Genome(genome::Args),
     Completions(completions::Args),
     Lang(lang::Args),
 }
@@ -57,6 +63,9 @@ impl Command {
             Self::Backup(args) => backup::run(args),
             Self::Restore(args) => restore::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Explore(args) => explore::run(args),
+            Self::Scenario(args) => scenario::run(args),
+            Self::Genome(args) => genome::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Lang(args) => lang::run(args),
         }

@@ -1,0 +1,155 @@
+//! Measures the explorer. `cargo bench --bench explore -- WORD` runs the parts named by a word:
+//! `worlds`, `commands` or `strategies`. The method is in docs/benchmarks/explore.md.
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
+
+mod inputs;
+
+use std::{
+    fs,
+    hint::black_box,
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use world_sim::{Model, Options, Search, Selection, Strategy, World};
+
+use crate::inputs::Inputs;
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let inputs = Inputs::new();
+    let parts: [(&str, fn(&Inputs)); 3] =
+        [("worlds", worlds), ("commands", commands), ("strategies", strategies)];
+    for (name, part) in parts {
+        if words.is_empty() || words.iter().any(|word| word == name) {
+            part(&inputs);
+        }
+    }
+}
+
+fn worlds(inputs: &Inputs) {
+    println!("\n| Worlds per CPU second | Median | Least | Failing |\n|---|--:|--:|--:|");
+    for name in ["port_alert", "port_alert_x100", "dense_5000"] {
+        let model = inputs.model(name, Selection::All);
+        assert_eq!(model.scenario.invariants.len(), 12);
+        let (mut world, mut failing) = (World::new(&model), 0);
+        const SCHEDULES: usize = 50_000;
+        let mut rates = [1, 2, 3, 4, 5].map(|seed| {
+            let schedules = inputs::random_schedules(&model, seed, SCHEDULES);
+            let start = thread_cpu_time();
+            for schedule in &schedules {
+                world.play(schedule).unwrap();
+                let broken = world.broken();
+                failing += usize::from(!broken.is_empty());
+                world.outcomes(&broken).for_each(|outcome| _ = black_box(outcome));
+            }
+            SCHEDULES as f64 / (thread_cpu_time() - start).as_secs_f64()
+        });
+        rates.sort_by(f64::total_cmp);
+        println!(
+            "| {name} | {:.0} | {:.0} | {}% |",
+            rates[2],
+            rates[0],
+            failing * 100 / (5 * SCHEDULES)
+        );
+    }
+}
+
+fn commands(inputs: &Inputs) {
+    println!("\n| Command | Wall | Peak memory | Result |\n|---|--:|--:|---|");
+    let runs: [(&[&str], &str); 9] = [
+        (&["explore"], "port_alert"),
+        (&["explore"], "port_alert_x100"),
+        (&["explore", "--faults", "all"], "port_alert"),
+        (&["explore"], "dense_5000"),
+        (&["explore"], "payouts_10000"),
+        (&["scenario", "margins"], "port_alert_100000"),
+        (&["scenario", "margins"], "dense_100000"),
+        (&["scenario", "margins"], "payouts_100000"),
+        (&["scenario", "run"], "dense_100000"),
+    ];
+    for (words, name) in runs {
+        let (output, mut command) =
+            (inputs.path("output"), Command::new(env!("CARGO_BIN_EXE_world")));
+        command.args(words).arg(inputs.path(name)).arg("--json").stderr(Stdio::null());
+        let mut times = [(); 5].map(|()| {
+            let start = Instant::now();
+            assert!(command.stdout(Stdio::null()).status().unwrap().code().is_some());
+            start.elapsed()
+        });
+        times.sort();
+        let mebibytes = peak_memory(command.stdout(fs::File::create(&output).unwrap())) / 1024;
+        let time = format!("{:.1} ms", times[2].as_secs_f64() * 1000.0);
+        println!(
+            "| `{} {name}` | {time} | {mebibytes} MiB | {} |",
+            words.join(" "),
+            summary(&output)
+        );
+    }
+}
+
+fn summary(output: &Path) -> String {
+    let json: serde_json::Value = serde_json::from_slice(&fs::read(output).unwrap()).unwrap();
+    let length = |key: &str| json[key].as_array().map(Vec::len);
+    match (length("findings"), length("margins")) {
+        (Some(findings), _) => {
+            let extent = if json["complete"] == true { "complete" } else { "cut short" };
+            format!("{findings} findings, {} worlds, {extent}", json["worlds"])
+        }
+        (_, Some(margins)) => format!("{margins} margins"),
+        _ => format!("{} decisions", length("decisions").unwrap()),
+    }
+}
+
+fn strategies(inputs: &Inputs) {
+    println!(
+        "\n| Scenario | Strategy | Budget | Worlds | Late correction | Causes found, by seed |"
+    );
+    println!("|---|---|--:|--:|--:|---|");
+    for name in ["port_alert", "port_alert_x100"] {
+        let model = inputs.model(name, Selection::Listed);
+        compare(&model, name, Strategy::Exhaustive, None);
+        for strategy in [Strategy::Windowed, Strategy::Guided, Strategy::Random] {
+            [150, 5000]
+                .into_iter()
+                .for_each(|budget| compare(&model, name, strategy, Some(budget)));
+        }
+    }
+}
+
+fn compare(model: &Model, name: &str, strategy: Strategy, budget: Option<u64>) {
+    let options = |seed| Options { strategy, budget, seed, ..Options::declared_by(model) };
+    let reports = [1, 2, 3, 4, 5].map(|seed| Search::new(model, options(seed)).explore());
+    let is_late_correction = |it: &world_sim::Finding| {
+        it.threshold_ns.is_some() && it.violation.witness == ["correction-001".into()]
+    };
+    let hits =
+        reports.iter().filter(|report| report.findings.iter().any(is_late_correction)).count();
+    let causes = reports.each_ref().map(|report| report.findings.len().to_string()).join(", ");
+    let worlds = reports.iter().map(|report| report.worlds).max().unwrap();
+    let budget = budget.map_or("default".into(), |it| it.to_string());
+    println!("| {name} | {strategy:?} | {budget} | {worlds} | {hits} of 5 | {causes} |");
+}
+
+fn thread_cpu_time() -> Duration {
+    // The kernel brings the count up to date when the thread leaves the processor.
+    thread::sleep(Duration::from_micros(1));
+    let statistics = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
+}
+
+/// In KiB: the last high-water mark seen before the process ends.
+fn peak_memory(command: &mut Command) -> u64 {
+    let (mut child, mut peak) = (command.spawn().unwrap(), 0);
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let mark = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+        peak = mark.unwrap_or(peak);
+        thread::sleep(Duration::from_micros(200));
+    }
+    peak
+}

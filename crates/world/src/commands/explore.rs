@@ -1,0 +1,125 @@
+//! `world explore`
+
+pub mod flags;
+mod junit;
+mod text;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use serde::Deserialize;
+use world_sim::{Evidence, Report, Scenario, Search, Shard, ShardResult};
+
+use self::flags::SearchFlags;
+use super::scenario::{
+    input::{self, Input},
+    page::{self, Page},
+};
+use crate::output::Exit;
+
+/// Find the late, lost or repeated message that makes a decision wrong, or prove there is none
+///
+/// Exits with 0 if nothing is found, 1 on a finding, and 2 if it cannot tell.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// Do only this share of the search, to be joined by --merge
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Join the --json reports of all the shards of this search
+    #[arg(long, value_name = "REPORT", num_args = 1.., conflicts_with = "shard")]
+    merge: Vec<PathBuf>,
+    /// List every finding, not only the first few of each sort
+    #[arg(long)]
+    all: bool,
+    /// Write a schedule file for each finding into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Also write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    search: SearchFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    args.search.start_threads()?;
+    let model = args.input.load()?;
+    let parts = args.merge.iter().map(|path| read_shard(path)).collect::<Result<Vec<_>, _>>()?;
+    let report = args.search.with_progress(&model, |search: &Search| match args.shard {
+        Some(shard) => Ok(search.explore_shard(shard)),
+        None if parts.is_empty() => Ok(search.explore()),
+        None => search.merge(&parts),
+    })?;
+    if let Some(path) = &args.junit {
+        write(path, junit::render(&report))?;
+    }
+    if let Some(folder) = &args.out {
+        write_schedules(folder, &report, &model.scenario)?;
+    }
+    if args.json {
+        page::print_json(&report)?;
+    } else {
+        let mut page = Page::new();
+        text::render(&mut page, &report, &model.scenario, args.all)?;
+        page.finish()?;
+        hint(&args, &report);
+    }
+    Ok(match report.verdict {
+        Evidence::Failed => Exit::NO,
+        Evidence::Unknown if args.shard.is_none() => Exit::TROUBLE,
+        _ => Exit::YES,
+    })
+}
+
+fn read_shard(path: &Path) -> anyhow::Result<ShardResult> {
+    #[derive(Deserialize)]
+    struct Part {
+        shard: ShardResult,
+    }
+    let part: Part = serde_json::from_str(&input::read(path)?)
+        .with_context(|| format!("{} is not the output of `--shard I/N --json`", path.display()))?;
+    Ok(part.shard)
+}
+
+fn write(path: &Path, text: String) -> anyhow::Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn schedule_path(folder: &Path, number: usize) -> PathBuf {
+    folder.join(format!("finding-{number}.json"))
+}
+
+fn write_schedules(folder: &Path, report: &Report, scenario: &Scenario) -> anyhow::Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for (number, finding) in (1..).zip(&report.findings) {
+        write(&schedule_path(folder, number), format!("{:#}\n", finding.to_file(scenario)))?;
+    }
+    let next = schedule_path(folder, report.findings.len() + 1);
+    if next.exists() {
+        page::note(format_args!(
+            "{} and any after it are left from an earlier run",
+            next.display()
+        ));
+    }
+    Ok(())
+}
+
+fn hint(args: &Args, report: &Report) {
+    match &args.out {
+        _ if report.findings.is_empty() => {}
+        Some(folder) => page::note(format_args!(
+            "Replay the first with: world scenario run {} --schedule {}",
+            page::shell_word(&args.input.file),
+            page::shell_word(&schedule_path(folder, 1)),
+        )),
+        None => page::note("To replay a finding, write its schedule file with --out DIR."),
+    }
+}

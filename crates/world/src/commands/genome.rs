@@ -1,0 +1,169 @@
+//! `world genome`
+
+use std::{io, path::PathBuf};
+
+use anyhow::Context;
+use serde::Serialize;
+use serde_json::json;
+use world_sim::{
+    Selection,
+    genome::{Challenge, Genome, Transfer},
+};
+
+use super::{
+    explore::flags::SearchFlags,
+    scenario::{
+        input::{self, Library},
+        minimize::Choice,
+        page::{self, Page, Tone, counted},
+    },
+};
+use crate::output::Exit;
+
+/// Take the mechanism of a finding, and try it on other systems
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Extract(ExtractArgs),
+    Challenge(ChallengeArgs),
+}
+
+/// Print the mechanism of a finding as a genome, free of the scenario's names and times
+///
+/// Exits with 1 if nothing fails.
+#[derive(clap::Args)]
+struct ExtractArgs {
+    /// Accepted for uniformity: the result is always JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+/// Try a genome at every matching site of other scenarios, within their longest delay
+///
+/// Exits with 0 if it reproduces on every scenario and on no immune control, and otherwise 1.
+#[derive(clap::Args)]
+struct ChallengeArgs {
+    /// The output of `world genome extract`, or `-` for standard input
+    genome: PathBuf,
+    #[arg(value_name = "SCENARIO", required_unless_present = "immune")]
+    targets: Vec<PathBuf>,
+    /// A control: a scenario on which it should not reproduce
+    #[arg(long, value_name = "SCENARIO")]
+    immune: Vec<PathBuf>,
+    #[command(flatten)]
+    library: Library,
+    /// Print the results as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    search: SearchFlags,
+}
+
+#[derive(Serialize)]
+struct Trial {
+    file: String,
+    immune_control: bool,
+    reproduced: bool,
+    #[serde(flatten)]
+    challenge: Challenge,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    match args.command {
+        Command::Extract(args) => extract(&args.choice),
+        Command::Challenge(args) => challenge(&args),
+    }
+}
+
+fn extract(choice: &Choice) -> anyhow::Result<Exit> {
+    choice.search.start_threads()?;
+    let model = choice.input.load()?;
+    let genome = choice.search.with_progress(&model, |search| {
+        anyhow::Ok(
+            choice.finding(search)?.map(|finding| Genome::extract(search, &finding)).transpose()?,
+        )
+    })?;
+    let Some(genome) = genome else {
+        page::note("Nothing fails, so there is no mechanism to extract.");
+        return Ok(Exit::NO);
+    };
+    page::print_json(&genome)?;
+    page::note(format_args!("{}: {}", genome.id, genome.summary));
+    Ok(Exit::YES)
+}
+
+fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
+    args.search.start_threads()?;
+    let genome = Genome::from_json(&input::read(&args.genome)?)
+        .with_context(|| format!("cannot use {}", args.genome.display()))?;
+    let mut trials = Vec::new();
+    for (position, path) in args.targets.iter().chain(&args.immune).enumerate() {
+        let selection = if args.library.selection() == Selection::All {
+            Selection::All
+        } else {
+            Selection::With(&genome.origin.invariant)
+        };
+        let model = args.library.load(path, selection)?;
+        let challenge = args.search.with_progress(&model, |search| genome.challenge(search));
+        trials.push(Trial {
+            file: path.display().to_string(),
+            immune_control: position >= args.targets.len(),
+            reproduced: challenge.outcome == Transfer::Reproduced,
+            challenge,
+        });
+    }
+    if args.json {
+        page::print_json(
+            &json!({"genome": genome.id, "summary": genome.summary, "results": trials}),
+        )?;
+    } else {
+        let mut page = Page::new();
+        page.heading(format_args!("{}: {}", genome.id, genome.summary))?;
+        trials.iter().try_for_each(|trial| show(&mut page, trial))?;
+        page.finish()?;
+    }
+    Ok(match () {
+        () if trials.iter().any(|trial| trial.challenge.outcome == Transfer::Unknown) => {
+            Exit::TROUBLE
+        }
+        () if trials.iter().all(|trial| trial.reproduced != trial.immune_control) => Exit::YES,
+        () => Exit::NO,
+    })
+}
+
+fn show(page: &mut Page, Trial { file, immune_control, challenge, .. }: &Trial) -> io::Result<()> {
+    let (tone, label, detail) = match (challenge.outcome, &challenge.findings[..]) {
+        (Transfer::Reproduced, [only]) => (Tone::Bad, "reproduced", only.headline.clone()),
+        (Transfer::Reproduced, [first, rest @ ..]) => (
+            Tone::Bad,
+            "reproduced",
+            format!("{}; also at {}", first.headline, counted(rest.len(), "other site")),
+        ),
+        (Transfer::NotReproduced, _) => {
+            (Tone::Good, "not reproduced", "every matching site was tried, and none fails".into())
+        }
+        (Transfer::PreconditionsUnmet, _) => {
+            let unmet = challenge.preconditions.iter().find(|it| !it.met);
+            (
+                Tone::Unsure,
+                "preconditions unmet",
+                format!("it needs {}", unmet.map_or("more", |it| &it.needs)),
+            )
+        }
+        _ => (Tone::Unsure, "unknown", "the budget ran out; raise --budget".into()),
+    };
+    page.blank()?;
+    page.labelled(
+        tone,
+        label,
+        format_args!(": {file}{}", if *immune_control { " (immune control)" } else { "" }),
+    )?;
+    page.line(format_args!("  {detail}"))
+}

@@ -1,0 +1,141 @@
+//! Finds and reads a scenario, its invariants and schedules, and shows what is wrong with them.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use world_core::Diagnostic;
+use world_sim::{FILE_BYTES_MAX, Fault, Model, Scenario, Selection};
+
+use crate::output::Palette;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// The scenario, in YAML or JSON
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub library: Library,
+}
+
+#[derive(clap::Args)]
+pub struct Library {
+    /// The folder of invariants [default: `invariants` beside the scenario, or one level up]
+    #[arg(long, value_name = "DIR")]
+    invariants: Option<PathBuf>,
+    /// Check every known invariant, not only those that the scenario lists
+    #[arg(long)]
+    all_invariants: bool,
+}
+
+/// A file that has been read, with what is wrong in it.
+pub struct Checked {
+    pub name: String,
+    pub text: String,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Input {
+    pub fn load(&self) -> anyhow::Result<Model> {
+        self.library.load(&self.file, self.library.selection())
+    }
+}
+
+impl Library {
+    pub fn selection(&self) -> Selection<'static> {
+        if self.all_invariants { Selection::All } else { Selection::Listed }
+    }
+
+    /// Shows every diagnostic on stderr, and fails if one is an error.
+    pub fn load(&self, file: &Path, selection: Selection) -> anyhow::Result<Model> {
+        let (scenario, files) = self.check(file, selection)?;
+        files.into_iter().for_each(|file| file.show());
+        scenario
+            .map(Model::new)
+            .with_context(|| format!("{} is not a valid scenario", file.display()))
+    }
+
+    pub fn check(
+        &self,
+        file: &Path,
+        selection: Selection,
+    ) -> anyhow::Result<(Option<Scenario>, Vec<Checked>)> {
+        let text = read(file)?;
+        let paths = self.files(file)?;
+        let library = paths.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
+        let loaded = world_sim::load(
+            &text,
+            &library.iter().map(String::as_str).collect::<Vec<_>>(),
+            selection,
+        );
+        let checked = paths.iter().zip(library).zip(loaded.library_diagnostics);
+        let mut files: Vec<_> =
+            checked.map(|((path, text), found)| Checked::new(path, text, found)).collect();
+        files.push(Checked::new(file, text, loaded.diagnostics));
+        Ok((loaded.scenario, files))
+    }
+
+    fn files(&self, scenario: &Path) -> anyhow::Result<Vec<PathBuf>> {
+        let beside = scenario.parent().unwrap_or(Path::new(""));
+        let usual = || {
+            ["invariants", "../invariants"]
+                .map(|it| beside.join(it))
+                .into_iter()
+                .find(|it| it.is_dir())
+        };
+        let Some(folder) = self.invariants.clone().or_else(usual) else { return Ok(Vec::new()) };
+        let listed =
+            fs::read_dir(&folder).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
+        let mut paths: Vec<PathBuf> =
+            listed.with_context(|| format!("cannot list {}", folder.display()))?;
+        // Editors and archivers leave hidden files such as `._core.yaml`.
+        let is_visible = |path: &Path| {
+            path.file_name().is_some_and(|it| !it.as_encoded_bytes().starts_with(b"."))
+        };
+        paths.retain(|path| {
+            is_visible(path) && path.extension().is_some_and(|it| it == "yaml" || it == "yml")
+        });
+        paths.sort();
+        Ok(paths)
+    }
+}
+
+impl Checked {
+    fn new(path: &Path, text: String, diagnostics: Vec<Diagnostic>) -> Self {
+        Self { name: path.display().to_string(), text, diagnostics }
+    }
+
+    pub fn show(&self) {
+        let color = Palette::of(&io::stderr()).color;
+        for diagnostic in &self.diagnostics {
+            let _ =
+                writeln!(io::stderr(), "{}\n", diagnostic.render(&self.name, &self.text, color));
+        }
+    }
+}
+
+pub fn load_schedule(path: &Path, scenario: &Scenario) -> anyhow::Result<Vec<Fault>> {
+    let text = read(path)?;
+    let (schedule, diagnostics) = world_sim::load_schedule(&text, scenario);
+    Checked::new(path, text, diagnostics).show();
+    schedule.with_context(|| format!("{} is not a valid schedule", path.display()))
+}
+
+/// `-` stands for standard input.
+pub fn read(path: &Path) -> anyhow::Result<String> {
+    let read = || {
+        let source: Box<dyn Read> =
+            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() <= FILE_BYTES_MAX,
+            "a file may hold at most {} MiB",
+            FILE_BYTES_MAX >> 20
+        );
+        String::from_utf8(bytes).context("save it as UTF-8")
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}

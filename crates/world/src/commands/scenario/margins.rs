@@ -1,0 +1,54 @@
+//! `world scenario margins`
+
+use serde::Serialize;
+use world_sim::{Margin, time::exact};
+
+use super::{
+    input::Input,
+    page::{self, Page},
+};
+use crate::output::Exit;
+
+/// For each message, the least delay that changes a decision, to the nanosecond
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// Print the margins as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Margins<'a> {
+    scenario: &'a str,
+    margins: &'a [Margin],
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let model = args.input.load()?;
+    let margins = world_sim::margins(&model);
+    if args.json {
+        page::print_json(&Margins { scenario: &model.scenario.id, margins: &margins })?;
+    } else if margins.is_empty() {
+        page::note("No single delay changes a decision.");
+    } else {
+        let header = ["late by", "message", "to", "rule", "changes"].map(String::from);
+        let mut page = Page::new();
+        page.table(&[header].into_iter().chain(margins.iter().map(row)).collect::<Vec<_>>())?;
+        page.finish()?;
+    }
+    Ok(Exit::YES)
+}
+
+fn row(margin: &Margin) -> [String; 5] {
+    let entity = margin.entity.as_ref().map(|entity| format!(" for {entity}")).unwrap_or_default();
+    let remark = if margin.harmful { "" } else { " (harmless)" };
+    [
+        exact(margin.threshold_ns.0),
+        margin.event_id.to_string(),
+        margin.role.to_string(),
+        format!("{}{entity}", margin.rule),
+        format!("{} to {}{remark}", margin.on_time_value, margin.value),
+    ]
+}

@@ -1,0 +1,108 @@
+//! Writes the explorer's results. Names from a user's file pass through here and stay plain text.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, StdoutLock, Write},
+    path::Path,
+};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use world_core::escape;
+
+use crate::output::Palette;
+
+pub struct Page {
+    out: BufWriter<StdoutLock<'static>>,
+    palette: Palette,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Good,
+    Bad,
+    Unsure,
+}
+
+impl Page {
+    pub fn new() -> Self {
+        Self { out: BufWriter::new(io::stdout().lock()), palette: Palette::of(&io::stdout()) }
+    }
+
+    pub fn line(&mut self, text: impl Display) -> io::Result<()> {
+        writeln!(self.out, "{}", one_line(text))
+    }
+
+    pub fn blank(&mut self) -> io::Result<()> {
+        writeln!(self.out)
+    }
+
+    pub fn heading(&mut self, text: impl Display) -> io::Result<()> {
+        let style = self.palette.pick(Style::new().bold());
+        writeln!(self.out, "{style}{}{style:#}", one_line(text))
+    }
+
+    pub fn labelled(
+        &mut self,
+        tone: Tone,
+        label: impl Display,
+        rest: impl Display,
+    ) -> io::Result<()> {
+        let color = match tone {
+            Tone::Good => AnsiColor::Green,
+            Tone::Bad => AnsiColor::Red,
+            Tone::Unsure => AnsiColor::Yellow,
+        };
+        let style = self.palette.pick(color.on_default().bold());
+        writeln!(self.out, "{style}{label}{style:#}{}", one_line(rest))
+    }
+
+    /// The first row is the header.
+    pub fn table<const N: usize>(&mut self, rows: &[[String; N]]) -> io::Result<()> {
+        // One very long name should not push every row off the screen.
+        const WIDTH_MAX: usize = 48;
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: [usize; N] =
+            std::array::from_fn(|column| width(column).unwrap_or(0).min(WIDTH_MAX));
+        for (position, row) in rows.iter().enumerate() {
+            let cells: Vec<_> =
+                row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}")).collect();
+            let line = cells.join("  ");
+            if position == 0 { self.heading(line.trim_end())? } else { self.line(line.trim_end())? }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn one_line(text: impl Display) -> String {
+    escape::text(text.to_string()).replace('\n', "\\n")
+}
+
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let mut page = Page::new();
+    serde_json::to_writer_pretty(&mut page.out, value)?;
+    page.blank()?;
+    page.finish()
+}
+
+/// A remark for the person, kept out of the result.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", one_line(text));
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A path as it must be typed in a suggested command.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    match text.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
