@@ -46,6 +46,11 @@ pub trait System: Sync {
 
     /// Why a clean search of this system proves nothing. Asked when the search is over.
     fn doubts(&self) -> Vec<String>;
+
+    /// Whether it does just what the model does, so that reasoning can stand in for a world.
+    fn is_the_model(&self) -> bool {
+        false
+    }
 }
 
 /// A schedule that describes no world breaks nothing.
@@ -147,6 +152,10 @@ impl System for Model {
 
     fn doubts(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    fn is_the_model(&self) -> bool {
+        true
     }
 }
 

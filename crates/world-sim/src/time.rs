@@ -45,6 +45,12 @@ pub fn exact(time: Time) -> String {
     format!("{sign}{}", duration::format(Duration::from_nanos(time.unsigned_abs())))
 }
 
+/// For a column of figures: `90.218282098 s`.
+pub fn in_seconds(time: Time) -> String {
+    let (sign, length) = (if time < 0 { "-" } else { "" }, time.unsigned_abs());
+    format!("{sign}{}.{:09} s", length / SECOND as u64, length % SECOND as u64)
+}
+
 /// For a sentence: `90.218 s`. Digits are cut, never rounded up, so "more than" stays true.
 pub fn brief(time: Time) -> String {
     let length = time.unsigned_abs();

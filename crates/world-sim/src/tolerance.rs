@@ -47,13 +47,13 @@ impl Tolerance {
 
     /// What one fault of this kind may do, in words.
     pub fn domain(&self, kind: FaultKind) -> String {
-        let up_to = |unbounded: &str| match self.max_delay {
+        let length = match self.max_delay {
             Some(delay) => format!("up to {}", time::exact(delay)),
-            None => unbounded.to_owned(),
+            None => "any length of time".into(),
         };
         match kind {
             FaultKind::Delay => {
-                format!("one delivery to one role is late by {}", up_to("any time"))
+                format!("one delivery to one role is late by {length}")
             }
             FaultKind::Drop => "one delivery to one role is lost".into(),
             FaultKind::Duplicate => {
@@ -61,11 +61,10 @@ impl Tolerance {
                     1 => "1 copy".into(),
                     copies => format!("1 to {copies} copies, together"),
                 };
-                format!("one delivery to one role gains {copies}, late by {}", up_to("any time"))
+                format!("one delivery to one role gains {copies}, late by {length}")
             }
             FaultKind::Reorder => format!(
-                "one delivery to one role lands just behind the next of its kind, late by {}",
-                up_to("any time")
+                "one delivery to one role lands just behind the next of its kind, late by {length}"
             ),
             FaultKind::Corrupt if self.corrupt_values.is_empty() => {
                 "one payload field of one delivery becomes zero, negated, ten times larger, empty, \
@@ -83,7 +82,7 @@ impl Tolerance {
                 format!("one source's timestamps are off by up to {}", time::exact(self.max_skew))
             }
             FaultKind::Stall => {
-                format!("the link from one source to one role is held for {}", up_to("any time"))
+                format!("the link from one source to one role is held for {length}")
             }
         }
     }

@@ -161,6 +161,7 @@ fn firing(reader: &mut Reader, fields: &Fields, scenario: &Scenario) -> Option<F
             let period = reader.duration(fields, "every")?;
             let (from, until) = (from.unwrap_or(period), until.unwrap_or(scenario.horizon));
             let problem = match (until - from).checked_div(period) {
+                None => "`every` must be longer than zero".into(),
                 _ if until < from => "this rule never fires before it ends".into(),
                 Some(last) if last < DECISIONS_MAX as Time => {
                     return Some(Firing::At((0..=last).map(|step| from + step * period).collect()));

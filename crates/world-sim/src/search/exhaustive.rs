@@ -131,7 +131,8 @@ impl Level<'_> {
     fn prepare(&self, subject: Subject, known: &Tally) -> Option<Prepared> {
         let (space, model) = (self.space, self.space.model);
         let is_settled = || {
-            matches!(model.check(subject), Check::Decision)
+            self.search.system.is_the_model()
+                && matches!(model.check(subject), Check::Decision)
                 && space.is_settled(subject.owner(), subject.item, self.faults)
         };
         if known.is_broken_on_time(subject) || self.pattern.is_none() && is_settled() {

@@ -89,7 +89,7 @@ pub struct Standing {
 impl Search<'_> {
     pub(super) fn conclude(&self, tally: Tally) -> Report {
         let mut report = self.report(&tally, None);
-        if self.options.strategy == Strategy::Exhaustive && self.system.doubts().is_empty() {
+        if self.options.strategy == Strategy::Exhaustive && self.system.is_the_model() {
             match report.verdict {
                 Evidence::Failed => {
                     report.survives = self.survivable(&tally).map(|it| it.to_yaml())

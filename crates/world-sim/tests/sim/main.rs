@@ -4,7 +4,10 @@
 
 mod agreement;
 mod brute_force;
+mod files;
 mod generate;
 mod reference;
+mod search;
+mod stories;
 mod support;
 mod worldline;

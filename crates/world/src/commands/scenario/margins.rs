@@ -1,7 +1,7 @@
 //! `world scenario margins`
 
 use serde::Serialize;
-use world_sim::{Margin, time::exact};
+use world_sim::{Margin, time::in_seconds};
 
 use super::{
     input::Input,
@@ -34,18 +34,20 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         page::note("No single delay changes a decision.");
     } else {
         let header = ["late by", "message", "to", "rule", "changes"].map(String::from);
+        let width = margins.last().map_or(0, |longest| in_seconds(longest.threshold_ns.0).len());
+        let rows = margins.iter().map(|margin| row(margin, width));
         let mut page = Page::new();
-        page.table(&[header].into_iter().chain(margins.iter().map(row)).collect::<Vec<_>>())?;
+        page.table(&[header].into_iter().chain(rows).collect::<Vec<_>>())?;
         page.finish()?;
     }
     Ok(Exit::YES)
 }
 
-fn row(margin: &Margin) -> [String; 5] {
+fn row(margin: &Margin, width: usize) -> [String; 5] {
     let entity = margin.entity.as_ref().map(|entity| format!(" for {entity}")).unwrap_or_default();
     let remark = if margin.harmful { "" } else { " (harmless)" };
     [
-        exact(margin.threshold_ns.0),
+        format!("{:>width$}", in_seconds(margin.threshold_ns.0)),
         margin.event_id.to_string(),
         margin.role.to_string(),
         format!("{}{entity}", margin.rule),
