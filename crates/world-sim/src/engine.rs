@@ -15,6 +15,7 @@ mod overlay;
 mod probe;
 mod table;
 mod trace;
+mod twister;
 mod world;
 
 pub use self::{

@@ -1,20 +1,20 @@
 //! Cuts a list down to the part that matters.
 
 /// Removes ever smaller runs of items while `still_holds` says that the rest suffices. Unless
-/// `tests_max` runs out first, no single item of the result can be removed.
+/// the lists tested come to `work_max` items first, no single item of the result can be removed.
 pub fn reduce<T: Clone>(
     mut items: Vec<T>,
-    tests_max: usize,
+    work_max: usize,
     mut still_holds: impl FnMut(&[T]) -> bool,
 ) -> Vec<T> {
-    let (mut run, mut tests) = (items.len().div_ceil(2), 0);
+    let (mut run, mut work) = (items.len().div_ceil(2), 0);
     while !items.is_empty() {
         let (before, mut start) = (items.len(), 0);
         while start < items.len() {
-            if tests == tests_max {
+            if work > work_max {
                 return items;
             }
-            tests += 1;
+            work += items.len();
             let rest = [&items[..start], &items[(start + run).min(items.len())..]].concat();
             if still_holds(&rest) {
                 items = rest;

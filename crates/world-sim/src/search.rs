@@ -177,6 +177,6 @@ impl Player for (&Model, World<'_>) {
         let role = Some(model.role_of(subject)).filter(|&role| role < model.lanes.len());
         world.play(schedule).is_ok()
             && role.is_none_or(|role| world.recompute(role).is_ok())
-            && world.broken().contains(&subject)
+            && world.is_broken(subject)
     }
 }

@@ -78,13 +78,14 @@ impl World<'_> {
     /// Every subject that fails, sorted.
     pub fn broken(&self) -> Vec<Subject> {
         let mut subjects = self.model.broken_on_time.clone();
-        for role in (0..self.overlays.len()).filter(|&it| !self.overlays[it].patches.is_empty()) {
-            self.disturbed_decisions(role, &mut subjects);
-            self.disturbed_deliveries(role, &mut subjects);
-        }
+        let roles = || (0..self.overlays.len()).filter(|&it| !self.overlays[it].patches.is_empty());
+        roles().for_each(|role| self.disturbed_decisions(role, &mut subjects));
         subjects.sort_unstable();
         subjects.dedup();
+        roles().for_each(|role| self.disturbed_deliveries(role, &mut subjects));
         subjects.retain(|&subject| self.is_broken(subject));
+        subjects.sort_unstable();
+        subjects.dedup();
         subjects
     }
 
@@ -146,10 +147,9 @@ impl World<'_> {
     fn disturbed_deliveries(&self, role: usize, subjects: &mut Vec<Subject>) {
         let (model, lane) = (self.model, &self.model.lanes[role]);
         for (event, fate) in &self.overlays[role].patches {
-            if lane.is_checked[*event as usize] || fate.arrivals.len() > 1 || fate.altered.is_some()
-            {
-                subjects.extend(lane.invariants.iter().map(|&it| Subject::new(it, role, *event)));
-            }
+            let is_plain = fate.arrivals.len() < 2 && fate.altered.is_none();
+            let invariants = if is_plain { lane.checks.of(*event) } else { &lane.invariants };
+            subjects.extend(invariants.iter().map(|&it| Subject::new(it, role, *event)));
         }
         // A late trigger makes a late decision, which knows of messages that no fault touched.
         for &invariant in lane.invariants.iter().filter(|_| !lane.triggered_rules.is_empty()) {

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::{
     check::Subject,
-    overlay::{Inbox, Overlay},
+    model::Entities,
+    overlay::Inbox,
     trace::Decided,
     world::{Decision, World},
 };
@@ -17,8 +18,8 @@ use crate::{
     time::{NEVER, Time, brief},
 };
 
-/// Bounds the work on a witness of thousands of events, which may then keep some needless ones.
-const WITNESS_WORK_MAX: usize = 2_000_000;
+/// Bounds the work on a witness of hundreds of events, which may then keep some needless ones.
+const WITNESS_WORK_MAX: usize = 200_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Violation {
@@ -201,7 +202,7 @@ impl World<'_> {
         let (model, rule) = (self.model, &self.model.scenario.rules[decision.rule]);
         let (truth, lane, base) =
             (&model.scenario.truth, &model.lanes[rule.role], model.omniscient(rule.role));
-        let mut overlay = Overlay::default();
+        let overlay = &mut self.scratch.borrow_mut()[rule.role];
         let mut gives_wrong_option = |events: &[EventIx]| {
             overlay.clear(lane);
             let fate_of = |event| match events.binary_search(&event) {
@@ -209,7 +210,7 @@ impl World<'_> {
                 Err(_) => Ok(Fate::untouched(&truth[event], truth[event].at)),
             };
             overlay.fill(base, events, fate_of).is_ok() && {
-                let view = Inbox { overlay: &overlay, ..base };
+                let view = Inbox { overlay, ..base };
                 Some(model.decide(view, decision.rule, decision.entity, decision.at))
                     == decision.option
             }
@@ -230,14 +231,28 @@ impl World<'_> {
             } else if circle == 2 {
                 suspects.extend(happened(decision.at, NEVER));
             }
+            suspects.retain(|&event| self.may_bear_on(decision, event));
             suspects.sort_unstable();
             suspects.dedup();
             if gives_wrong_option(&suspects) {
                 break;
             }
         }
-        let tests_max = 256 + WITNESS_WORK_MAX / suspects.len().max(1);
-        reduce(suspects, tests_max, gives_wrong_option)
+        let work_max = WITNESS_WORK_MAX + 8 * suspects.len();
+        reduce(suspects, work_max, gives_wrong_option)
+    }
+
+    /// A quick test that rules out the events of other rules and entities.
+    fn may_bear_on(&self, decision: &Decision, event: EventIx) -> bool {
+        let inbox = self.inbox(self.model.scenario.rules[decision.rule].role);
+        let is_read = |event: EventIx| {
+            inbox.altered(event).is_some()
+                || inbox.lane.readings.of(event).iter().any(|reading| {
+                    inbox.lane.probes[reading.probe as usize].rule == decision.rule
+                        && [decision.entity, Entities::SHARED].contains(&reading.entity)
+                })
+        };
+        is_read(event) || inbox.lane.neighbours.of(event).iter().any(|&it| is_read(it))
     }
 
     fn cause(&self, role: usize, event: EventIx, decision: Option<&Decision>) -> Cause {

@@ -27,8 +27,8 @@ pub struct Lane {
     pub triggered_rules: Vec<usize>,
     /// The invariants that judge each delivery.
     pub invariants: Vec<usize>,
-    /// Whether one of those can fail on an event that is neither copied nor corrupted.
-    pub is_checked: Vec<bool>,
+    /// For each event, those of them that can fail on it even if it is not copied or corrupted.
+    pub checks: Table<usize>,
     /// The events whose timing can change any verdict, in order of receipt with the lost ones
     /// last. A fault that touches a whole link need not visit the others.
     pub watched: Vec<EventIx>,
@@ -42,6 +42,8 @@ pub struct Lane {
 pub struct Timeline {
     pub receipts: Vec<Time>,
     pub series: Vec<Series>,
+    /// For each of the lane's readings, the first and last instants at which it counts.
+    pub spans: Vec<(Time, Time)>,
 }
 
 /// What a role's rules and invariants ask of its lane.
@@ -53,7 +55,7 @@ pub struct Needs {
     pub triggered_rules: Vec<usize>,
     pub triggers: Vec<EventIx>,
     pub invariants: Vec<usize>,
-    pub checked: Vec<EventIx>,
+    pub checks: Vec<(EventIx, usize)>,
 }
 
 impl Lane {
@@ -78,8 +80,6 @@ impl Lane {
         stamped.dedup();
         let pairs = needs.links.iter().flat_map(|&link| &links[link].pairs);
         let neighbours = pairs.flat_map(|&(from, to)| [(from, to), (to, from)]).collect();
-        let mut is_checked = vec![false; truth.len()];
-        needs.checked.iter().for_each(|&event| is_checked[event as usize] = true);
         let mut lane = Self {
             probes: needs.probes,
             readings: Table::new(truth.len(), readings),
@@ -89,7 +89,7 @@ impl Lane {
             truth: Timeline::default(),
             triggered_rules: needs.triggered_rules,
             invariants: needs.invariants,
-            is_checked,
+            checks: Table::new(truth.len(), needs.checks),
             watched: needs.triggers,
             stamped,
             lag_max: 0,
@@ -111,27 +111,32 @@ impl Lane {
         count: usize,
         receipts: Vec<Time>,
     ) -> Timeline {
-        let mut timeline = Timeline { receipts, series: Vec::new() };
+        let mut timeline = Timeline { receipts, ..Timeline::default() };
+        let mut spans = Vec::new();
         let mut series: Vec<_> = (0..count).map(|_| Series::default()).collect();
         let inbox = Inbox { truth, links, lane: self, timeline: &timeline, overlay: Overlay::NONE };
         for event in truth.indices() {
             for reading in self.readings.of(event) {
                 let entries =
                     &mut series[self.probes[reading.probe as usize].series(reading.entity)].entries;
-                inbox.entries(event, reading, |entry| entries.push(entry));
+                let span = spans.push_mut((NEVER, 0));
+                inbox.entries(event, reading, |entry| {
+                    *span = (entry.from, entry.to);
+                    entries.push(entry);
+                });
             }
         }
         for probe in &self.probes {
             let own = &mut series[probe.first_series..][..=probe.entities.names.len()];
             own.iter_mut().for_each(|series| series.seal(&probe.measure));
         }
-        timeline.series = series;
+        (timeline.series, timeline.spans) = (series, spans);
         timeline
     }
 
     fn watch(&mut self, truth: &Truth) {
         self.watched.extend(truth.indices().filter(|&event| {
-            self.is_checked[event as usize]
+            !self.checks.of(event).is_empty()
                 || !self.readings.of(event).is_empty()
                 || !self.neighbours.of(event).is_empty()
         }));

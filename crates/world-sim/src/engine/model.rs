@@ -10,6 +10,7 @@ use super::{
     link::Link,
     overlay::{Inbox, Overlay},
     probe::{Measure, Probe},
+    table::Table,
     world::World,
 };
 use crate::{
@@ -41,6 +42,7 @@ pub struct Plan {
     pub probes: Vec<usize>,
     /// The events of the truth that fire the rule, in truth order.
     pub triggers: Vec<(EventIx, Entity)>,
+    fired: Table<Entity>,
     /// The same, sorted by entity and receipt. Each is listed under the shared entity as well.
     pub arrivals: Vec<(Entity, Time, EventIx)>,
     /// The invariants that judge its decisions.
@@ -160,7 +162,8 @@ impl Builder<'_> {
             self.needs[rule.role].triggers.extend(triggers.iter().map(|(event, _)| event));
         }
         let (probes, arrivals, invariants) = Default::default();
-        self.plans.push(Plan { entities, probes, triggers, arrivals, invariants });
+        let fired = Table::new(truth.len(), triggers.clone());
+        self.plans.push(Plan { entities, probes, triggers, fired, arrivals, invariants });
         for call in &rule.calls {
             let measure = match call.function.clone() {
                 Function::Count | Function::Exists | Function::Acknowledged { .. } => {
@@ -261,7 +264,7 @@ impl Builder<'_> {
                 for &role in &scope.roles {
                     self.needs[role].invariants.push(index);
                     self.needs[role].links.extend(&scope.links);
-                    self.needs[role].checked.extend(&checked);
+                    self.needs[role].checks.extend(checked.iter().map(|&event| (event, index)));
                     scope.checked.insert(role, checked.clone());
                 }
             }
@@ -291,8 +294,7 @@ impl Builder<'_> {
 impl Plan {
     /// The entity for which an event of the truth fires the rule.
     pub fn fired_by(&self, event: EventIx) -> Option<Entity> {
-        let position = self.triggers.binary_search_by_key(&event, |(event, _)| *event);
-        position.ok().map(|position| self.triggers[position].1)
+        self.fired.of(event).first().copied()
     }
 
     /// The triggers of an entity that arrive in `from..=to` if no fault moves them.

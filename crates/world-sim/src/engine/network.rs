@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use rand_mt::Mt;
 use rayon::prelude::*;
 use world_core::Digest;
 
+use super::twister::{STREAMS, Twisters};
 use crate::{
     event::Event,
-    scenario::{Delivery, Role, Scenario},
+    scenario::Scenario,
     time::{NEVER, Time},
 };
 
@@ -18,18 +18,11 @@ const EVENTS_PER_TASK: usize = 1024;
 /// For each event of the truth, its receipt or [`NEVER`].
 pub fn receipts(scenario: &Scenario, role_index: usize) -> Vec<Time> {
     let (role, events) = (&scenario.roles[role_index], &scenario.truth.events);
-    let receipt = |event: &Event| {
-        if !role.sees(event) || scenario.outages.iter().any(|it| it.silences(role_index, event)) {
-            return NEVER;
-        }
-        let link = role.links.get(&event.source).unwrap_or(&role.delivery);
-        jitter(scenario.seed, role, event, link)
-            .map_or(NEVER, |jitter| event.at.saturating_add(link.latency).saturating_add(jitter))
-    };
     let mut receipts: Vec<_> = if events.len() < 2 * EVENTS_PER_TASK {
-        events.iter().map(receipt).collect()
+        unqueued(scenario, role_index, events)
     } else {
-        events.par_iter().with_min_len(EVENTS_PER_TASK).map(receipt).collect()
+        let tasks = events.par_chunks(EVENTS_PER_TASK);
+        tasks.flat_map_iter(|events| unqueued(scenario, role_index, events)).collect()
     };
     // A source with a link of its own has a queue of its own; the others share one.
     let mut queues = BTreeMap::new();
@@ -44,51 +37,34 @@ pub fn receipts(scenario: &Scenario, role_index: usize) -> Vec<Time> {
     receipts
 }
 
-/// `None` if the message is lost. The draws are Python's `random()` and `randrange()`, so that
-/// WORLDLINE's files give the same receipts here.
-fn jitter(seed: i128, role: &Role, event: &Event, link: &Delivery) -> Option<Time> {
-    if link.jitter == 0 && link.drop_probability == 0.0 {
-        return Some(0);
-    }
-    let mut stream = stream(&format!("{seed}|deliver/{}/{}", role.id, event.id));
-    let is_lost = unit(&mut stream) < link.drop_probability;
-    (!is_lost).then(|| below(&mut stream, link.jitter as u64 + 1) as Time)
-}
-
-fn stream(name: &str) -> Mt {
-    let words = Digest::of(name).0;
-    let words = words.as_chunks().0;
-    let key = [words[1], words[0]].map(u32::from_be_bytes);
-    Mt::new_with_key(key[..if key[1] == 0 { 1 } else { 2 }].iter().copied())
-}
-
-fn unit(stream: &mut Mt) -> f64 {
-    let (high, low) = (u64::from(stream.next_u32() >> 5), u64::from(stream.next_u32() >> 6));
-    (high << 26 | low) as f64 / (1u64 << 53) as f64
-}
-
-fn below(stream: &mut Mt, bound: u64) -> u64 {
-    let bits = bound.ilog2() + 1;
-    loop {
-        let low = u64::from(stream.next_u32());
-        let draw = match bits {
-            ..=32 => low >> (32 - bits),
-            _ => u64::from(stream.next_u32() >> (64 - bits)) << 32 | low,
-        };
-        if draw < bound {
-            return draw;
+/// Receipts before any queue holds them back. Jitter and loss are drawn just as WORLDLINE draws
+/// them, so that its files give the same receipts here.
+fn unqueued(scenario: &Scenario, role_index: usize, events: &[Event]) -> Vec<Time> {
+    let role = &scenario.roles[role_index];
+    let (mut receipts, mut uncertain) = (vec![NEVER; events.len()], Vec::new());
+    for (position, event) in events.iter().enumerate() {
+        if role.sees(event) && !scenario.outages.iter().any(|it| it.silences(role_index, event)) {
+            let link = role.links.get(&event.source).unwrap_or(&role.delivery);
+            receipts[position] = event.at.saturating_add(link.latency);
+            uncertain.extend(
+                (link.jitter > 0 || link.drop_probability > 0.0).then_some((position, link)),
+            );
         }
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_stream_matches_its_published_vector() {
-        let mut stream = stream("20261026|deliver/harbour_ops/correction-001");
-        assert_eq!(unit(&mut stream), 0.7739393954854188);
-        assert_eq!(below(&mut stream, 1_000_000_001), 781_717_903);
+    let (mut twisters, prefix) = (None, format!("{}|deliver/{}/", scenario.seed, role.id));
+    let seed = |&(position, _): &(usize, _)| {
+        let Digest(hash) = Digest::of([&prefix, &*events[position].id].concat());
+        u64::from_be_bytes(hash.as_chunks().0[0])
+    };
+    for batch in uncertain.chunks(STREAMS) {
+        let twisters = twisters.get_or_insert_with(Twisters::new);
+        twisters.seed(std::array::from_fn(|lane| batch.get(lane).map_or(0, seed)));
+        for (lane, &(position, link)) in batch.iter().enumerate() {
+            let mut stream = twisters.stream(lane);
+            let is_lost = stream.unit() < link.drop_probability;
+            let jitter = if is_lost { NEVER } else { stream.below(link.jitter as u64 + 1) as Time };
+            receipts[position] = receipts[position].saturating_add(jitter);
+        }
     }
+    receipts
 }

@@ -1,12 +1,15 @@
 //! How one world differs from the baseline for one role, and the role's view that results.
 
-use std::slice;
+use std::{
+    cell::{Cell, OnceCell},
+    mem, slice,
+};
 
 use super::{
     lane::{Lane, Timeline},
     link::Link,
     model::Entity,
-    probe::{Entry, Measure, Probe, Reading},
+    probe::{Entry, Measure, Probe, Reading, Series},
 };
 use crate::{
     event::{Event, EventIx},
@@ -33,6 +36,9 @@ pub struct Overlay {
 pub struct Edits {
     added: Vec<Entry>,
     removed: Vec<Entry>,
+    /// How often a long list of edits has been scanned, and the index that then replaces scanning.
+    scans: Cell<u32>,
+    index: OnceCell<Box<Series>>,
 }
 
 /// A role's view: a timeline seen through an overlay.
@@ -62,6 +68,7 @@ impl Overlay {
             let edits = &mut self.edits[lane.probes[probe as usize].series(entity)];
             edits.added.clear();
             edits.removed.clear();
+            (edits.scans, edits.index) = Default::default();
         }
         self.relinked.clear();
     }
@@ -114,30 +121,36 @@ impl Overlay {
     }
 
     fn edit_series(&mut self, base: Inbox) {
-        let (mut edits, mut edited) =
-            (std::mem::take(&mut self.edits), std::mem::take(&mut self.edited));
-        let (patched, probes) = (Inbox { overlay: self, ..base }, &base.lane.probes);
-        let mut edit = |event, reading: &Reading, is_added| {
+        let (mut edits, mut edited) = (mem::take(&mut self.edits), mem::take(&mut self.edited));
+        let (patched, Lane { probes, readings, .. }) = (Inbox { overlay: self, ..base }, base.lane);
+        let mut edit = |reading: &Reading, entry, is_added| {
             let edits = &mut edits[probes[reading.probe as usize].series(reading.entity)];
-            let was_clean = edits.is_empty();
-            let (inbox, list) =
-                if is_added { (patched, &mut edits.added) } else { (base, &mut edits.removed) };
-            inbox.entries(event, reading, |entry| list.push(entry));
-            if was_clean && !edits.is_empty() {
+            if edits.added.is_empty() && edits.removed.is_empty() {
                 edited.push((reading.probe, reading.entity));
             }
+            if is_added { &mut edits.added } else { &mut edits.removed }.push(entry);
         };
-        for (event, fate) in &self.patches {
-            for reading in base.lane.readings.of(*event) {
-                edit(*event, reading, false);
+        for &(event, ref fate) in &self.patches {
+            for (reading, &(from, to)) in
+                readings.of(event).iter().zip(&base.timeline.spans[readings.positions(event)])
+            {
+                if from <= to {
+                    edit(
+                        reading,
+                        Entry { event, arrival: from, from, to, weight: reading.weight },
+                        false,
+                    );
+                }
                 if fate.altered.is_none() && !fate.arrivals.is_empty() {
-                    edit(*event, reading, true);
+                    patched.entries(event, reading, |entry| edit(reading, entry, true));
                 }
             }
             if let Some(content) = &fate.altered {
-                let readings =
-                    probes.iter().enumerate().filter_map(|(index, it)| it.read(index, content));
-                readings.for_each(|reading| edit(*event, &reading, true));
+                for reading in
+                    probes.iter().enumerate().filter_map(|(index, it)| it.read(index, content))
+                {
+                    patched.entries(event, &reading, |entry| edit(&reading, entry, true));
+                }
             }
         }
         (self.edits, self.edited) = (edits, edited);
@@ -156,8 +169,23 @@ impl Overlay {
 }
 
 impl Edits {
-    fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty()
+    /// What the edits add to a total at an instant.
+    fn change_at(&self, time: Time) -> i128 {
+        const SHORT: usize = 64;
+        const SCANS_MAX: u32 = 32;
+        let removed = self.removed.iter().map(|entry| Entry { weight: -entry.weight, ..*entry });
+        let entries = self.added.iter().copied().chain(removed);
+        if self.added.len() + self.removed.len() > SHORT
+            && self.scans.replace(SCANS_MAX.min(self.scans.get() + 1)) == SCANS_MAX
+        {
+            let index = self.index.get_or_init(|| {
+                let mut series = Series { entries: entries.collect(), ..Series::default() };
+                series.seal(&Measure::Count);
+                series.into()
+            });
+            return index.total_at(time);
+        }
+        entries.filter(|entry| entry.counts_at(time)).map(|entry| entry.weight).sum()
     }
 }
 
@@ -227,13 +255,9 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn total(&self, probe: &Probe, entity: Entity, time: Time) -> i128 {
-        let sum = |entries: &[Entry]| -> i128 {
-            entries.iter().filter(|entry| entry.counts_at(time)).map(|entry| entry.weight).sum()
-        };
         let total = |series: usize| {
-            let edits = self.overlay.edits.get(series);
-            self.timeline.series[series].total_at(time)
-                + edits.map_or(0, |it| sum(&it.added) - sum(&it.removed))
+            let change = self.overlay.edits.get(series).map_or(0, |edits| edits.change_at(time));
+            self.timeline.series[series].total_at(time) + change
         };
         probe.series_for(entity).map(total).sum()
     }

@@ -19,9 +19,14 @@ impl<T> Table<T> {
     }
 
     pub fn of(&self, event: EventIx) -> &[T] {
+        &self.items[self.positions(event)]
+    }
+
+    /// Where an event's items stand among all the items.
+    pub fn positions(&self, event: EventIx) -> std::ops::Range<usize> {
         match self.ends.get(event as usize..event as usize + 2) {
-            Some(&[start, end]) => &self.items[start as usize..end as usize],
-            _ => &[],
+            Some(&[start, end]) => start as usize..end as usize,
+            _ => 0..0,
         }
     }
 }

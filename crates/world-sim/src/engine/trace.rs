@@ -17,8 +17,9 @@ use crate::{
     time::Nanos,
 };
 
-/// How many violations of one invariant a verdict explains.
-const VIOLATIONS_MAX: usize = 1000;
+/// How many violations of one invariant a verdict explains. A decision takes longer.
+const DECISIONS_EXPLAINED_MAX: usize = 100;
+const DELIVERIES_EXPLAINED_MAX: usize = 10_000;
 
 #[derive(Debug, Serialize)]
 pub struct Trace {
@@ -141,8 +142,13 @@ impl World<'_> {
             self.model.scenario.invariants.iter().zip(self.outcomes(&broken)).enumerate();
         let verdict = |(index, (invariant, result)): (usize, (&crate::Invariant, Outcome))| {
             let own = broken.iter().filter(|subject| subject.invariant() == index);
+            let most = if invariant.check.judges_decisions() {
+                DECISIONS_EXPLAINED_MAX
+            } else {
+                DELIVERIES_EXPLAINED_MAX
+            };
             let violations: Vec<_> =
-                own.clone().take(VIOLATIONS_MAX).filter_map(|&it| self.explain(it)).collect();
+                own.clone().take(most).filter_map(|&it| self.explain(it)).collect();
             let mut seen = FxHashSet::default();
             let witnesses = violations.iter().flat_map(|violation| &violation.witness);
             let verdict = Verdict {

@@ -1,5 +1,7 @@
 //! One world: a schedule played on a model, and the decisions made in it.
 
+use std::cell::RefCell;
+
 use smallvec::SmallVec;
 
 use super::{
@@ -20,6 +22,8 @@ pub struct World<'m> {
     pub(super) schedule: Vec<Fault>,
     /// One for each role.
     pub(super) overlays: Vec<Overlay>,
+    /// The same number again, for laying parts of this world over the truth.
+    pub(super) scratch: RefCell<Vec<Overlay>>,
     touched: Vec<EventIx>,
 }
 
@@ -37,8 +41,9 @@ pub struct Decision {
 
 impl<'m> World<'m> {
     pub fn new(model: &'m Model) -> Self {
-        let overlays = model.lanes.iter().map(|_| Overlay::default()).collect();
-        Self { model, schedule: Vec::new(), overlays, touched: Vec::new() }
+        let overlays = || model.lanes.iter().map(|_| Overlay::default()).collect::<Vec<_>>();
+        let (schedule, touched) = Default::default();
+        Self { model, schedule, overlays: overlays(), scratch: overlays().into(), touched }
     }
 
     /// After an error this is the world with no fault.

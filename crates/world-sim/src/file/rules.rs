@@ -338,7 +338,10 @@ impl Load {
             rule.calls.iter().map(|it| of_kind(it.filter.kind()) + entities).sum::<usize>();
         self.decisions += match &rule.firing {
             Firing::At(times) => times.len() * entities,
-            Firing::On { trigger, .. } => of_kind(trigger.kind()),
+            Firing::On { trigger, .. } => {
+                self.readings += truth.len();
+                of_kind(trigger.kind())
+            }
         };
         let limits = [
             (self.calls, CALLS_MAX, "calls"),

@@ -130,12 +130,14 @@ impl Level<'_> {
 
     fn prepare(&self, subject: Subject, known: &Tally) -> Option<Prepared> {
         let (space, model) = (self.space, self.space.model);
-        let is_settled = || {
-            self.search.system.is_the_model()
-                && matches!(model.check(subject), Check::Decision)
-                && space.is_settled(subject.owner(), subject.item, self.faults)
-        };
-        if known.is_broken_on_time(subject) || self.pattern.is_none() && is_settled() {
+        let can_reason = self.search.system.is_the_model() && self.pattern.is_none();
+        let is_decision = matches!(model.check(subject), Check::Decision);
+        let slack = (can_reason && is_decision)
+            .then(|| space.slack(subject.owner(), subject.item))
+            .flatten();
+        if known.is_broken_on_time(subject)
+            || slack.as_ref().is_some_and(|it| it.is_settled(self.faults))
+        {
             return None;
         }
         let is_cause = |site: Site| known.knows(model, subject, Sites::from_slice(&[site]));
@@ -153,6 +155,9 @@ impl Level<'_> {
         sites.retain(|&site| {
             !is_cause(site) && self.pattern.is_none_or(|matches| matches(&focus, &[site]))
         });
+        if let Some(slack) = slack {
+            slack.remove_weak(&mut sites, self.faults);
+        }
         let is_first = |(kind, event)| sites.first() == Some(&Site { kind, event });
         focus.required.is_none_or(is_first).then_some(Prepared { subject, focus, sites })
     }

@@ -46,8 +46,9 @@ pub fn margins(model: &Model) -> Vec<Margin> {
     let (space, scenario) = (Space::new(model, &tolerance), &model.scenario);
     let occasions =
         (0..scenario.rules.len()).flat_map(|rule| model.occasions(rule).map(move |it| (rule, it)));
-    let occasions: Vec<_> =
-        occasions.filter(|&(rule, occasion)| !space.is_settled(rule, occasion, 1)).collect();
+    let occasions: Vec<_> = occasions
+        .filter(|&(rule, occasion)| space.slack(rule, occasion).is_none_or(|it| !it.is_settled(1)))
+        .collect();
     // Neighbouring decisions share messages, and a flip found for one spares work on the next.
     let share = occasions.len().div_ceil(4 * rayon::current_num_threads()).max(16);
     let flips_of = |occasions: &[(usize, u32)]| {

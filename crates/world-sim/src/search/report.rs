@@ -19,8 +19,9 @@ use crate::{
     tolerance::Tolerance,
 };
 
-/// This many findings are also confirmed by working out every delivery afresh.
-const THOROUGH_FINDINGS_MAX: usize = 100;
+/// The leading findings are also confirmed by working out every delivery afresh: as many as hold
+/// this many deliveries between them, and at least a screenful.
+const THOROUGH_DELIVERIES_MAX: usize = 200_000;
 /// For each of the small searches behind [`Report::survives`] and [`Report::nearest`].
 const ADVICE_BUDGET: u64 = 300_000;
 const ADVICE_ROUNDS_MAX: usize = 6;
@@ -192,11 +193,10 @@ impl Search<'_> {
         let tolerance =
             Tolerance { max_faults: self.options.tolerance.max_faults, ..Tolerance::default() };
         let (space, count) = (Space::new(model, &tolerance), failures.len());
+        let thorough = (THOROUGH_DELIVERIES_MAX / model.scenario.truth.len().max(1)).max(8);
         let findings = failures.into_par_iter().enumerate().with_min_len(32).map_init(
             || self.system.player(),
-            |player, (rank, failure)| {
-                self.finding(&space, &mut **player, failure, rank < THOROUGH_FINDINGS_MAX)
-            },
+            |player, (rank, failure)| self.finding(&space, &mut **player, failure, rank < thorough),
         );
         let mut findings: Vec<_> = findings.flatten_iter().collect();
         let unconfirmed = count - findings.len();

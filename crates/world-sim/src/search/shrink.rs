@@ -13,7 +13,7 @@ use crate::{
 
 /// A broad fault is rewritten as one for each event only if that makes no more than this many.
 const NARROWED_MAX: usize = 8;
-const NARROWING_TESTS_MAX: usize = 1000;
+const NARROWING_WORK_MAX: usize = 20_000_000;
 
 pub struct Shrinker<'a> {
     pub space: &'a Space<'a>,
@@ -75,7 +75,7 @@ impl Shrinker<'_> {
         let mut trial = schedule.clone();
         let events = reduce(
             fault.target.events(&model.scenario.truth).collect(),
-            NARROWING_TESTS_MAX,
+            NARROWING_WORK_MAX,
             |events| {
                 trial[position].target =
                     Target::Selected(Arc::new((events.into(), serde_json::Value::Null)));

@@ -1,13 +1,18 @@
-//! Settles a decision without trying a world, when its counts and sums are far from mattering.
+//! Rules faults out without trying a world, when counts and sums are too far from mattering.
+//!
+//! Each arrival adds either nothing or its weight to a total. A fault on one delivery can change
+//! that for the delivery itself, for its copies, and for the events that it refers to, and for no
+//! others. That bounds every total, and a predicate that is the same all over those bounds cannot
+//! change.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
-use super::space::Space;
+use super::{site::Site, space::Space};
 use crate::{
-    engine::Entity,
+    engine::{Entities, Entity, Probe},
     event::Scalar,
     fault::FaultKind,
-    predicate::{Expr, Function, Operand},
+    predicate::{Comparison, Expr, Function, Operand},
     scenario::Firing,
     time::Time,
 };
@@ -15,53 +20,116 @@ use crate::{
 /// The least and the greatest value that a call can take.
 type Bounds<'a> = (Scalar<'a>, Scalar<'a>);
 
+/// How far a total can fall, and how far it can rise.
+type Swing = [i128; 2];
+
+/// A decision made at a fixed instant, under faults that each touch one delivery's timing.
+pub struct Slack<'a> {
+    space: &'a Space<'a>,
+    rule: usize,
+    role: usize,
+    entity: Entity,
+    at: Time,
+}
+
 impl Space<'_> {
-    /// Whether no `faults` of these faults can change the option of a timed decision.
-    pub fn is_settled(&self, rule: usize, occasion: u32, faults: usize) -> bool {
+    /// `None` if this reasoning does not apply.
+    pub fn slack(&self, rule: usize, occasion: u32) -> Option<Slack<'_>> {
         let definition = &self.model.scenario.rules[rule];
-        let Firing::At(times) = &definition.firing else { return false };
-        if self.allows_wide_faults() || self.allows(FaultKind::Corrupt) {
-            return false;
-        }
+        let Firing::At(times) = &definition.firing else { return None };
         let (entity, at) = self.model.plans[rule].entities.occasion(times, occasion);
-        let bounds_of = |call| self.bounds(rule, call, (entity, at), faults);
-        let mut cases =
-            definition.cases.iter().map(|(predicate, _)| certainty(predicate, &bounds_of));
-        cases.find(|holds| *holds != Some(false)) != Some(None)
+        let applies = !self.allows_wide_faults() && !self.allows(FaultKind::Corrupt);
+        applies.then_some(Slack { space: self, rule, role: definition.role, entity, at })
+    }
+}
+
+impl Slack<'_> {
+    /// Whether no `faults` faults can change the option. It looks at no single delivery.
+    pub fn is_settled(&self, faults: usize) -> bool {
+        let series = &self.space.model.lanes[self.role].received.series;
+        self.is_certain(|index| {
+            let probe = self.probe(index);
+            let heaviest = probe.series_for(self.entity).map(|it| series[it].heaviest).max();
+            let arrivals =
+                faults * (self.space.tolerance.max_copies.max(1) + probe.links().count());
+            [arrivals as i128 * heaviest.unwrap_or(0); 2]
+        })
     }
 
-    fn bounds(
-        &self,
-        rule: usize,
-        call: usize,
-        (entity, at): (Entity, Time),
-        faults: usize,
-    ) -> Option<Bounds<'_>> {
-        let definition = &self.model.scenario.rules[rule];
-        let inbox = self.model.baseline(definition.role);
-        let range = |probe: usize| {
-            let probe = &inbox.lane.probes[probe];
-            let heaviest =
-                probe.series_for(entity).map(|it| inbox.timeline.series[it].heaviest).max();
-            // One fault moves one arrival or adds its copies, and each event that the message
-            // refers to may start or stop counting.
-            let arrivals = faults * (self.tolerance.max_copies.max(1) + probe.links().count());
-            let (total, swing) =
-                (inbox.total(probe, entity, at), arrivals as i128 * heaviest.unwrap_or(0));
-            (total - swing, total + swing)
+    /// Removes each site that cannot change the option even with the strongest of the others.
+    pub fn remove_weak(&self, sites: &mut Vec<Site>, faults: usize) {
+        let lane = &self.space.model.lanes[self.role];
+        let strongest = |index: usize| {
+            let is_own = lane.probes[index].rule == self.rule && faults > 1;
+            let mut swings: Vec<_> =
+                sites.iter().filter(|_| is_own).map(|&it| self.swing(index, it)).collect();
+            [0, 1].map(|way| {
+                swings.sort_unstable_by_key(|swing| Reverse(swing[way]));
+                swings.iter().take(faults - 1).map(|swing| swing[way]).sum()
+            })
         };
-        let probe = self.model.plans[rule].probes[call];
-        let (low, high) = range(probe);
-        match definition.calls[call].function {
-            Function::Count | Function::Exists => {
-                Some((Scalar::Integer(low.max(0)), Scalar::Integer(high)))
+        let probes = &self.space.model.plans[self.rule].probes;
+        let Some((&first, &last)) = probes.first().zip(probes.last()) else { return };
+        let others: Vec<Swing> = (first..lane.probes.len().min(last + 2)).map(strongest).collect();
+        sites.retain(|&site| {
+            !self.is_certain(|index| {
+                let (own, others) = (self.swing(index, site), others[index - first]);
+                [own[0] + others[0], own[1] + others[1]]
+            })
+        });
+    }
+
+    fn swing(&self, probe: usize, site: Site) -> Swing {
+        let lane = &self.space.model.lanes[self.role];
+        let is_copied = site.kind == FaultKind::Duplicate;
+        let referred = if is_copied { &[] } else { lane.neighbours.of(site.event) };
+        let mut swing = [0, 0];
+        for &event in referred.iter().chain([&site.event]) {
+            let spans = &lane.received.spans[lane.readings.positions(event)];
+            for (reading, &(from, to)) in lane.readings.of(event).iter().zip(spans) {
+                if reading.probe as usize == probe
+                    && [self.entity, Entities::SHARED].contains(&reading.entity)
+                {
+                    let change = match (from..=to).contains(&self.at) {
+                        _ if is_copied => reading.weight * self.space.tolerance.max_copies as i128,
+                        true => -reading.weight,
+                        false => reading.weight,
+                    };
+                    swing[usize::from(change > 0)] += change.abs();
+                }
             }
-            Function::Sum(_) => Some((Scalar::Amount(low), Scalar::Amount(high))),
-            Function::Acknowledged { .. } if range(probe + 1).0 > 0 => {
-                Some((Scalar::Integer(0), Scalar::Integer(0)))
-            }
-            _ => None,
         }
+        swing
+    }
+
+    fn probe(&self, index: usize) -> &Probe {
+        &self.space.model.lanes[self.role].probes[index]
+    }
+
+    /// Whether the option is the same wherever each probe's total lies within its swing.
+    fn is_certain(&self, swing_of: impl Fn(usize) -> Swing) -> bool {
+        let model = self.space.model;
+        let rule = &model.scenario.rules[self.rule];
+        let range = |probe: usize| {
+            let total = model.baseline(self.role).total(self.probe(probe), self.entity, self.at);
+            let [fall, rise] = swing_of(probe);
+            (total - fall, total + rise)
+        };
+        let bounds_of = |call: usize| {
+            let probe = model.plans[self.rule].probes[call];
+            let (low, high) = match rule.calls[call].function {
+                Function::Count | Function::Exists => range(probe),
+                Function::Sum(_) => {
+                    return Some(range(probe))
+                        .map(|(low, high)| (Scalar::Amount(low), Scalar::Amount(high)));
+                }
+                Function::Acknowledged { .. } if range(probe + 1).0 > 0 => (0, 0),
+                _ => return None,
+            };
+            Some((Scalar::Integer(low.max(0)), Scalar::Integer(high)))
+        };
+        let mut cases = rule.cases.iter().map(|(predicate, _)| certainty(predicate, &bounds_of));
+        cases.find(|holds| *holds != Some(false)) != Some(None)
     }
 }
 
@@ -83,7 +151,7 @@ fn certainty<'a>(
         Expr::And(terms) => return joined(terms, false),
         Expr::Not(term) => return certainty(term, bounds_of).map(|holds| !holds),
         Expr::Truthy(call) => {
-            (call, crate::predicate::Comparison::NotEqual, (Scalar::Integer(0), Scalar::Integer(0)))
+            (call, Comparison::NotEqual, (Scalar::Integer(0), Scalar::Integer(0)))
         }
         Expr::Compare(call, comparison, Operand::Call(other)) => {
             (call, *comparison, bounds_of(*other)?)

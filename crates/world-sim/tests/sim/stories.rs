@@ -154,3 +154,11 @@ fn a_message_that_never_arrives_breaks_a_latency_bound() {
     assert_eq!(result("{op: delay, params: {by: 400s}}"), Outcome::Pass);
     assert_eq!(result("{op: drop, target: {event_id: old}}"), Outcome::Fail);
 }
+
+#[test]
+fn many_decisions_after_a_wide_fault_each_see_their_own_instant() {
+    let events: Vec<_> = (0..99).map(|it| format!("{{at: {it}s, source: s, kind: k}}")).collect();
+    let model = story("every: 1s, window: 9s, when: count() = 10", &events.join(", "));
+    let expected: Vec<_> = (1..=100).map(|at| if at >= 15 { "act" } else { "rest" }).collect();
+    assert_eq!(choices(&model, "{op: delay, params: {by: 5s}}"), expected.join(" "));
+}

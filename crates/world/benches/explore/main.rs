@@ -20,8 +20,8 @@ use crate::inputs::Inputs;
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
     let inputs = Inputs::new();
-    let parts: [(&str, fn(&Inputs)); 3] =
-        [("worlds", worlds), ("commands", commands), ("strategies", strategies)];
+    let parts =
+        [("worlds", worlds as fn(&Inputs)), ("commands", commands), ("strategies", strategies)];
     for (name, part) in parts {
         if words.is_empty() || words.iter().any(|word| word == name) {
             part(&inputs);
