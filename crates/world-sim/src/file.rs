@@ -8,9 +8,13 @@ mod schedule;
 mod shape;
 mod yaml;
 
+use serde_json::Value;
 use world_core::Diagnostic;
 
-pub use self::{shape::schema, yaml::BYTES_MAX as FILE_BYTES_MAX};
+pub use self::{
+    shape::schema,
+    yaml::{BYTES_MAX as FILE_BYTES_MAX, printable},
+};
 use crate::{fault::Fault, scenario::Scenario};
 
 /// Which of the known invariants a scenario is checked against.
@@ -53,4 +57,9 @@ pub fn load_schedule(text: &str, scenario: &Scenario) -> (Option<Vec<Fault>>, Ve
         reader.start = scenario.start;
         schedule::read(reader, root, scenario)
     })
+}
+
+/// Reads a schedule back from its JSON, just as it would be read from a file.
+pub(crate) fn reload_schedule(json: &Value, scenario: &Scenario) -> Option<Vec<Fault>> {
+    load_schedule(&printable(&json.to_string()), scenario).0
 }

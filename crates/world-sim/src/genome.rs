@@ -1,5 +1,7 @@
 //! The mechanism of a finding, free of names and times, to be tried on other systems.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use world_core::Digest;
@@ -9,7 +11,7 @@ use crate::{
     FAULTS_AT_ONCE_MAX, Finding, Options, Search, Shard, Strategy, Tolerance,
     event::Name,
     fault::{Fault, FaultKind, Target},
-    load_schedule,
+    file::reload_schedule,
     scenario::digest_of,
     search::{Focus, Level, Site, Space, Tally},
 };
@@ -180,7 +182,7 @@ impl Genome {
         };
         let was_tried = tally.worlds > 1 || tally.is_over_budget;
         let needs = |step: &Step| Precondition {
-            needs: format!("a place for {}", step.describe()),
+            needs: format!("somewhere that {} could matter", step.describe()),
             met: was_tried || has_site(step),
         };
         preconditions.extend(self.mechanism.iter().map(needs));
@@ -192,6 +194,9 @@ impl Genome {
         }
         tally.broken_on_time.clear();
         let (mut findings, unconfirmed) = search.findings(&tally);
+        // Two invariants of one kind may fail at the same site.
+        let mut sites = BTreeSet::new();
+        findings.retain(|finding| sites.insert(finding.schedule.to_string()));
         findings.extend(findings.is_empty().then(|| self.replay_on_origin(&search)).flatten());
         let outcome = match () {
             () if !findings.is_empty() => Transfer::Reproduced,
@@ -211,9 +216,9 @@ impl Genome {
     /// A schedule that a user brought may lie outside what any search tries.
     fn replay_on_origin(&self, search: &Search) -> Option<Finding> {
         let (scenario, origin) = (&search.model.scenario, &self.origin);
-        let schedule =
-            (scenario.digest() == origin.scenario_digest).then(|| origin.schedule.to_string())?;
-        search.minimize(&load_schedule(&schedule, scenario).0?, Some(&origin.invariant)).ok()?
+        let is_origin = scenario.digest() == origin.scenario_digest;
+        let schedule = is_origin.then(|| reload_schedule(&origin.schedule, scenario))??;
+        search.minimize(&schedule, Some(&origin.invariant)).ok()?
     }
 }
 

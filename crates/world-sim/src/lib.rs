@@ -42,7 +42,7 @@ mod tolerance;
 pub use self::{
     engine::{Cause, Decided, Model, Outcome, Received, Subject, Trace, Verdict, Violation, World},
     fault::{Fault, FaultKind},
-    file::{FILE_BYTES_MAX, Loaded, Selection, load, load_schedule, schema},
+    file::{FILE_BYTES_MAX, Loaded, Selection, load, load_schedule, printable, schema},
     invariant::Invariant,
     scenario::Scenario,
     search::{

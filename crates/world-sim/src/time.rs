@@ -33,7 +33,7 @@ pub fn parse(text: &str) -> Result<Time, String> {
 }
 
 pub fn checked(nanoseconds: i128) -> Result<Time, String> {
-    if nanoseconds.abs() > TIME_MAX.into() {
+    if nanoseconds.unsigned_abs() > TIME_MAX as u128 {
         return Err("a time may be at most 146 years".into());
     }
     Ok(nanoseconds as Time)
@@ -86,6 +86,7 @@ mod tests {
         assert_eq!(parse("1h 30m"), parse("5400s"));
         assert_eq!(parse("1.5d"), parse("36h"));
         assert_eq!(parse("-5us"), Ok(-5000));
+        assert!(checked(i128::MIN).is_err());
         assert!(parse("90").is_err() && parse("100000d").is_err());
         assert_eq!(parse(&exact(-90_218_282_098)), Ok(-90_218_282_098));
     }

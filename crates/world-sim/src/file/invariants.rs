@@ -106,6 +106,7 @@ pub fn select<'a>(
         chosen.extend((chosen.is_empty() || !scenario.rules.is_empty()).then(|| DEFAULT.into()));
     } else if !chosen.iter().any(is_about_decisions)
         && !scenario.rules.is_empty()
+        && selection == Selection::Listed
         && !reader.has_errors()
     {
         let warning = Diagnostic::warning(

@@ -128,6 +128,20 @@ pub fn parse(text: &str) -> Result<(Node<'_>, Vec<Diagnostic>), Box<Diagnostic>>
     Ok((root, mistakes))
 }
 
+/// Escapes the few characters that JSON may hold bare and YAML may not.
+pub fn printable(json: &str) -> String {
+    let is_refused = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        let _ = if is_refused(c) {
+            write!(text, "\\u{:04x}", u32::from(c))
+        } else {
+            text.write_char(c)
+        };
+    }
+    text
+}
+
 impl Extent {
     fn add(&mut self, other: Self) {
         self.nodes += other.nodes;

@@ -8,7 +8,7 @@ use crate::{
     ENGINE,
     engine::{Subject, Violation},
     fault::{Effect, Fault, Impossible, Target, schedule_to_json},
-    file::load_schedule,
+    file::reload_schedule,
     scenario::Scenario,
     time::{Nanos, Time, brief},
 };
@@ -105,7 +105,7 @@ impl Search<'_> {
         };
         // What is checked is what the user will replay: the file, not the search's own values.
         let schedule = schedule_to_json(&faults, scenario);
-        let replayed = load_schedule(&schedule.to_string(), scenario).0?;
+        let replayed = reload_schedule(&schedule, scenario)?;
         let without = |position: usize| [&replayed[..position], &replayed[position + 1..]].concat();
         if is_thorough && !player.confirms(&replayed, subject)
             || (0..replayed.len()).any(|it| player.breaks(&without(it), subject))

@@ -214,12 +214,20 @@ impl Space<'_> {
     ) {
         let (lane, forgeries) = (&self.model.lanes[focus.role], self.forgeries(focus.role));
         let oldest = moment.earliest.saturating_sub(probe.window).saturating_sub(self.reach());
+        let (rank_min, arrival_min) = self.contention(focus.role, probe, entity, moment, faults);
+        let oldest = oldest.max(arrival_min.saturating_sub(self.reach()));
         let (first, mut ranks) = (focus.concerns.len(), Vec::new());
         for index in probe.series_for(entity) {
             let series = &lane.received.series[index];
-            let entries = &series.entries[series.arrived(oldest, moment.latest)];
-            focus.add(entries.iter().map(|entry| entry.event), Some(Part::Evidence));
-            ranks.extend(entries.iter().map(|entry| entry.weight));
+            let (arrived, outranked) = (
+                series.arrived(oldest, moment.latest),
+                series.ceilings.partition_point(|&it| it < rank_min),
+            );
+            let entries =
+                series.entries[outranked.clamp(arrived.start, arrived.end)..arrived.end].iter();
+            let entries = entries.filter(|entry| entry.weight >= rank_min);
+            focus.add(entries.clone().map(|entry| entry.event), Some(Part::Evidence));
+            ranks.extend(entries.map(|entry| entry.weight));
             let forged = forgeries.members.get(&index).into_iter().flatten().copied();
             focus.add(
                 forged.filter(|&event| (oldest..=moment.latest).contains(&lane.receipt(event))),
@@ -240,12 +248,11 @@ impl Space<'_> {
                 || can_tie
                 || ranks.windows(2).any(|pair| pair[0] == pair[1])
             {
-                let floor = self.contention_floor(focus.role, probe, entity, moment, faults);
                 focus.cuts.relate(Face::Ranked, Face::Ranked, 0);
                 for concern in &mut focus.concerns[members.clone()] {
                     concern.is_ranked = true;
                     let receipt = lane.receipt(concern.event);
-                    if receipt >= floor {
+                    if receipt >= arrival_min {
                         focus.cuts.constant(Face::Ranked, receipt);
                     }
                 }
@@ -306,29 +313,36 @@ impl Space<'_> {
         }
     }
 
-    /// No message that arrives before this instant can be the last to arrive: more messages
-    /// count after it than the faults can take away.
-    fn contention_floor(
+    /// For a probe that picks one match, the rank and the arrival below which none can be picked:
+    /// more matches outdo it throughout than the faults can take away.
+    fn contention(
         &self,
         role: usize,
         probe: &Probe,
         entity: Entity,
         moment: Moment,
         faults: usize,
-    ) -> Time {
-        let is_by_arrival =
-            matches!(probe.measure, Measure::Greatest { by: Field::ReceivedTime, .. });
-        if !is_by_arrival || moment.earliest != moment.latest || self.allows_wide_faults() {
-            return 0;
-        }
+    ) -> (i128, Time) {
+        let open = (i128::MIN, 0);
+        let (Measure::Greatest { by, .. }, false) = (&probe.measure, self.allows_wide_faults())
+        else {
+            return open;
+        };
         // A fault takes away its own message and, through a correction, one more.
         let removable = faults * (1 + probe.links().count());
         let series = &self.model.lanes[role].received.series[probe.series(entity)];
-        let known = series.entries[series.arrived(0, moment.latest)].iter().rev();
-        known
-            .filter(|entry| entry.counts_at(moment.latest))
-            .nth(removable)
-            .map_or(0, |entry| entry.arrival)
+        let known = series.arrived(moment.latest.saturating_sub(probe.window), moment.earliest);
+        let lasting = series.entries[known]
+            .iter()
+            .rev()
+            .filter(|it| it.counts_at(moment.earliest) && it.counts_at(moment.latest));
+        match lasting.clone().nth(removable) {
+            None => open,
+            Some(entry) if *by == Field::ReceivedTime => (open.0, entry.arrival),
+            Some(entry) => {
+                (lasting.take(removable).map(|it| it.weight).fold(entry.weight, i128::min), 0)
+            }
+        }
     }
 
     /// A correction that a rule counts for its own content still plays the part of a correction.

@@ -119,10 +119,9 @@ impl Search<'_> {
                 "there are more than {CAUSES_MAX} causes, and the rest are left out"
             ));
         }
-        doubts.extend(
-            (unconfirmed > 0)
-                .then(|| format!("{unconfirmed} failures did not recur when checked again")),
-        );
+        doubts.extend((unconfirmed > 0).then(|| {
+            format!("of the failures found, {unconfirmed} did not recur when checked again")
+        }));
         doubts.extend(shard.as_ref().map(|it| format!("this is only shard {}", it.shard)));
         let is_whole = doubts.is_empty();
         let on_time = World::new(self.model);

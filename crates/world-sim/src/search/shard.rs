@@ -11,7 +11,7 @@ use super::{
     causes::{Failure, Tally},
 };
 use crate::{
-    ENGINE, FAULTS_AT_ONCE_MAX, engine::Subject, fault::schedule_to_json, file::load_schedule,
+    ENGINE, FAULTS_AT_ONCE_MAX, engine::Subject, fault::schedule_to_json, file::reload_schedule,
     scenario::digest_of,
 };
 
@@ -94,7 +94,7 @@ impl Search<'_> {
             tally.is_over_budget |= result.is_over_budget;
             tally.has_more_causes |= result.has_more_causes;
             for &(subject, ref schedule) in &result.failures {
-                let schedule = load_schedule(&schedule.to_string(), &self.model.scenario).0;
+                let schedule = reload_schedule(schedule, &self.model.scenario);
                 let schedule = schedule.filter(|it| {
                     it.len() <= FAULTS_AT_ONCE_MAX && player.broken(it).contains(&subject)
                 });

@@ -12,15 +12,19 @@ pub const HORIZON: u64 = 12;
 const SOURCES: [&str; 2] = ["north", "south"];
 const COMPARISONS: [&str; 6] = [">=", "<=", "=", "!=", ">", "<"];
 
-pub struct Dice(ChaCha8Rng);
+pub struct Dice {
+    random: ChaCha8Rng,
+    /// Many events that one rule reads, delivered promptly: where a search takes its shortcuts.
+    is_crowded: bool,
+}
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        Self(ChaCha8Rng::seed_from_u64(seed))
+        Self { random: ChaCha8Rng::seed_from_u64(seed), is_crowded: seed.is_multiple_of(3) }
     }
 
     pub fn below(&mut self, bound: u64) -> u64 {
-        self.0.next_u64() % bound
+        self.random.next_u64() % bound
     }
 
     pub fn one_in(&mut self, odds: u64) -> bool {
@@ -42,7 +46,7 @@ impl Dice {
     }
 
     fn scenario(&mut self, events: u64) -> Value {
-        let count = 2 + self.below(events - 1);
+        let count = if self.is_crowded { events + 2 } else { 2 + self.below(events - 1) };
         let events: Vec<_> = (0..count).map(|it| self.event(it, count)).collect();
         let rules: Vec<_> = (0..1 + self.below(2)).map(|it| self.rule(it)).collect();
         let mut role = json!({"id": "desk", "delivery": self.link()});
@@ -68,6 +72,9 @@ impl Dice {
     }
 
     fn link(&mut self) -> Value {
+        if self.is_crowded {
+            return json!({});
+        }
         json!({
             "latency_ns": self.pick(&[0, 0, 1, 2]),
             "jitter_ns": self.pick(&[0, 0, 2]),
@@ -77,7 +84,10 @@ impl Dice {
     }
 
     fn event(&mut self, index: u64, count: u64) -> Value {
-        let kind = self.pick(&["a", "a", "a", "b", "b", "correction", "ack"]);
+        let kind = match self.is_crowded && self.one_in(2) {
+            true => "a",
+            false => self.pick(&["a", "a", "a", "b", "b", "correction", "correction", "ack"]),
+        };
         let mut payload =
             json!({"v": self.pick(&[json!(0), json!(1), json!(2), json!(-1), json!(1.5)])});
         if !self.one_in(4) {
@@ -96,7 +106,7 @@ impl Dice {
             "kind": kind,
             "payload": payload,
             "priority": self.below(2),
-            "labels": self.one_in(8).then_some(["secret"]),
+            "labels": (self.one_in(8) && !self.is_crowded).then_some(["secret"]),
         })
     }
 

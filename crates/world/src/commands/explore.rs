@@ -50,7 +50,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    args.search.start_threads()?;
+    args.search.limits.start_threads()?;
     let model = args.input.load()?;
     let parts = args.merge.iter().map(|path| read_shard(path)).collect::<Result<Vec<_>, _>>()?;
     let report = args.search.with_progress(&model, |search: &Search| match args.shard {
@@ -100,7 +100,7 @@ fn schedule_path(folder: &Path, number: usize) -> PathBuf {
 fn write_schedules(folder: &Path, report: &Report, scenario: &Scenario) -> anyhow::Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     for (number, finding) in (1..).zip(&report.findings) {
-        write(&schedule_path(folder, number), format!("{:#}\n", finding.to_file(scenario)))?;
+        write(&schedule_path(folder, number), page::document(&finding.to_file(scenario))?)?;
     }
     let next = schedule_path(folder, report.findings.len() + 1);
     if next.exists() {

@@ -11,7 +11,7 @@ use world_sim::{
 };
 
 use super::{
-    explore::flags::SearchFlags,
+    explore::flags::Limits,
     scenario::{
         input::{self, Library},
         minimize::Choice,
@@ -63,7 +63,7 @@ struct ChallengeArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    search: SearchFlags,
+    limits: Limits,
 }
 
 #[derive(Serialize)]
@@ -83,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn extract(choice: &Choice) -> anyhow::Result<Exit> {
-    choice.search.start_threads()?;
+    choice.search.limits.start_threads()?;
     let model = choice.input.load()?;
     let genome = choice.search.with_progress(&model, |search| {
         anyhow::Ok(
@@ -94,13 +94,13 @@ fn extract(choice: &Choice) -> anyhow::Result<Exit> {
         page::note("Nothing fails, so there is no mechanism to extract.");
         return Ok(Exit::NO);
     };
-    page::print_json(&genome)?;
+    page::print_document(&genome)?;
     page::note(format_args!("{}: {}", genome.id, genome.summary));
     Ok(Exit::YES)
 }
 
 fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
-    args.search.start_threads()?;
+    args.limits.start_threads()?;
     let genome = Genome::from_json(&input::read(&args.genome)?)
         .with_context(|| format!("cannot use {}", args.genome.display()))?;
     let mut trials = Vec::new();
@@ -111,7 +111,7 @@ fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
             Selection::With(&genome.origin.invariant)
         };
         let model = args.library.load(path, selection)?;
-        let challenge = args.search.with_progress(&model, |search| genome.challenge(search));
+        let challenge = args.limits.with_progress(&model, |search| genome.challenge(search));
         trials.push(Trial {
             file: path.display().to_string(),
             immune_control: position >= args.targets.len(),

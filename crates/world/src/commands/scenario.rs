@@ -35,6 +35,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Command::Run(args) => replay::run(args),
         Command::Margins(args) => margins::run(args),
         Command::Minimize(args) => minimize::run(args),
-        Command::Schema => Ok(page::print_json(&world_sim::schema()).map(|()| Exit::YES)?),
+        Command::Schema => page::print_document(&world_sim::schema()).map(|()| Exit::YES),
     }
 }

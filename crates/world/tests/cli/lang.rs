@@ -1,20 +1,14 @@
 use std::{
-    env,
-    ffi::OsString,
-    fs,
+    env, fs,
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::Path,
-    process::Command,
 };
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::support::{Seen, WORLD, world_in};
+use crate::support::{REPOSITORY, Seen, WORLD, folder_with, shell, world_in};
 
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const ECHO: (&str, &str) = ("echo.ail", "module echo\nexport func main(s: string) -> string = s");
 const CLAIMS: (&str, &str) = (
     "claims.ail",
@@ -23,31 +17,6 @@ func next(n: int) -> int ensures { result > n } = n + 1
 func same(n: int) -> int ensures { result == n } = n
 func half(x: float) -> float ensures { result == result } = x / 2.0",
 );
-
-fn folder_with(files: &[(&str, &str)]) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    folder
-}
-
-/// Runs a shell line in which `world` and `z3` are found.
-fn shell(folder: impl AsRef<Path>, line: &str) -> Seen {
-    let mut path = OsString::from(Path::new(WORLD).parent().unwrap());
-    path.extend([":".into(), env::var_os("PATH").unwrap()]);
-    let mut shell = Command::new("/bin/sh");
-    shell
-        .args(["-c", line])
-        .current_dir(folder)
-        .env_clear()
-        .env("PATH", path)
-        .output()
-        .unwrap()
-        .into()
-}
 
 /// Without Z3 the test is skipped, except in CI.
 fn has_z3() -> bool {

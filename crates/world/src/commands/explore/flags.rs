@@ -22,6 +22,17 @@ pub struct SearchFlags {
     /// How many faults at once [default: 2]
     #[arg(long, value_name = "K", value_parser = RangedU64ValueParser::<usize>::new().range(0..=FAULTS_AT_ONCE_MAX as u64))]
     max_faults: Option<usize>,
+    #[arg(long, value_enum, default_value = "exhaustive")]
+    strategy: StrategyFlag,
+    /// Chooses the sample of a strategy that takes one
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(clap::Args)]
+pub struct Limits {
     /// The longest delay, such as 2m, or `none` for no bound [default: none]
     #[arg(long, value_name = "TIME", value_parser = bound)]
     max_delay: Option<Bound>,
@@ -31,14 +42,9 @@ pub struct SearchFlags {
     /// How far a clock may be off [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_skew: Option<Time>,
-    #[arg(long, value_enum, default_value = "exhaustive")]
-    strategy: StrategyFlag,
     /// The most worlds to try [default: 20000000 if exhaustive, else 20000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     budget: Option<u64>,
-    /// Chooses the sample of a strategy that takes one
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
     /// Threads to use; results do not depend on it [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -63,6 +69,28 @@ enum StrategyFlag {
 }
 
 impl SearchFlags {
+    /// Runs some work on the search that the flags describe.
+    pub fn with_progress<T>(&self, model: &Model, work: impl FnOnce(&Search) -> T) -> T {
+        self.limits.with_progress(model, |search| {
+            let mut search = search.clone();
+            let Options { tolerance, strategy, seed, .. } = &mut search.options;
+            if let Some(Kinds(kinds)) = &self.faults {
+                tolerance.kinds = kinds.iter().copied().collect();
+            }
+            tolerance.max_faults = self.max_faults.unwrap_or(tolerance.max_faults);
+            *seed = self.seed;
+            *strategy = match self.strategy {
+                StrategyFlag::Exhaustive => Strategy::Exhaustive,
+                StrategyFlag::Guided => Strategy::Guided,
+                StrategyFlag::Windowed => Strategy::Windowed,
+                StrategyFlag::Random => Strategy::Random,
+            };
+            work(&search)
+        })
+    }
+}
+
+impl Limits {
     pub fn start_threads(&self) -> anyhow::Result<()> {
         // More threads than this only cost memory.
         const JOBS_MAX: usize = 1024;
@@ -72,7 +100,7 @@ impl SearchFlags {
         Ok(())
     }
 
-    /// Runs some work on the search that the flags describe, with a bar if stderr is a terminal.
+    /// Runs some work on a search within these limits, with a bar if stderr is a terminal.
     pub fn with_progress<T>(&self, model: &Model, work: impl FnOnce(&Search) -> T) -> T {
         let style = ProgressStyle::with_template(
             "{wide_bar} {human_pos} of {human_len} worlds planned so far",
@@ -96,21 +124,12 @@ impl SearchFlags {
     }
 
     fn options(&self, model: &Model) -> Options {
-        let mut tolerance = Options::declared_by(model).tolerance;
-        if let Some(Kinds(kinds)) = &self.faults {
-            tolerance.kinds = kinds.iter().copied().collect();
-        }
-        tolerance.max_faults = self.max_faults.unwrap_or(tolerance.max_faults);
+        let mut options = Options { budget: self.budget, ..Options::declared_by(model) };
+        let tolerance = &mut options.tolerance;
         tolerance.max_delay = self.max_delay.map_or(tolerance.max_delay, |bound| bound.0);
         tolerance.max_copies = self.max_copies.unwrap_or(tolerance.max_copies);
         tolerance.max_skew = self.max_skew.unwrap_or(tolerance.max_skew);
-        let strategy = match self.strategy {
-            StrategyFlag::Exhaustive => Strategy::Exhaustive,
-            StrategyFlag::Guided => Strategy::Guided,
-            StrategyFlag::Windowed => Strategy::Windowed,
-            StrategyFlag::Random => Strategy::Random,
-        };
-        Options { tolerance, strategy, budget: self.budget, seed: self.seed }
+        options
     }
 }
 

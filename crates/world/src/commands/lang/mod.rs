@@ -2,7 +2,7 @@
 
 mod check;
 mod docs;
-mod files;
+pub mod files;
 mod prove;
 mod run;
 mod test;

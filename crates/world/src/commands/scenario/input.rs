@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
-use world_core::Diagnostic;
+use anyhow::Context;
+use world_core::{Diagnostic, diagnostic::Severity};
 use world_sim::{FILE_BYTES_MAX, Fault, Model, Scenario, Selection};
 
-use crate::output::Palette;
+use crate::{commands::lang::files, output::Palette};
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -51,10 +51,13 @@ impl Library {
     /// Shows every diagnostic on stderr, and fails if one is an error.
     pub fn load(&self, file: &Path, selection: Selection) -> anyhow::Result<Model> {
         let (scenario, files) = self.check(file, selection)?;
-        files.into_iter().for_each(|file| file.show());
+        files.iter().for_each(Checked::show);
+        let has_error =
+            |it: &&Checked| it.diagnostics.iter().any(|it| it.severity == Severity::Error);
+        let names: Vec<_> = files.iter().filter(has_error).map(|it| &*it.name).collect();
         scenario
             .map(Model::new)
-            .with_context(|| format!("{} is not a valid scenario", file.display()))
+            .with_context(|| format!("there are errors in {}", names.join(", ")))
     }
 
     pub fn check(
@@ -120,7 +123,7 @@ pub fn load_schedule(path: &Path, scenario: &Scenario) -> anyhow::Result<Vec<Fau
     let text = read(path)?;
     let (schedule, diagnostics) = world_sim::load_schedule(&text, scenario);
     Checked::new(path, text, diagnostics).show();
-    schedule.with_context(|| format!("{} is not a valid schedule", path.display()))
+    schedule.with_context(|| format!("there are errors in {}", path.display()))
 }
 
 /// `-` stands for standard input.
@@ -128,14 +131,7 @@ pub fn read(path: &Path) -> anyhow::Result<String> {
     let read = || {
         let source: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut bytes = Vec::new();
-        source.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() <= FILE_BYTES_MAX,
-            "a file may hold at most {} MiB",
-            FILE_BYTES_MAX >> 20
-        );
-        String::from_utf8(bytes).context("save it as UTF-8")
+        files::read(source, FILE_BYTES_MAX as u64)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

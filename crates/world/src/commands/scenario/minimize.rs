@@ -43,14 +43,14 @@ pub struct Choice {
 }
 
 pub fn run(Args { choice, .. }: Args) -> anyhow::Result<Exit> {
-    choice.search.start_threads()?;
+    choice.search.limits.start_threads()?;
     let model = choice.input.load()?;
     let Some(finding) = choice.search.with_progress(&model, |search| choice.finding(search))?
     else {
         page::note("Nothing fails, so there is nothing to shrink.");
         return Ok(Exit::NO);
     };
-    page::print_json(&finding.to_file(&model.scenario))?;
+    page::print_document(&finding.to_file(&model.scenario))?;
     page::note(&finding.headline);
     Ok(Exit::YES)
 }

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use world_core::escape;
 
-use crate::output::Palette;
+use crate::output::{self, Palette};
 
 pub struct Page {
     out: BufWriter<StdoutLock<'static>>,
@@ -82,11 +82,20 @@ fn one_line(text: impl Display) -> String {
     escape::text(text.to_string()).replace('\n', "\\n")
 }
 
-pub fn print_json(value: &impl Serialize) -> io::Result<()> {
-    let mut page = Page::new();
-    serde_json::to_writer_pretty(&mut page.out, value)?;
-    page.blank()?;
-    page.finish()
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    output::json_line(io::stdout(), value)
+}
+
+/// JSON that people will keep in a file, and read.
+pub fn document(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(serde_json::to_string_pretty(value)?
+        .lines()
+        .map(|line| world_sim::printable(&output::inert_json(line)) + "\n")
+        .collect())
+}
+
+pub fn print_document(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(io::stdout().write_all(document(value)?.as_bytes())?)
 }
 
 /// A remark for the person, kept out of the result.

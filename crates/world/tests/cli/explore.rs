@@ -1,0 +1,148 @@
+use std::fs;
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{REPOSITORY, folder_with, shell};
+
+/// A folder that holds a copy of the examples.
+pub fn examples() -> TempDir {
+    let folder = folder_with(&[]);
+    assert_eq!(shell(&folder, &format!("cp -r '{REPOSITORY}/examples' .")).status, Some(0));
+    folder
+}
+
+pub fn json_of(folder: &TempDir, line: &str) -> Value {
+    let seen = shell(folder, line);
+    serde_json::from_str(&seen.stdout).unwrap_or_else(|_| panic!("{seen}"))
+}
+
+/// Each `console` block must be what is seen, where a line `...` stands for any number of lines.
+#[test]
+fn the_tutorial_shows_what_happens() {
+    let (tutorial, folder) =
+        (fs::read_to_string(format!("{REPOSITORY}/docs/explore.md")).unwrap(), examples());
+    let blocks = tutorial.split("```").filter_map(|block| block.strip_prefix("console"));
+    let exchanges: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    assert_eq!(exchanges.len(), tutorial.matches("\n$ ").count());
+    for exchange in exchanges {
+        let (line, expected) = exchange.split_once('\n').unwrap_or((exchange, ""));
+        let seen = shell(&folder, &format!("{{ {line}; }} 2>&1")).stdout;
+        let expected = format!("{}\n", expected.trim_end());
+        let (mut pieces, mut rest) = (expected.split("...\n"), format!("{}\n", seen.trim_end()));
+        assert!(rest.starts_with(pieces.next().unwrap()), "{line}\n{seen}");
+        assert!(expected.contains("...\n") || rest == expected, "{line}\n{seen}");
+        for piece in pieces {
+            rest = rest.split_once(piece).unwrap_or_else(|| panic!("{line}\n{seen}")).1.into();
+        }
+    }
+}
+
+#[test]
+fn the_examples_report_their_causes() {
+    let folder = examples();
+    assert_snapshot!(shell(&folder, "world explore examples/revoked-permission/scenario.yaml"));
+    assert_snapshot!(shell(&folder, "world explore examples/failover/scenario.yaml"));
+}
+
+#[test]
+fn flags_override_the_declared_faults_and_the_status_tells_the_verdict() {
+    let folder = examples();
+    for (flags, verdict, status) in [
+        ("", "PROVED_WITHIN_MODEL", 0),
+        ("--faults drop", "FAILED", 1),
+        ("--faults all --max-faults 1", "FAILED", 1),
+        ("--max-delay none", "FAILED", 1),
+        ("--max-delay '2m 49s'", "PROVED_WITHIN_MODEL", 0),
+        ("--max-delay 170s", "FAILED", 1),
+        ("--budget 5", "UNKNOWN", 2),
+        ("--strategy guided --budget 200", "EMPIRICALLY_VALIDATED", 0),
+    ] {
+        let seen =
+            shell(&folder, &format!("world explore examples/payout/repaired.yaml --json {flags}"));
+        let report: Value = serde_json::from_str(&seen.stdout).unwrap();
+        assert_eq!(
+            (&report["verdict"], seen.status, &*seen.stderr),
+            (&json!(verdict), Some(status), ""),
+            "{flags}"
+        );
+    }
+    for flags in ["--faults dealy", "--max-delay 5", "--max-faults 9", "--shard 0/2", "--budget 0"]
+    {
+        let seen = shell(&folder, &format!("world explore examples/payout/repaired.yaml {flags}"));
+        assert!(seen.status == Some(2) && seen.stderr.contains("invalid value"), "{seen}");
+    }
+}
+
+#[test]
+fn every_finding_replays_from_its_file() {
+    let (folder, file) = (examples(), "examples/revoked-permission/scenario.yaml --all-invariants");
+    let report = json_of(
+        &folder,
+        &format!("world explore {file} --faults all --max-faults 1 --out found --json"),
+    );
+    let findings = report["findings"].as_array().unwrap();
+    assert!(findings.len() > 20);
+    for (number, finding) in (1..).zip(findings) {
+        let trace = json_of(
+            &folder,
+            &format!("world scenario run {file} --schedule found/finding-{number}.json --json"),
+        );
+        assert_eq!(trace["verdicts"][finding["invariant"].as_str().unwrap()]["result"], "FAIL");
+        assert_eq!(
+            (&trace["schedule"], &trace["scenario_digest"]),
+            (&finding["schedule"], &report["scenario_digest"])
+        );
+    }
+}
+
+#[test]
+fn shards_merge_into_the_report_of_one_run() {
+    let (folder, explore) = (examples(), "world explore examples/failover/scenario.yaml --json");
+    shell(
+        &folder,
+        &format!("{explore} --shard 1/2 > 1.json; {explore} --shard 2/2 --jobs 3 > 2.json"),
+    );
+    let whole = json_of(&folder, &format!("{explore} --jobs 1"));
+    assert_eq!(json_of(&folder, &format!("{explore} --merge 2.json 1.json")), whole);
+    assert_snapshot!(shell(
+        &folder,
+        &format!("{explore} --merge 1.json 1.json; {explore} --max-faults 1 --merge 1.json 2.json")
+    ));
+}
+
+#[test]
+fn names_from_the_file_stay_text() {
+    let folder = examples();
+    let text = fs::read_to_string(folder.path().join("examples/payout/scenario.yaml")).unwrap();
+    let hostile = text.replace("hold-2", r#""<b a=\"&\">\e[2J\x9b\nFAILED\uFFFF""#);
+    fs::write(folder.path().join("it's.yaml"), hostile).unwrap();
+    for command in [
+        "explore",
+        "explore --json",
+        "scenario margins",
+        "scenario run --all",
+        "scenario minimize",
+        "genome extract",
+    ] {
+        let seen = shell(&folder, &format!("world {command} \"it's.yaml\"")).to_string();
+        assert!(
+            seen.contains("[2J")
+                && !seen.contains(['\x1b', '\u{9b}'])
+                && !seen.contains("\nFAILED\u{ffff}"),
+            "{seen}"
+        );
+    }
+    let hint = shell(&folder, "world explore \"it's.yaml\" --out 'a b' --junit report.xml").stderr;
+    let replay = shell(&folder, hint.split_once(": ").unwrap().1);
+    assert!(replay.status == Some(1) && replay.stdout.contains("FAIL "), "{replay}");
+    assert_snapshot!(fs::read_to_string(folder.path().join("report.xml")).unwrap());
+}
+
+#[test]
+fn junit_does_not_pass_an_unfinished_search() {
+    let line =
+        "world explore examples/payout/repaired.yaml --budget 5 --junit report.xml; cat report.xml";
+    assert_snapshot!(shell(examples(), line));
+}
