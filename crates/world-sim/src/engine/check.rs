@@ -45,7 +45,8 @@ impl Subject {
         self.invariant as usize
     }
 
-    pub(crate) fn owner(self) -> usize {
+    /// The position of its rule if the invariant judges decisions, and otherwise of its role.
+    pub fn owner(self) -> usize {
         self.owner as usize
     }
 }

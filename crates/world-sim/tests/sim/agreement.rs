@@ -12,7 +12,7 @@ use crate::{
 #[test]
 fn the_engine_agrees_with_the_reference() {
     let (mut impossible, mut failing, mut passing) = (0, 0, 0);
-    for seed in seeds(600) {
+    for seed in seeds(2000) {
         let mut dice = Dice::new(seed);
         let (model, text) = dice.model(12);
         // One world plays them all, so that anything left over from a schedule shows.

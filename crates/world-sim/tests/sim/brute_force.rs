@@ -1,9 +1,10 @@
-//! Every search against trying every schedule there is, on the reference evaluator.
+//! Every search against trying every schedule there is. The engine plays them, for speed; that it
+//! plays them rightly is the business of `agreement`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use world_sim::{
-    Evidence, Fault, FaultKind, Finding, Model, Options, Search, Strategy, Tolerance,
+    Evidence, Fault, FaultKind, Finding, Model, Options, Search, Strategy, Tolerance, World,
     event::Field,
     fault::{Effect, Target},
     genome::{Genome, Transfer},
@@ -24,17 +25,17 @@ type Cause = (usize, usize, BTreeSet<(FaultKind, Option<u32>)>);
 
 #[test]
 fn single_faults_of_every_kind() {
-    agree(seeds(300), 9, 1, 8);
+    agree(seeds(4000), 9, 1, 4);
 }
 
 #[test]
 fn pairs_of_faults() {
-    agree(seeds(150), 6, 2, 3);
+    agree(seeds(2000), 7, 2, 2);
 }
 
 #[test]
 fn triples_of_faults() {
-    agree(seeds(25), 4, 3, 2);
+    agree(seeds(150), 4, 3, 2);
 }
 
 fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64) {
@@ -44,7 +45,7 @@ fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64
         let (model, text) = dice.model(events);
         let tolerance = loop {
             let tolerance = tolerance(&mut dice, max_faults, kinds);
-            if (atoms(&model, &tolerance, 1).len() as u64).pow(max_faults as u32) < 100_000 {
+            if (atoms(&model, &tolerance, 1).len() as u64).pow(max_faults as u32) < 40_000 {
                 break tolerance;
             }
         };
@@ -67,6 +68,9 @@ fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64
         proved += u32::from(report.verdict == Evidence::ProvedWithinModel);
         failed += u32::from(!faulty.is_empty());
 
+        if seed % 8 != 0 {
+            continue;
+        }
         for finding in faulty.iter().take(3) {
             let challenge = Genome::extract(&search, finding).unwrap().challenge(&search);
             assert!(challenge.outcome == Transfer::Reproduced && challenge.worlds > 1, "{context}");
@@ -164,7 +168,8 @@ fn atoms(model: &Model, tolerance: &Tolerance, role: usize) -> Vec<Fault> {
 
 /// The minimal causes, each with its least total delay, and whether anything fails on time.
 fn all_causes(model: &Model, tolerance: &Tolerance) -> (BTreeMap<Cause, Time>, bool) {
-    let on_time = Reference::play(model, &[]).unwrap().breaches();
+    let mut world = World::new(model);
+    let on_time = world.broken();
     let mut causes = BTreeMap::new();
     // The role without rules is judged only by `ordering`.
     let has_ordering = model
@@ -183,11 +188,10 @@ fn all_causes(model: &Model, tolerance: &Tolerance) -> (BTreeMap<Cause, Time>, b
                 {
                     return;
                 }
-                for (invariant, owner, _) in
-                    Reference::play(model, schedule).unwrap().breaches().difference(&on_time)
-                {
+                world.play(schedule).unwrap();
+                for subject in world.broken().into_iter().filter(|it| !on_time.contains(it)) {
                     let least = causes
-                        .entry((*invariant, *owner, sites(model, schedule)))
+                        .entry((subject.invariant(), subject.owner(), sites(model, schedule)))
                         .or_insert(Time::MAX);
                     *least = total_delay(schedule).min(*least);
                 }
@@ -247,20 +251,13 @@ fn is_within(smaller: &Cause, larger: &Cause) -> bool {
 }
 
 fn cause_of(model: &Model, finding: &Finding) -> Cause {
-    let (scenario, invariant) = (&model.scenario, finding.subject.invariant());
-    let owner = match scenario.invariants[invariant].check.judges_decisions() {
-        true => {
-            scenario.rules.iter().position(|rule| Some(&rule.id) == finding.violation.rule.as_ref())
-        }
-        false => finding.faults[0].role,
-    };
-    (invariant, owner.unwrap(), sites(model, &finding.faults))
+    (finding.subject.invariant(), finding.subject.owner(), sites(model, &finding.faults))
 }
 
 #[test]
 fn margins_are_the_least_delays_that_change_a_decision() {
     let mut count = 0;
-    for seed in seeds(500) {
+    for seed in seeds(1000) {
         let (model, text) = Dice::new(seed).model(9);
         let (scenario, on_time) = (&model.scenario, Reference::play(&model, &[]).unwrap().choices);
         let mut expected = BTreeMap::new();

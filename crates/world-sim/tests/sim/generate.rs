@@ -12,19 +12,15 @@ pub const HORIZON: u64 = 12;
 const SOURCES: [&str; 2] = ["north", "south"];
 const COMPARISONS: [&str; 6] = [">=", "<=", "=", "!=", ">", "<"];
 
-pub struct Dice {
-    random: ChaCha8Rng,
-    /// Many events that one rule reads, delivered promptly: where a search takes its shortcuts.
-    is_crowded: bool,
-}
+pub struct Dice(ChaCha8Rng);
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        Self { random: ChaCha8Rng::seed_from_u64(seed), is_crowded: seed.is_multiple_of(3) }
+        Self(ChaCha8Rng::seed_from_u64(seed))
     }
 
     pub fn below(&mut self, bound: u64) -> u64 {
-        self.random.next_u64() % bound
+        self.0.next_u64() % bound
     }
 
     pub fn one_in(&mut self, odds: u64) -> bool {
@@ -38,7 +34,9 @@ impl Dice {
     /// A valid scenario with about this many events, and its text.
     pub fn model(&mut self, events: u64) -> (Model, String) {
         loop {
-            let text = self.scenario(events).to_string();
+            let scenario =
+                if self.one_in(4) { self.scenario(events) } else { self.spotlight(events) };
+            let text = scenario.to_string();
             if let Some(scenario) = world_sim::load(&text, &[], Selection::Listed).scenario {
                 return (Model::new(scenario), text);
             }
@@ -46,7 +44,7 @@ impl Dice {
     }
 
     fn scenario(&mut self, events: u64) -> Value {
-        let count = if self.is_crowded { events + 2 } else { 2 + self.below(events - 1) };
+        let count = 2 + self.below(events - 1);
         let events: Vec<_> = (0..count).map(|it| self.event(it, count)).collect();
         let rules: Vec<_> = (0..1 + self.below(2)).map(|it| self.rule(it)).collect();
         let mut role = json!({"id": "desk", "delivery": self.link()});
@@ -71,10 +69,80 @@ impl Dice {
         })
     }
 
-    fn link(&mut self) -> Value {
-        if self.is_crowded {
-            return json!({});
+    /// One construct alone, among events that it reads and close to its threshold. In a scenario
+    /// drawn freely most rules are constant or wrong already, and a search has little to miss.
+    fn spotlight(&mut self, events: u64) -> Value {
+        let (comparison, small) = (self.pick(&COMPARISONS), self.below(3));
+        let (mut link, mut filter) = (None, "kind='a'".to_owned());
+        match self.below(8) {
+            0..3 => {
+                link = Some(("correction", "corrects"));
+                filter += self.pick(&[", not_corrected", ", corrected"]);
+            }
+            3 => {
+                filter += &format!(
+                    ", {}_time_ns{comparison}{}",
+                    self.pick(&["event", "received"]),
+                    self.below(9)
+                )
+            }
+            _ => {}
         }
+        let mut invariant = json!("decision.consistent_with_truth");
+        let when = match self.below(9) {
+            0 => format!("count({filter}) {comparison} {}", self.below(events)),
+            1 => format!("sum(payload.v, {filter}) {comparison} {}", self.below(events)),
+            2 | 3 => format!("latest(payload.v, {filter}) {comparison} {small}"),
+            4 => format!(
+                "latest(payload.w, {filter}, by={}) = 1",
+                self.pick(&["payload.v", "event_time"])
+            ),
+            5 | 6 => format!("age({filter}) {comparison} {}ns", self.below(8)),
+            7 => {
+                link = Some(("ack", "acknowledges"));
+                format!("acknowledged({filter}, within_ns={})", self.below(5))
+            }
+            _ => {
+                link = link.or(Some(("ack", "acknowledges")));
+                invariant = self.invariant();
+                format!("exists({filter})")
+            }
+        };
+        let (mut list, mut evidence) = (Vec::new(), Vec::new());
+        for index in 0..2 + self.below(events - 1) {
+            let (mut kind, mut at) = ("a", self.below(9));
+            let mut payload = json!({"v": self.below(4), "w": self.below(2)});
+            match link.filter(|_| !evidence.is_empty() && self.one_in(2)) {
+                Some((link_kind, field)) => {
+                    let (target, then): (u64, u64) = self.pick(&evidence);
+                    (kind, at, payload[field]) =
+                        (link_kind, then + self.below(4), format!("e{target}").into());
+                }
+                None => evidence.push((index, at)),
+            }
+            list.push(json!({"id": format!("e{index}"), "at_ns": at, "source": self.pick(&SOURCES), "kind": kind, "payload": payload}));
+        }
+        let mut rule = json!({"id": "rule", "when": when, "then": "option0", "otherwise": "wait"});
+        if self.one_in(2) {
+            rule["at_ns"] = (7 + self.below(5)).into();
+        } else {
+            list.push(json!({"id": "go", "at_ns": 1 + self.below(9), "source": self.pick(&SOURCES), "kind": "b"}));
+            (rule["on"], rule["after_ns"]) = ("b".into(), self.below(3).into());
+        }
+        rule["window_ns"] = json!(self.one_in(3).then(|| 1 + self.below(7)));
+        rule["harmful"] =
+            self.pick(&[json!(null), json!("option0"), json!("wait"), json!(["option0", "wait"])]);
+        json!({
+            "id": "spotlight",
+            "clock": {"horizon_ns": HORIZON},
+            "roles": [{"id": "watch"}, {"id": "desk", "delivery": {"latency_ns": self.below(3)}}],
+            "actors": [{"id": "clerk", "role": "desk", "rules": [rule]}],
+            "events": list,
+            "invariants": [invariant],
+        })
+    }
+
+    fn link(&mut self) -> Value {
         json!({
             "latency_ns": self.pick(&[0, 0, 1, 2]),
             "jitter_ns": self.pick(&[0, 0, 2]),
@@ -84,10 +152,7 @@ impl Dice {
     }
 
     fn event(&mut self, index: u64, count: u64) -> Value {
-        let kind = match self.is_crowded && self.one_in(2) {
-            true => "a",
-            false => self.pick(&["a", "a", "a", "b", "b", "correction", "correction", "ack"]),
-        };
+        let kind = self.pick(&["a", "a", "a", "b", "b", "correction", "ack"]);
         let mut payload =
             json!({"v": self.pick(&[json!(0), json!(1), json!(2), json!(-1), json!(1.5)])});
         if !self.one_in(4) {
@@ -106,7 +171,7 @@ impl Dice {
             "kind": kind,
             "payload": payload,
             "priority": self.below(2),
-            "labels": (self.one_in(8) && !self.is_crowded).then_some(["secret"]),
+            "labels": self.one_in(8).then_some(["secret"]),
         })
     }
 
@@ -171,6 +236,11 @@ impl Dice {
     }
 
     fn invariants(&mut self) -> Value {
+        let others: Vec<_> = (0..self.below(5)).map(|_| self.invariant()).collect();
+        others.into_iter().chain([json!("decision.consistent_with_truth")]).collect()
+    }
+
+    fn invariant(&mut self) -> Value {
         let matched = json!({"kind": "a", "payload_min": {"v": 1}});
         let window = self.one_in(2).then_some(4);
         let kinds = [
@@ -195,15 +265,8 @@ impl Dice {
             ),
             ("always", json!({"field": "payload.v", "min": -self.pick(&[0, 1, 1])})),
         ];
-        let mut chosen = vec![json!("decision.consistent_with_truth")];
-        for (index, (kind, params)) in kinds.into_iter().enumerate() {
-            chosen.extend(
-                self.one_in(4).then(
-                    || json!({"id": format!("{kind}.{index}"), "kind": kind, "params": params}),
-                ),
-            );
-        }
-        chosen.into()
+        let (kind, params) = self.pick(&kinds);
+        json!({"id": format!("{kind}.{}", self.below(1000)), "kind": kind, "params": params})
     }
 
     /// Any fault that a file can hold, in or out of a search's domain.
