@@ -166,7 +166,7 @@ impl Genome {
             is_shared: false,
             pattern: Some(&pattern),
         };
-        level.run(&subjects, &mut search.options.budget(), &mut tally);
+        level.run(&subjects, &mut search.budget(), &mut tally);
 
         let is_checked =
             model.scenario.invariants.iter().any(|it| it.check.name() == self.violates);

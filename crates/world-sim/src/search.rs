@@ -114,19 +114,26 @@ impl Options {
         let tolerance = model.scenario.tolerance.clone().unwrap_or_default();
         Self { tolerance, strategy: Strategy::Exhaustive, budget: None, seed: 0 }
     }
-
-    pub fn budget(&self) -> u64 {
-        self.budget.unwrap_or(if self.strategy == Strategy::Exhaustive {
-            20_000_000
-        } else {
-            20_000
-        })
-    }
 }
 
 impl<'a> Search<'a> {
     pub fn new(model: &'a Model, options: Options) -> Self {
         Self { model, system: model, options, progress: &|_| {} }
+    }
+
+    /// The most worlds to try. The default is some seconds' work, so it is lower where a fault on
+    /// a whole link can make one world cost as much as many.
+    pub fn budget(&self) -> u64 {
+        const DELIVERIES_PER_WORLD: usize = 32;
+        let Options { tolerance, strategy, budget, .. } = &self.options;
+        let watched = self.model.lanes.iter().map(|lane| lane.watched.len()).max();
+        let touched = watched.filter(|_| tolerance.kinds.iter().any(|kind| kind.is_wide()));
+        let affordable = 20_000_000 / (1 + touched.unwrap_or(0) / DELIVERIES_PER_WORLD) as u64;
+        budget.unwrap_or(if *strategy == Strategy::Exhaustive {
+            affordable
+        } else {
+            affordable.min(20_000)
+        })
     }
 
     /// Runs on rayon's current pool. The result does not depend on its size.

@@ -64,7 +64,7 @@ struct Task {
 impl Search<'_> {
     pub(super) fn exhaust(&self, space: &Space, shard: Shard, tally: &mut Tally) {
         let (subjects, most) = (space.subjects(), self.options.tolerance.max_faults);
-        let mut budget = self.options.budget().saturating_sub(1);
+        let mut budget = self.budget().saturating_sub(1);
         for faults in 1..=most {
             let level = Level {
                 search: self,

@@ -243,7 +243,10 @@ impl Space<'_> {
         let members = first..focus.concerns.len();
         if let Measure::Greatest { by, having: Some(_) } = &probe.measure {
             ranks.sort_unstable();
-            let can_tie = self.allows(FaultKind::Corrupt) || self.allows(FaultKind::ClockSkew);
+            // A message from outside the window may tie too, and margins follow those apart.
+            let can_tie = probe.window != NEVER
+                || self.allows(FaultKind::Corrupt)
+                || self.allows(FaultKind::ClockSkew);
             if *by == Field::ReceivedTime
                 || can_tie
                 || ranks.windows(2).any(|pair| pair[0] == pair[1])

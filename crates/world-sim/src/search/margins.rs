@@ -4,14 +4,16 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::space::Space;
+use super::{classes::Face, space::Space};
 use crate::{
-    engine::{Decision, Model, World},
-    event::{EventIx, Name},
+    engine::{Decision, Entities, Entity, Measure, Model, Probe, World},
+    event::{EventIx, Field, Name},
     fault::{Effect, Fault, FaultKind},
-    time::{Nanos, TIME_MAX, Time},
+    time::{NEVER, Nanos, TIME_MAX, Time},
     tolerance::Tolerance,
 };
+
+const BATCH: usize = 1024;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Margin {
@@ -31,39 +33,36 @@ pub struct Margin {
 
 #[derive(Clone, Copy)]
 struct Flip {
+    event: EventIx,
     delay: Time,
-    occasion: u32,
     on_time: Decision,
     late: Decision,
 }
 
-type Flips = FxHashMap<(usize, EventIx), Flip>;
+/// A decision that one late message other than its trigger might change.
+struct Exposed {
+    occasion: u32,
+    on_time: Decision,
+    /// The arrivals at which a message's effect on it can change, ascending.
+    points: Vec<Time>,
+}
+
+/// Finds the flips of one rule.
+struct Finder<'a> {
+    model: &'a Model,
+    rule: usize,
+    role: usize,
+}
 
 /// Every flip threshold, smallest first.
 pub fn margins(model: &Model) -> Vec<Margin> {
-    let tolerance =
-        Tolerance { kinds: [FaultKind::Delay].into(), max_faults: 1, ..Tolerance::default() };
-    let (space, scenario) = (Space::new(model, &tolerance), &model.scenario);
-    let occasions =
-        (0..scenario.rules.len()).flat_map(|rule| model.occasions(rule).map(move |it| (rule, it)));
-    let occasions: Vec<_> = occasions
-        .filter(|&(rule, occasion)| space.slack(rule, occasion).is_none_or(|it| !it.is_settled(1)))
-        .collect();
-    // Neighbouring decisions share messages, and a flip found for one spares work on the next.
-    let share = occasions.len().div_ceil(4 * rayon::current_num_threads()).max(16);
-    let flips_of = |occasions: &[(usize, u32)]| {
-        let (mut world, mut flips) = (World::new(model), Flips::default());
-        occasions.iter().for_each(|&(rule, occasion)| {
-            find_flips(&space, &mut world, rule, occasion, &mut flips)
-        });
-        flips
-    };
-    let mut flips: Vec<_> = occasions.par_chunks(share).flat_map_iter(flips_of).collect();
-    flips.sort_unstable_by_key(|&((rule, event), flip)| (rule, event, flip.delay, flip.occasion));
-    flips.dedup_by_key(|(key, _)| *key);
-    flips.sort_by_key(|(_, flip)| flip.delay);
-    let margin = |((rule, event), Flip { delay, on_time, late, .. }): ((usize, EventIx), Flip)| {
-        let (entities, rule) = (&model.plans[rule].entities, &scenario.rules[rule]);
+    let (scenario, mut flips) = (&model.scenario, Vec::new());
+    for (rule, definition) in scenario.rules.iter().enumerate() {
+        flips.extend(Finder { model, rule, role: definition.role }.flips());
+    }
+    flips.sort_by_key(|flip| flip.delay);
+    let margin = |Flip { event, delay, on_time, late }| {
+        let (entities, rule) = (&model.plans[on_time.rule].entities, &scenario.rules[on_time.rule]);
         Margin {
             event_id: scenario.truth[event].id.clone(),
             role: scenario.roles[rule.role].id.clone(),
@@ -79,34 +78,156 @@ pub fn margins(model: &Model) -> Vec<Margin> {
     flips.into_iter().map(margin).collect()
 }
 
-fn find_flips(space: &Space, world: &mut World, rule: usize, occasion: u32, flips: &mut Flips) {
-    let focus = space.focus_on_decision(rule, occasion, None, 1);
-    let mut decide = |schedule: &[Fault]| {
-        world.play(schedule).expect("a delay makes nothing early");
-        world.decisions(rule, occasion).first().copied()
-    };
-    let Some(on_time) = decide(&[]) else { return };
-    for concern in &focus.concerns {
-        let (event, receipt) =
-            (concern.event, space.model.lanes[focus.role].receipt(concern.event));
-        let known = flips.get(&(rule, event)).map_or(TIME_MAX, |flip| flip.delay - 1);
-        let arrival = focus.cuts.arrival(
-            concern.is_anchor,
-            concern.is_ranked,
-            receipt + 1,
-            receipt.saturating_add(known),
-        );
-        let mut flipped = |by| {
-            decide(&[Fault::on(focus.role, event, Effect::Delay { by })])
-                .filter(|it| it.option != on_time.option)
-        };
-        let mut delays = arrival
-            .constants()
-            .map(|arrival| arrival - receipt)
-            .take_while(|&delay| delay <= known);
-        if let Some((delay, late)) = delays.find_map(|delay| Some((delay, flipped(delay)?))) {
-            assert!(flipped(delay - 1).is_none(), "the classes of delay missed a boundary");
-            flips.insert((rule, event), Flip { delay, occasion, on_time, late });
+impl Finder<'_> {
+    /// A late message changes a decision in one of three ways: it is the trigger, the decision
+    /// was reading it, or it comes to be read. Each is searched from the side that keeps it short.
+    fn flips(&self) -> Vec<Flip> {
+        let (tolerance, occasions) =
+            (delays_up_to(0), self.model.occasions(self.rule).collect::<Vec<_>>());
+        let space = Space::new(self.model, &tolerance);
+        let examine =
+            |world: &mut World, &occasion: &u32| {
+                let on_time = self.decide(world, occasion, &[])?;
+                let mut flips = Vec::from_iter(self.move_trigger(world, occasion, on_time));
+                if on_time.option.is_none()
+                    || space.slack_at(self.rule, on_time.entity, on_time.at).is_settled(1)
+                {
+                    return Some((flips, None));
+                }
+                let focus = space.focus_on_decision(self.rule, occasion, None, 1);
+                let exposed = Exposed {
+                    occasion,
+                    on_time,
+                    points: focus.cuts.points(&[Face::Arrival, Face::Ranked]),
+                };
+                let read =
+                    focus.concerns.iter().filter(|concern| Some(concern.event) != on_time.trigger);
+                flips.extend(read.filter_map(|concern| {
+                    self.first_flip(world, &exposed, concern.event, TIME_MAX)
+                }));
+                Some((flips, Some(exposed)))
+            };
+        let (mut least, mut exposed) = (FxHashMap::default(), Vec::new());
+        // In batches, since each decision may yield a flip for every message.
+        for occasions in occasions.chunks(BATCH) {
+            let examined =
+                occasions.par_iter().with_min_len(64).map_init(|| World::new(self.model), examine);
+            for (flips, decision) in examined.flatten_iter().collect::<Vec<_>>() {
+                flips.into_iter().for_each(|flip| keep_least(&mut least, flip));
+                exposed.extend(decision);
+            }
         }
+        for flip in self.latecomers(&mut exposed, &least) {
+            keep_least(&mut least, flip);
+        }
+        let mut flips: Vec<_> = least.into_values().collect();
+        flips.sort_unstable_by_key(|flip| flip.event);
+        flips
+    }
+
+    /// Looks ever further ahead, since most triggers meet a change soon.
+    fn move_trigger(&self, world: &mut World, occasion: u32, on_time: Decision) -> Option<Flip> {
+        const FEW: usize = 64;
+        let (trigger, lane) =
+            (on_time.trigger.filter(|_| on_time.option.is_some())?, &self.model.lanes[self.role]);
+        let probes = self.model.plans[self.rule].probes.iter().map(|&probe| &lane.probes[probe]);
+        let read = probes
+            .flat_map(|it| it.series_for(on_time.entity))
+            .map(|it| lane.truth.series[it].entries.len());
+        let shifts: &[u32] = if read.sum::<usize>() > FEW { &[12, 9, 6, 3, 0] } else { &[0] };
+        shifts.iter().find_map(|shift| {
+            let reach = (self.model.scenario.horizon >> shift).saturating_add(1);
+            let focus = Space::new(self.model, &delays_up_to(reach))
+                .focus_on_decision(self.rule, occasion, None, 1);
+            let points = focus.cuts.points(&[Face::Arrival, Face::Anchor, Face::Ranked]);
+            self.first_flip(world, &Exposed { occasion, on_time, points }, trigger, reach)
+        })
+    }
+
+    /// The flips of old messages that enter a window, or become the last to arrive.
+    fn latecomers(&self, exposed: &mut [Exposed], known: &FxHashMap<EventIx, Flip>) -> Vec<Flip> {
+        exposed.sort_by_key(|decision| decision.on_time.at);
+        // For each entity, its decisions, each with the earliest point of it or any later one.
+        let mut ahead: FxHashMap<Entity, Vec<(&Exposed, Time)>> = FxHashMap::default();
+        for decision in exposed.iter().rev() {
+            let own = Some(decision.on_time.entity).filter(|&entity| entity != Entities::SHARED);
+            for later in own.into_iter().chain([Entities::SHARED]) {
+                let later = ahead.entry(later).or_default();
+                let first = decision.points.first().copied().unwrap_or(NEVER);
+                later.push((decision, later.last().map_or(first, |next| first.min(next.1))));
+            }
+        }
+        let lane = &self.model.lanes[self.role];
+        let can_enter = |probe: &Probe| {
+            probe.rule == self.rule
+                && (probe.window != NEVER
+                    || matches!(probe.measure, Measure::Greatest { by: Field::ReceivedTime, .. }))
+        };
+        let enter = |world: &mut World, &event: &EventIx| {
+            let entity = lane
+                .readings
+                .of(event)
+                .iter()
+                .find(|it| can_enter(&lane.probes[it.probe as usize]))?
+                .entity;
+            let (decisions, receipt) = (ahead.get(&entity)?, lane.receipt(event));
+            let mut best = known.get(&event).copied();
+            for (decision, earliest) in
+                decisions[..decisions.partition_point(|it| it.0.on_time.at >= receipt)].iter().rev()
+            {
+                let most = best.map_or(TIME_MAX, |flip| flip.delay - 1);
+                if earliest.saturating_sub(receipt) > most {
+                    break;
+                }
+                if decision.on_time.trigger != Some(event) {
+                    best = self.first_flip(world, decision, event, most).or(best);
+                }
+            }
+            best
+        };
+        let events = lane.watched_between(0, NEVER).par_iter().with_min_len(256);
+        events.map_init(|| World::new(self.model), enter).flatten_iter().collect()
+    }
+
+    fn first_flip(
+        &self,
+        world: &mut World,
+        decision: &Exposed,
+        event: EventIx,
+        most: Time,
+    ) -> Option<Flip> {
+        let (Exposed { occasion, on_time, points }, receipt) =
+            (decision, self.model.lanes[self.role].receipt(event));
+        let mut flipped = |by| {
+            let late =
+                self.decide(world, *occasion, &[Fault::on(self.role, event, Effect::Delay { by })]);
+            late.filter(|late| late.option != on_time.option)
+        };
+        let later = points[points.partition_point(|&point| point <= receipt)..].iter();
+        let mut delays = later.map(|point| point - receipt).take_while(|&delay| delay <= most);
+        let (delay, late) = delays.find_map(|delay| Some((delay, flipped(delay)?)))?;
+        assert!(flipped(delay - 1).is_none(), "the classes of delay missed a boundary");
+        Some(Flip { event, delay, on_time: *on_time, late })
+    }
+
+    fn decide(&self, world: &mut World, occasion: u32, schedule: &[Fault]) -> Option<Decision> {
+        world.play(schedule).expect("a delay makes nothing early");
+        world.decisions(self.rule, occasion).first().copied()
+    }
+}
+
+fn delays_up_to(most: Time) -> Tolerance {
+    Tolerance {
+        kinds: [FaultKind::Delay].into(),
+        max_faults: 1,
+        max_delay: Some(most),
+        ..Tolerance::default()
+    }
+}
+
+fn keep_least(least: &mut FxHashMap<EventIx, Flip>, flip: Flip) {
+    let kept = least.entry(flip.event).or_insert(flip);
+    if flip.delay < kept.delay {
+        *kept = flip;
     }
 }

@@ -111,7 +111,7 @@ impl Search<'_> {
         if tally.is_over_budget {
             doubts.push(format!(
                 "the classes of schedule outnumber the budget of {} worlds",
-                self.options.budget()
+                self.budget()
             ));
         }
         if tally.has_more_causes || tally.broken_on_time.len() > CAUSES_MAX {

@@ -38,7 +38,7 @@ impl Search<'_> {
         let mut sampler = Sampler::new(space, self.options.strategy, self.options.seed);
         // Every shard draws the same sequence, and tries its own share.
         let draws = std::iter::from_fn(|| (0..MISSES_MAX).find_map(|_| sampler.draw()));
-        let budget = self.options.budget();
+        let budget = self.budget();
         let mut own =
             (1..budget).zip(draws).filter(|(turn, _)| shard.owns(*turn)).map(|(_, it)| it).fuse();
         (self.progress)(Progress::Planned(budget / shard.count()));

@@ -39,7 +39,12 @@ impl Space<'_> {
         let Firing::At(times) = &definition.firing else { return None };
         let (entity, at) = self.model.plans[rule].entities.occasion(times, occasion);
         let applies = !self.allows_wide_faults() && !self.allows(FaultKind::Corrupt);
-        applies.then_some(Slack { space: self, rule, role: definition.role, entity, at })
+        applies.then(|| self.slack_at(rule, entity, at))
+    }
+
+    /// For a caller who knows that the decision stays at this instant.
+    pub fn slack_at(&self, rule: usize, entity: Entity, at: Time) -> Slack<'_> {
+        Slack { space: self, rule, role: self.model.scenario.rules[rule].role, entity, at }
     }
 }
 

@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use world_sim::{
-    Evidence, Fault, FaultKind, Finding, Model, Options, Search, Strategy, Tolerance, World,
+    Evidence, Fault, FaultKind, Finding, Model, Options, Report, Search, Strategy, Tolerance,
+    World,
     event::Field,
     fault::{Effect, Target},
     genome::{Genome, Transfer},
@@ -14,7 +15,7 @@ use world_sim::{
 use crate::{
     generate::{Dice, HORIZON},
     reference::{Choice, Reference, swap_delay},
-    support::seeds,
+    support::{self, seeds},
 };
 
 /// Longer than any delay that can matter in a generated scenario.
@@ -50,21 +51,10 @@ fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64
             }
         };
         let context = format!("seed {seed}\n{text}\n{}", tolerance.to_yaml());
-        let (expected, is_wrong_on_time) = all_causes(&model, &tolerance);
         let options = Options { tolerance, ..Options::declared_by(&model) };
         let search = Search::new(&model, options.clone());
-        let report = search.explore();
-        assert!(report.complete, "{:?}, {context}", report.doubts);
-        let (on_time, faulty): (Vec<_>, Vec<_>) =
-            report.findings.iter().partition(|it| it.faults.is_empty());
-        let found: BTreeMap<_, _> =
-            faulty.iter().map(|it| (cause_of(&model, it), total_delay(&it.faults))).collect();
-        assert_eq!(found, expected, "{context}");
-        assert_eq!(
-            (found.len(), !on_time.is_empty()),
-            (faulty.len(), is_wrong_on_time),
-            "{context}"
-        );
+        let (report, expected) = compare(&search, &context);
+        let faulty: Vec<_> = report.findings.iter().filter(|it| !it.faults.is_empty()).collect();
         proved += u32::from(report.verdict == Evidence::ProvedWithinModel);
         failed += u32::from(!faulty.is_empty());
 
@@ -88,6 +78,81 @@ fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64
         }
     }
     assert!(proved > 0 && failed > 0, "{proved} proved and {failed} failed");
+}
+
+/// Requires a search to find exactly the causes that brute force does, at their least delays.
+fn compare(search: &Search, context: &str) -> (Report, BTreeMap<Cause, Time>) {
+    let (expected, is_wrong_on_time) = all_causes(search.model, &search.options.tolerance);
+    let report = search.explore();
+    assert!(report.complete, "{:?}, {context}", report.doubts);
+    let (on_time, faulty): (Vec<_>, Vec<_>) =
+        report.findings.iter().partition(|it| it.faults.is_empty());
+    let found: BTreeMap<_, _> =
+        faulty.iter().map(|it| (cause_of(search.model, it), total_delay(&it.faults))).collect();
+    assert_eq!(found, expected, "{context}");
+    assert_eq!((found.len(), !on_time.is_empty()), (faulty.len(), is_wrong_on_time), "{context}");
+    (report, expected)
+}
+
+/// Each needs one rarely drawn part of the search: without it, a cause is missed.
+#[test]
+fn corners() {
+    let outdone: Vec<_> =
+        (1..=5).map(|it| format!("1 a w: 1, v: 9; 6 correction corrects: e{}", 2 * it)).collect();
+    let outdone = format!("3 b; 0 a w: 1, v: 1; {}", outdone.join("; "));
+    let corners = [
+        // Only a delay and a stall together carry it into the window.
+        ("at: 10ns, window: 2ns", "exists()", "0 a", "[delay, stall], max_delay: 4ns"),
+        // The truth ages by a message that the role never gets.
+        ("on: b, harmful: wait", "age(kind='hidden') = 3ns", "1 b; 2 hidden", "[delay]"),
+        // The skew must be large enough for one call and small enough for the other.
+        (
+            "at: 9ns",
+            "not acknowledged(kind='a', within=2ns) and exists(kind='ack', event_time > 2ns, event_time < 7ns)",
+            "2 a; 3 ack acknowledges: e0",
+            "[clock_skew], max_skew: 6ns, max_faults: 1",
+        ),
+        // Corruption makes a tie, which a delay then decides.
+        (
+            "at: 9ns",
+            "latest(payload.w, by=payload.v) = 1",
+            "1 a v: 1, w: 1; 3 a v: 2, w: 0",
+            "[delay, corrupt], corrupt_values: {payload.v: [2]}",
+        ),
+        // One loss moves a sum twice: by the correction, and by what it corrects.
+        (
+            "at: 9ns",
+            "sum(payload.v, not_corrected) > -1",
+            "1 a v: -1; 2 correction v: 1, corrects: e0",
+            "[drop], max_faults: 1",
+        ),
+        // The messages that outdo the first are all corrected by the time a late trigger fires.
+        (
+            "on: b, harmful: wait",
+            "latest(payload.w, not_corrected, by=payload.v) = 1",
+            &outdone,
+            "[delay, drop], max_delay: 4ns",
+        ),
+    ];
+    for (firing, when, events, faults) in corners {
+        let event = |(index, text): (usize, &str)| {
+            let mut words = text.splitn(3, ' ');
+            let [at, kind, payload] = [(); 3].map(|()| words.next().unwrap_or_default());
+            let labels = if kind == "hidden" { "[secret]" } else { "[]" };
+            format!(
+                "{{id: e{index}, at_ns: {at}, source: {kind}, kind: {kind}, labels: {labels}, payload: {{{payload}}}}}"
+            )
+        };
+        let text = format!(
+            "id: corner\nclock: {{horizon: 12ns}}\nroles: [{{id: watch}}, {{id: desk, visibility: []}}]\n\
+             actors: [{{id: clerk, role: desk, rules: [{{id: rule, {firing}, when: \"{when}\", then: act, otherwise: wait}}]}}]\n\
+             events: [{}]\nfaults: {{kinds: {faults}}}",
+            events.split("; ").enumerate().map(event).collect::<Vec<_>>().join(", ")
+        );
+        let model = support::model(&text);
+        let (_, causes) = compare(&Search::new(&model, Options::declared_by(&model)), &text);
+        assert!(!causes.is_empty(), "{text}");
+    }
 }
 
 fn tolerance(dice: &mut Dice, max_faults: usize, kinds: u64) -> Tolerance {
@@ -139,10 +204,10 @@ fn atoms(model: &Model, tolerance: &Tolerance, role: usize) -> Vec<Fault> {
             }));
         }
     }
+    let skew = tolerance.max_skew.min(FOREVER);
     for source in truth.sources() {
-        let mut effects: Vec<_> = (-tolerance.max_skew..=tolerance.max_skew)
-            .map(|offset| Effect::ClockSkew { offset })
-            .collect();
+        let mut effects: Vec<_> =
+            (-skew..=skew).map(|offset| Effect::ClockSkew { offset }).collect();
         for from in 0..FOREVER {
             effects.extend(
                 (from + 1..=(from + longest).min(FOREVER + 1)).map(|to| Effect::Stall { from, to }),
@@ -257,7 +322,7 @@ fn cause_of(model: &Model, finding: &Finding) -> Cause {
 #[test]
 fn margins_are_the_least_delays_that_change_a_decision() {
     let mut count = 0;
-    for seed in seeds(1000) {
+    for seed in seeds(2000) {
         let (model, text) = Dice::new(seed).model(9);
         let (scenario, on_time) = (&model.scenario, Reference::play(&model, &[]).unwrap().choices);
         let mut expected = BTreeMap::new();
@@ -285,4 +350,56 @@ fn margins_are_the_least_delays_that_change_a_decision() {
         count += found.len();
     }
     assert!(count > 0);
+}
+
+/// With this many events, triggers are followed in stages, and old messages pass many decisions.
+#[test]
+fn margins_of_a_long_stream() {
+    let predicates = [
+        "count() > 5",
+        "sum(payload.v) > 7",
+        "latest(payload.v) = 0",
+        "latest(id, by=payload.v) > 'k-040'",
+        "age() > 3ns",
+    ];
+    for (seed, (when, firing)) in
+        (0..).zip(predicates.iter().flat_map(|it| [(it, "on: k"), (it, "every: 7ns")]))
+    {
+        let mut dice = Dice::new(seed);
+        let events: Vec<_> = (0..70)
+            .map(|_| {
+                format!(
+                    "{{at_ns: {}, source: s, kind: k, payload: {{v: {}}}}}",
+                    dice.below(190),
+                    dice.below(4)
+                )
+            })
+            .collect();
+        let model = support::model(&format!(
+            "id: stream\nclock: {{horizon: 200ns}}\nroles: [{{id: desk, delivery: {{jitter: 2ns}}}}]\nevents: [{}]\n\
+             actors: [{{id: clerk, role: desk, rules: [{{id: rule, {firing}, window: 10ns, when: \"{when}\", then: act, otherwise: rest}}]}}]",
+            events.join(", ")
+        ));
+        let mut world = World::new(&model);
+        let mut options = |schedule: &[Fault]| {
+            world.play(schedule).unwrap();
+            world
+                .decided()
+                .into_iter()
+                .map(|it| (it.trigger.ok_or(it.at_ns), it.value))
+                .collect::<BTreeMap<_, _>>()
+        };
+        let (on_time, truth) = (options(&[]), &model.scenario.truth);
+        let least = |event| {
+            let by = (1..=201)
+                .find(|&by| options(&[Fault::on(0, event, Effect::Delay { by })]) != on_time);
+            Some((truth[event].id.clone(), by?))
+        };
+        let expected: BTreeMap<_, _> = truth.indices().filter_map(least).collect();
+        let found: BTreeMap<_, _> = world_sim::margins(&model)
+            .into_iter()
+            .map(|it| (it.event_id, it.threshold_ns.0))
+            .collect();
+        assert!(!found.is_empty() && found == expected, "{when}, {firing}: {found:?} {expected:?}");
+    }
 }

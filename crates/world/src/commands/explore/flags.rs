@@ -42,7 +42,7 @@ pub struct Limits {
     /// How far a clock may be off [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_skew: Option<Time>,
-    /// The most worlds to try [default: 20000000 if exhaustive, else 20000]
+    /// The most worlds to try [default: up to 20000000 if exhaustive, else up to 20000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     budget: Option<u64>,
     /// Threads to use; results do not depend on it [default: one for each core]

@@ -106,7 +106,8 @@ fn verdict(page: &mut Page, report: &Report) -> io::Result<()> {
     };
     page.labelled(tone, label, format_args!(": {summary}"))?;
     let mut row = |name: &str, text: &str| page.line(format_args!("  {name:<11} {text}"));
-    report.doubts.iter().try_for_each(|doubt| row("because", doubt))?;
+    let lead = if report.verdict == Evidence::Unknown { "because" } else { "also" };
+    report.doubts.iter().try_for_each(|doubt| row(lead, doubt))?;
     let invariants: Vec<_> = report.invariants.iter().map(|it| &*it.id).collect();
     row("invariants", &invariants.join(", "))?;
     row("seed", &format!("{}, which fixes jitter and loss", model.scenario_seed))?;
