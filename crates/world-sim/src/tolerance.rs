@@ -87,6 +87,19 @@ impl Tolerance {
         }
     }
 
+    /// How several faults may be combined, in words.
+    pub fn combination(&self) -> String {
+        let last =
+            [FaultKind::Stall, FaultKind::Revoke].into_iter().filter(|&kind| self.allows(kind));
+        let order: String = last.map(|kind| format!(", then {}", kind.name())).collect();
+        let order = if order.is_empty() {
+            order
+        } else {
+            format!("; they act on single deliveries first{order}")
+        };
+        format!("no two of one kind strike the same place, and no message is early{order}")
+    }
+
     /// The `faults:` block that declares this tolerance.
     pub fn to_yaml(&self) -> String {
         let kinds: Vec<_> = self.kinds.iter().map(|kind| kind.name()).collect();

@@ -158,7 +158,9 @@ shapes! {
     MATCH "a match":
         KIND_KEY, SOURCE_KEY,
         may(&["label"], Text, ""), may(&["quality"], Number, ""), may(&["corrupted"], Bool, ""),
-        may(&["payload"], FreeMap, ""), may(&["payload_min"], FreeMap, ""), may(&["payload_max"], FreeMap, "");
+        may(&["payload"], FreeMap, ""),
+        may(&["payload_min"], FreeMap, ""),
+        may(&["payload_max"], FreeMap, "");
     DECISION "a decision invariant": RULE_KEY, may(&["witness"], OneOf(&WITNESS_STYLES), "");
     QUORUM "a quorum invariant":
         RULE_KEY, MATCH_KEY,
@@ -167,7 +169,8 @@ shapes! {
     EPISTEMIC "an epistemic invariant":
         ROLE_KEY, RULE_KEY, may(&["rule"], OneOf(&EPISTEMIC_RULES), ""), may(&["label"], Text, "");
     ABSENCE "an absence invariant":
-        ROLE_KEY, RULE_KEY, must(&["match"], Holds::Map(&MATCH), ""), may(&["scope"], OneOf(&ABSENCE_SCOPES), "");
+        ROLE_KEY, RULE_KEY, must(&["match"], Holds::Map(&MATCH), ""),
+        may(&["scope"], OneOf(&ABSENCE_SCOPES), "");
     DUPLICATE "a duplicate invariant": RULE_KEY, MATCH_KEY, may(&["use_provenance"], Bool, "");
     LATENCY "a latency invariant": ROLE_KEY, KIND_KEY, must(&["bound"], Time, "");
     ORDERING "an ordering invariant": ROLE_KEY, may(&["link_fields"], Texts, "");
@@ -178,17 +181,25 @@ shapes! {
         KIND_KEY, must(&["field"], Text, ""), may(&["min"], Number, ""), may(&["max"], Number, ""),
         may(&["equals"], Any, ""), may(&["not_equals"], Any, "");
     FAULT "a fault":
-        must(&["op"], OneOf(&FaultKind::NAMES), ""), may(&["target"], Holds::Map(&TARGET), ""), may(&["params"], FreeMap, "");
+        must(&["op"], OneOf(&FaultKind::NAMES), ""),
+        may(&["target"], Holds::Map(&TARGET), ""),
+        may(&["params"], FreeMap, "");
     TARGET "a target":
         ROLE_KEY, KIND_KEY, SOURCE_KEY,
-        may(&["event_id", "event"], Text, ""), may(&["payload_match"], FreeMap, ""), may(&["nth"], Integer, "");
+        may(&["event_id", "event"], Text, ""),
+        may(&["payload_match"], FreeMap, ""),
+        may(&["nth"], Integer, "");
     DELAY "a delay": ROLE_KEY, must(&["by"], Time, "");
     DROP "a drop": ROLE_KEY;
     COPIES "a duplicate":
-        ROLE_KEY, may(&["count"], Integer, ""), may(&["after"], Time, ""), may(&["spacing"], Time, "");
+        ROLE_KEY, may(&["count"], Integer, ""),
+        may(&["after"], Time, ""),
+        may(&["spacing"], Time, "");
     REORDER "a reorder": ROLE_KEY, may(&["by"], Time, ""), may(&["margin"], Time, "");
     CORRUPT "a corruption":
-        ROLE_KEY, must(&["field"], Text, ""), may(&["value"], Any, ""), may(&["quality"], Number, "");
+        ROLE_KEY, must(&["field"], Text, ""),
+        may(&["value"], Any, ""),
+        may(&["quality"], Number, "");
     REVOKE "a revoke": ROLE_KEY, may(&["from"], Time, "");
     SKEW "a clock skew": ROLE_KEY, SOURCE_KEY, must(&["offset"], Time, "");
     STALL "a stall": ROLE_KEY, SOURCE_KEY, must(&["from"], Time, ""), must(&["to"], Time, "");

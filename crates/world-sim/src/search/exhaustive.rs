@@ -198,13 +198,14 @@ impl Level<'_> {
                 worlds += task.unit.worlds;
                 worlds > ROUND_WORLDS_MAX
             });
+            // However large the tasks, a round holds enough of them to keep every thread busy.
             let length = length.map_or(tasks.len(), |it| {
                 (it + 1).max(4 * rayon::current_num_threads()).min(tasks.len())
             });
             let (round, rest) = tasks.split_at(length);
             let attempt =
                 |player: &mut Box<dyn Player + '_>, task| self.attempt(&mut **player, task, known);
-            let results: Vec<_> = if worlds < PARALLEL_WORLDS_MIN {
+            let results: Vec<_> = if worlds < PARALLEL_WORLDS_MIN && system.is_the_model() {
                 let mut player = system.player();
                 round.iter().map(|task| attempt(&mut player, task)).collect()
             } else {

@@ -71,7 +71,8 @@ pub struct Premises {
     pub max_faults: usize,
     pub max_delay_ns: Option<Nanos>,
     pub faults: Vec<Domain>,
-    pub combination: &'static str,
+    /// How the faults of one schedule may be combined.
+    pub combination: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -157,7 +158,7 @@ impl Search<'_> {
                 .iter()
                 .map(|&kind| Domain { kind, domain: tolerance.domain(kind) })
                 .collect(),
-            combination: "each kind strikes a delivery, link or role at most once, and no message is early",
+            combination: tolerance.combination(),
         };
         Report {
             scenario: scenario.id.clone(),

@@ -55,6 +55,7 @@ impl Inputs {
             ("dense_100000", dense(&port_alert, 100_000)),
             ("payouts_10000", payouts(10_000)),
             ("payouts_100000", payouts(100_000)),
+            ("limiter_100000", limiter(100_000)),
             ("port_alert", port_alert),
         ];
         scenarios.iter().for_each(|(name, text)| fs::write(inputs.path(name), text).unwrap());
@@ -149,6 +150,24 @@ events:
         writeln!(text, "  - {{at: {at}ms, source: {source}, kind: {kind}, payload: {{merchant: m-{merchant}, amount: {amount}}}}}").unwrap();
     }
     text
+}
+
+/// A day of requests to one rate limiter, which decides on each by the last ten seconds.
+fn limiter(total: usize) -> String {
+    let mut dice = Dice::new(4);
+    let request =
+        |_| format!("  - {{at: {}ms, source: api, kind: request}}\n", dice.below(86_400_000));
+    let header = "id: limiter
+clock: {horizon: 25h}
+roles: [{id: gateway, delivery: {latency: 5ms, jitter: 5ms}}]
+invariants: [decision.consistent_with_truth]
+actors:
+  - id: limiter
+    role: gateway
+    rules: [{id: limit, on: request, window: 10s, when: count() > 18, then: refuse, otherwise: serve}]
+events:
+";
+    [header.to_owned()].into_iter().chain((0..total).map(request)).collect()
 }
 
 /// Three faults each. Every kind, event and role is equally likely, and "every role" is as likely

@@ -59,7 +59,7 @@ fn worlds(inputs: &Inputs) {
 
 fn commands(inputs: &Inputs) {
     println!("\n| Command | Wall | Peak memory | Result |\n|---|--:|--:|---|");
-    let runs: [(&[&str], &str); 9] = [
+    let runs: [(&[&str], &str); 10] = [
         (&["explore"], "port_alert"),
         (&["explore"], "port_alert_x100"),
         (&["explore", "--faults", "all"], "port_alert"),
@@ -68,6 +68,7 @@ fn commands(inputs: &Inputs) {
         (&["scenario", "margins"], "port_alert_100000"),
         (&["scenario", "margins"], "dense_100000"),
         (&["scenario", "margins"], "payouts_100000"),
+        (&["scenario", "margins"], "limiter_100000"),
         (&["scenario", "run"], "dense_100000"),
     ];
     for (words, name) in runs {

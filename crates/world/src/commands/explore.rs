@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Context;
 use serde::Deserialize;
-use world_sim::{Evidence, Report, Scenario, Search, Shard, ShardResult};
+use world_sim::{Evidence, Report, Scenario, Search, Shard, ShardResult, Strategy};
 
 use self::flags::SearchFlags;
 use super::scenario::{
@@ -114,6 +114,13 @@ fn write_schedules(folder: &Path, report: &Report, scenario: &Scenario) -> anyho
 
 fn hint(args: &Args, report: &Report) {
     match &args.out {
+        _ if args.shard.is_some() => page::note("To --merge the shards, run each with --json."),
+        _ if report.verdict == Evidence::Unknown
+            && !report.complete
+            && report.strategy == Strategy::Exhaustive =>
+        {
+            page::note("A larger --budget, or fewer or shorter faults, may settle it.");
+        }
         _ if report.findings.is_empty() => {}
         Some(folder) => page::note(format_args!(
             "Replay the first with: world scenario run {} --schedule {}",

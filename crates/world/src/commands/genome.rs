@@ -52,6 +52,7 @@ struct ExtractArgs {
 struct ChallengeArgs {
     /// The output of `world genome extract`, or `-` for standard input
     genome: PathBuf,
+    /// The scenarios on which it is expected to reproduce
     #[arg(value_name = "SCENARIO", required_unless_present = "immune")]
     targets: Vec<PathBuf>,
     /// A control: a scenario on which it should not reproduce

@@ -20,7 +20,7 @@ pub struct SearchFlags {
     #[arg(long, value_name = "KINDS", value_parser = kinds)]
     faults: Option<Kinds>,
     /// How many faults at once [default: 2]
-    #[arg(long, value_name = "K", value_parser = RangedU64ValueParser::<usize>::new().range(0..=FAULTS_AT_ONCE_MAX as u64))]
+    #[arg(long, value_name = "K", value_parser = within(0, FAULTS_AT_ONCE_MAX))]
     max_faults: Option<usize>,
     #[arg(long, value_enum, default_value = "exhaustive")]
     strategy: StrategyFlag,
@@ -37,7 +37,7 @@ pub struct Limits {
     #[arg(long, value_name = "TIME", value_parser = bound)]
     max_delay: Option<Bound>,
     /// How many copies a duplicate makes [default: 1]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=COPIES_MAX as u64))]
+    #[arg(long, value_name = "N", value_parser = within(1, COPIES_MAX))]
     max_copies: Option<usize>,
     /// How far a clock may be off [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -131,6 +131,10 @@ impl Limits {
         tolerance.max_skew = self.max_skew.unwrap_or(tolerance.max_skew);
         options
     }
+}
+
+fn within(least: u64, most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=most as u64)
 }
 
 fn kinds(text: &str) -> Result<Kinds, String> {
