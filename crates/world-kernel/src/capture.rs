@@ -16,7 +16,7 @@ use crate::{
     project::Lock,
     review::reviewable,
     rules::{Excludes, IGNORE_FILE, Rules, is_git_path},
-    secrets::is_secret,
+    secrets::{Fingerprints, Hidden, is_secret},
 };
 
 /// How many paths an entry lists of each sort. Counts are always whole.
@@ -72,6 +72,8 @@ impl Project {
                 host: &host,
                 base: TreeReader::new(tx, base.project.tree),
                 excludes,
+                hidden: Hidden::new(&self.location, &base.hide),
+                fingerprints: Fingerprints::of(&layers.folder),
                 edits: Vec::new(),
                 written: Written::default(),
             };
@@ -97,6 +99,8 @@ struct Capture<'a> {
     host: &'a Folder,
     base: TreeReader<'a>,
     excludes: Excludes,
+    hidden: Hidden,
+    fingerprints: Fingerprints,
     edits: Vec<Change>,
     written: Written,
 }
@@ -160,18 +164,31 @@ impl Capture<'_> {
             || within.rules.classify(within.class, path, status.is_folder(), || false),
             |old| old.class,
         );
+        if class == Class::Git && old.is_none() {
+            self.withhold(
+                path,
+                "a repository made inside: its files are carried, but not its commits",
+            );
+        }
         if !class.is_source() {
-            let count = count_written(upper, name, within.depth, class == Class::Git)?;
+            let count = count_written(
+                upper,
+                name,
+                within.depth,
+                if class == Class::Git { IN_GIT } else { ANYTHING },
+            )?;
             self.note(path, class, count.max(u64::from(old.is_none())));
             return Ok(());
         }
-        let outline = match nodes::outline(status, class) {
-            Ok(outline) => outline,
-            Err(reason) => {
-                self.withhold(path, reason);
-                return Ok(());
-            }
-        };
+        let is_hidden = self.hidden.covers(path, status.is_folder());
+        let outline =
+            match if is_hidden { Err("a hidden path") } else { nodes::outline(status, class) } {
+                Ok(outline) => outline,
+                Err(reason) => {
+                    self.withhold(path, reason);
+                    return Ok(());
+                }
+            };
         if status.is_folder() {
             self.edit(path, Some(outline));
             return upper.while_readable(name, status, || {
@@ -196,11 +213,13 @@ impl Capture<'_> {
             Err(crate::Error::Io(error)) => Ok(if_present(Err(error))?),
             read => read.map(Some),
         };
-        if old.is_none() && is_secret(upper, name) {
-            // Content that is stored already is no secret: it is a tracked key that was moved.
+        if let Some(reason) = self.why_secret(upper, name, status, old)? {
+            // Content that is stored already is no secret: it is a tracked file that was moved.
             let stored = read(None)?.map(|node| self.tx.contains(node.digest)).transpose()?;
-            if stored != Some(true) || !matches!(self.host.status_at(path), Ok(None)) {
-                self.withhold(path, "a secret file");
+            if stored != Some(true)
+                || (old.is_none() && !matches!(self.host.status_at(path), Ok(None)))
+            {
+                self.withhold(path, reason);
                 return Ok(());
             }
         }
@@ -210,27 +229,56 @@ impl Capture<'_> {
         Ok(())
     }
 
+    fn why_secret(
+        &self,
+        upper: &Folder,
+        name: &OsStr,
+        status: &Status,
+        old: Option<&Node>,
+    ) -> Result<Option<&'static str>> {
+        if old.is_none() && is_secret(upper, name) {
+            return Ok(Some("a secret file"));
+        } else if self.fingerprints.is_empty() {
+            return Ok(None);
+        }
+        let found = match status.kind {
+            FileType::Symlink => {
+                self.fingerprints.found_in(upper.read_link(name)?.as_encoded_bytes())
+            }
+            _ => upper
+                .while_readable(name, status, || self.fingerprints.found_in(upper.file(name)?.0)),
+        };
+        let found = if_present(found)?.unwrap_or_default();
+        let before = old
+            .filter(|_| !found.is_empty())
+            .map(|old| self.tx.get(old.digest))
+            .transpose()?
+            .unwrap_or_default();
+        Ok((!found.is_subset(&self.fingerprints.found_in(&before[..])?))
+            .then_some("it holds a secret that a run was given"))
+    }
+
     fn other_overlays(&mut self, workspace: &Workspace, layers: &Layers) -> Result<()> {
         let mut counted = Vec::new();
-        let mut count = |at: &Path, in_git| {
+        let mut count = |at: &Path, counts| {
             counted.push(Layers::overlay_name(at));
             layers
-                .with_upper(&Layers::overlay_name(at), |upper| Ok(count_within(upper, 0, in_git)?))
+                .with_upper(&Layers::overlay_name(at), |upper| Ok(count_within(upper, 0, counts)?))
                 .map(Option::unwrap_or_default)
         };
         let project = &workspace.base.project;
         for live in &project.live {
             let class = if is_git_path(live) { Class::Git } else { Class::Ignored };
-            self.note(live, class, count(&project.path.join(live), false)?);
+            self.note(live, class, count(&project.path.join(live), ANYTHING)?);
         }
         if let Some(git) = &workspace.base.git {
             for at in
                 git.live.iter().map(|live| git.path.join(live)).chain([git.path.to_path_buf()])
             {
-                self.written.git |= count(&at, true)? > 0;
+                self.written.git |= count(&at, IN_GIT)? > 0;
             }
         }
-        self.written.home = count_written(&layers.folder, HOME.as_ref(), 0, false)? > 0;
+        self.written.home = count_written(&layers.folder, HOME.as_ref(), 0, IN_HOME)? > 0;
         for (name, _) in layers.folder.list()? {
             if name.as_encoded_bytes().starts_with(OVERLAY_PREFIX.as_bytes())
                 && !counted.contains(&name.clone().into())
@@ -268,25 +316,36 @@ impl Capture<'_> {
     }
 }
 
-/// Files and deletions at or beneath an entry. `git status` rewrites the index, which is no work to keep.
-fn count_written(parent: &Folder, name: &OsStr, depth: usize, in_git: bool) -> io::Result<u64> {
+/// Whether an entry of this name, and perhaps size, is work to keep.
+type Counts = fn(&Folder, &OsStr) -> bool;
+
+const ANYTHING: Counts = |_, _| true;
+/// `git status` rewrites the index.
+const IN_GIT: Counts = |_, name| name != "index";
+/// A file that is shown in HOME leaves an empty one where it was mounted.
+const IN_HOME: Counts = |folder, name| {
+    folder.status(name).is_ok_and(|status| status.is_some_and(|status| status.size > 0))
+};
+
+/// Files and deletions at or beneath an entry.
+fn count_written(parent: &Folder, name: &OsStr, depth: usize, counts: Counts) -> io::Result<u64> {
     match parent.status(name)? {
         Some(status) if status.is_folder() => parent.while_readable(name, &status, || {
             if_present(
                 parent
                     .folder_within(name, depth)
-                    .and_then(|folder| count_within(&folder, depth + 1, in_git)),
+                    .and_then(|folder| count_within(&folder, depth + 1, counts)),
             )
             .map(Option::unwrap_or_default)
         }),
-        status => Ok(u64::from(status.is_some() && !(in_git && name == "index"))),
+        status => Ok(u64::from(status.is_some() && counts(parent, name))),
     }
 }
 
-fn count_within(folder: &Folder, depth: usize, in_git: bool) -> io::Result<u64> {
+fn count_within(folder: &Folder, depth: usize, counts: Counts) -> io::Result<u64> {
     let count = |(name, kind): &(std::ffi::OsString, FileType)| match kind {
-        FileType::RegularFile if !in_git => Ok(1),
-        _ => count_written(folder, name, depth, in_git),
+        FileType::RegularFile => Ok(u64::from(counts(folder, name))),
+        _ => count_written(folder, name, depth, counts),
     };
     folder.list()?.iter().map(count).sum()
 }

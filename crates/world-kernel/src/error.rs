@@ -1,6 +1,6 @@
 use std::{ffi::OsStr, io};
 
-use world_core::Raw;
+use world_core::{Diagnostic, Raw};
 
 use crate::Conflict;
 
@@ -13,6 +13,8 @@ pub enum Error {
     Refused { message: String, hint: Option<String> },
     #[error("{} in conflict, so nothing was changed", match .0.len() { 1 => "1 path is".into(), n => format!("{n} paths are") })]
     Conflicts(Vec<Conflict>),
+    #[error("{} has {}", crate::POLICY_FILE, if diagnostics.len() == 1 { "a mistake" } else { "mistakes" })]
+    Policy { text: String, diagnostics: Vec<Diagnostic> },
     #[error("{path}: {cause}")]
     File { path: Raw, cause: io::Error },
     #[error(transparent)]
@@ -36,6 +38,9 @@ impl Error {
         match self {
             Self::Refused { hint, .. } => hint.clone(),
             Self::Sandbox(error) => world_sandbox::probe::remedy(error.step),
+            Self::Store(world_store::Error::MissingObject(_)) => {
+                Some("If `world verify` finds no damage, it was erased by `world forget`.".into())
+            }
             Self::Store(error) if error.is_damage() => Some(
                 "`world verify` checks the whole store, and `world restore` brings back a backup."
                     .into(),

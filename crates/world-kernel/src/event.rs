@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
-use world_sandbox::{Enforced, Outcome};
+use world_sandbox::{Enforced, Outcome, net::Attempt};
 use world_store::{Draft, Entry};
 
-use crate::{ChangeKind, Result, Written, state::Base};
+use crate::{Branch, ChangeKind, Result, Written, state::Base};
 
 /// `workspace` is always the id, which never changes, and `name` what the user called it then.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,12 +26,22 @@ pub enum Event {
         workspace: String,
         name: String,
         run: String,
-        argv: Vec<Raw>,
+
+        /// A JSON list of the arguments. As an object, it can be forgotten.
+        command: Digest,
         cwd: Raw,
+        /// The effective policy, as canonical JSON.
+        policy: Digest,
         enforced: Enforced,
     },
     #[serde(rename = "run.finished")]
     RunFinished(Box<RunEnd>),
+    #[serde(rename = "net.attempt")]
+    NetAttempt {
+        started: u64,
+        #[serde(flatten)]
+        attempt: Attempt,
+    },
     #[serde(rename = "apply.started")]
     ApplyStarted(Journal),
     #[serde(rename = "apply.finished")]
@@ -50,6 +60,11 @@ pub enum Event {
     UndoFinished { workspace: String, name: String, started: Option<u64>, undone: u64 },
     #[serde(rename = "host.rolled_back")]
     RolledBack { started: u64, cause: String, edited_since: Vec<Raw> },
+    /// `None` withdraws the trust.
+    #[serde(rename = "policy.trusted")]
+    Trusted { file: String, content: Option<Digest> },
+    #[serde(rename = "objects.forgotten")]
+    Forgotten { objects: Vec<Digest> },
 }
 
 /// How a run ended, and all that is known of it.
@@ -104,6 +119,8 @@ pub struct Journal {
     pub steps: Digest,
     /// A flat tree of every content that the steps name, which keeps those in the store.
     pub contents: Digest,
+    /// Made by an apply, and removed by an undo.
+    pub branches: Vec<Branch>,
 }
 
 impl Event {
@@ -122,6 +139,8 @@ impl Event {
                 objects.push(base.excludes);
                 trees.extend(base.areas().map(|area| area.tree));
             }
+            Self::RunStarted { command, policy, .. } => objects.extend([*command, *policy]),
+            Self::Trusted { content, .. } => objects.extend(content),
             Self::Captured { files, .. } => trees.push(files.after),
             Self::RunFinished(end) => {
                 objects.extend(
@@ -139,7 +158,8 @@ impl Event {
             Self::ApplyFinished { agreed, .. } => trees.push(*agreed),
             Self::Dropped { .. }
             | Self::Discarded { .. }
-            | Self::RunStarted { .. }
+            | Self::NetAttempt { .. }
+            | Self::Forgotten { .. }
             | Self::UndoFinished { .. }
             | Self::RolledBack { .. } => {}
         }

@@ -7,8 +7,13 @@ use world_sandbox::files::{Folder, if_present, layer};
 use world_store::{Change, Class, Node, Transaction, TreeReader};
 
 use crate::{
-    Project, Result, Workspace, error::At, layers::Layers, nodes, project::Lock,
-    rules::is_git_name, secrets::is_secret,
+    Project, Result, Workspace,
+    error::At,
+    layers::Layers,
+    nodes,
+    project::Lock,
+    rules::is_git_name,
+    secrets::{Hidden, is_secret},
 };
 
 impl Project {
@@ -32,8 +37,16 @@ impl Project {
         self.store.write(|tx| {
             let agreed = TreeReader::new(tx, workspace.agreed);
             let forked_ns = workspace.base.taken_at.as_nanosecond() as i64;
-            let mut walk =
-                Walk { tx, host: &host, agreed, live, forked_ns, chosen, changes: Vec::new() };
+            let mut walk = Walk {
+                tx,
+                host: &host,
+                hidden: Hidden::new(&self.location, &workspace.base.hide),
+                agreed,
+                live,
+                forked_ns,
+                chosen,
+                changes: Vec::new(),
+            };
             layers.with_upper(&overlay, |upper| walk.folder(Some(upper), top, false))?;
             Ok(walk.changes)
         })
@@ -43,6 +56,7 @@ impl Project {
 struct Walk<'a> {
     tx: &'a Transaction<'a>,
     host: &'a Folder,
+    hidden: Hidden,
     agreed: TreeReader<'a>,
     /// The live folder that holds the chosen path. There, the host itself stands in for the base.
     live: Option<&'a Path>,
@@ -68,7 +82,9 @@ impl Walk<'_> {
             }
         }
         for path in names.iter().filter(|name| !is_git_name(name)).map(|name| path.join(name)) {
-            if path.starts_with(self.chosen) || self.chosen.starts_with(&path) {
+            if (path.starts_with(self.chosen) || self.chosen.starts_with(&path))
+                && !self.hidden.covers(&path, true)
+            {
                 self.entry(upper, &path, opaque).at(&path)?;
             }
         }

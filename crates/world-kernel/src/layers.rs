@@ -19,7 +19,7 @@ use world_sandbox::files::{Copying, Folder, if_present, layer};
 
 use crate::{
     Notice, Project, Result, Workspace, checkout::write_layer, error::At, frozen::BOOT_ID,
-    project::Lock,
+    project::Lock, secrets::Fingerprints,
 };
 
 pub const WORKSPACES: &str = "workspaces";
@@ -165,6 +165,7 @@ impl Layers {
         }
         copy(&self.folder, &other.folder, UPPER)?;
         copy(&self.folder, &other.folder, HOME)?;
+        copy(&self.folder, &other.folder, Fingerprints::FILE)?;
         other.mark_checked()
     }
 

@@ -5,11 +5,13 @@
 //! A program that runs sandboxes must call [`world_sandbox::serve_if_launched`] first in its `main`.
 
 mod apply;
+mod auto_run;
 mod capture;
 mod checkout;
 mod crash;
 mod error;
 mod event;
+mod forget;
 mod frozen;
 mod git;
 mod ignored;
@@ -17,7 +19,9 @@ mod layers;
 mod location;
 mod maintenance;
 mod nodes;
+mod notice;
 mod patch;
+mod policy;
 mod project;
 mod recovery;
 mod review;
@@ -32,10 +36,13 @@ pub use apply::{Applied, Conflict, Undone};
 pub use capture::Written;
 pub use error::{Error, Result};
 pub use event::{Event, FileChange, Output, RunEnd};
+pub use git::commits::Branch;
 pub use location::Location;
 pub use maintenance::{Cleaned, Found};
+pub use notice::Notice;
 pub use patch::{Content, Hunk, Line};
-pub use project::{Notice, Project};
+pub use policy::{CredentialRule, POLICY_FILE, Policy, PolicyFile, schema};
+pub use project::Project;
 pub use review::{ChangeKind, Review, Selection};
 pub use run::{Ran, RunRequest};
 pub use state::Workspace;

@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use world_core::{Digest, Raw};
@@ -69,6 +69,18 @@ impl Location {
         Ok(resolve(&std::path::absolute(&path).at(&path)?))
     }
 
+    /// A pattern with a folder in it starts at the project's top, but one that is typed starts where the user stands.
+    pub fn pattern_from_cwd(&self, pattern: String) -> String {
+        let is_anchored = pattern.trim_end_matches('/').contains('/')
+            && !pattern.starts_with(['/', '~'])
+            && !pattern.starts_with("**/");
+        if is_anchored {
+            normalize(&self.cwd.join(pattern)).to_string_lossy().into_owned()
+        } else {
+            pattern
+        }
+    }
+
     /// An empty folder beside the projects' state, for trying the sandbox on the disk that it will use.
     pub fn with_scratch<T>(body: impl FnOnce(&Path) -> T) -> Result<T> {
         let (world_home, name) = (Self::world_home()?, format!("scratch-{}", new_id()));
@@ -97,6 +109,19 @@ fn user_home() -> PathBuf {
     resolve(&env::home_dir().filter(|home| home.is_absolute()).unwrap_or_else(|| "/".into()))
 }
 
+/// Resolves `.` and `..` by spelling alone, for a path that need not exist.
+pub(crate) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            normal.pop();
+        } else {
+            normal.push(component);
+        }
+    }
+    normal
+}
+
 /// Follows the links in as much of an absolute path as exists.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
@@ -105,7 +130,7 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
     })
 }
 
-fn why_unfit(folder: &Path, home: &Path) -> Option<&'static str> {
+pub(crate) fn why_unfit(folder: &Path, home: &Path) -> Option<&'static str> {
     let among = |list: &[&str]| list.iter().any(|known| folder == Path::new(known));
     if folder.parent().is_none() {
         Some("the root folder")

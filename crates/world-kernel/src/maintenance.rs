@@ -152,7 +152,8 @@ impl Project {
 /// Besides the store's own checks, replays the log and compares the rows that are derived from it.
 fn verify(store: &Store) -> Result<Verified> {
     store.read(|| {
-        let (verified, replayed) = (store.verify()?, Store::open(Path::new(":memory:"))?);
+        let (verified, replayed) =
+            (store.verify(&state::forgotten(store)?)?, Store::open(Path::new(":memory:"))?);
         replayed.write(|tx| {
             (0..verified.head.size).try_for_each(|index| {
                 let entry = store.entry(index)?;

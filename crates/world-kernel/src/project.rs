@@ -1,7 +1,7 @@
 //! A project's store and state folder, and the lock under which they change.
 
 use std::{
-    fmt,
+    cell::OnceCell,
     fs::{self, DirBuilder, File, TryLockError},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
@@ -15,7 +15,10 @@ use world_core::{Digest, Raw};
 use world_sandbox::files::Folder;
 use world_store::{Entry, Store};
 
-use crate::{Error, Event, Location, Result, crash, error::At, state};
+use crate::{
+    Error, Event, Location, Notice, Result, crash, error::At, git::config::UserConfig, run::SEEDS,
+    state,
+};
 
 pub(crate) const STORE_FILE: &str = "store.sqlite";
 pub(crate) const LOCK_FILE: &str = "lock";
@@ -29,26 +32,7 @@ pub struct Project {
     pub(crate) state: Folder,
     pub(crate) store: Store,
     pub(crate) notify: fn(Notice),
-}
-
-/// Something that the user should hear of, though it is not the answer to their request.
-#[derive(Debug)]
-pub enum Notice {
-    Waiting,
-    /// Paths that a fork does not hold, each with the reason.
-    LeftOut(Vec<(Raw, &'static str)>),
-    RunLost {
-        workspace: String,
-    },
-    RolledBack {
-        what: &'static str,
-        edited_since: Vec<Raw>,
-    },
-    Rebuilt {
-        workspace: String,
-    },
-    /// The host's changes to large ignored folders are noticed only when a run starts.
-    Unwatched(std::io::Error),
+    git_config: OnceCell<UserConfig>,
 }
 
 /// Held by whoever changes the store, the layers or the project's files. Runs release it meanwhile.
@@ -69,7 +53,7 @@ impl Project {
         let state_path = location.state();
         let state = make_private(&state_path)?;
         let store = Store::open(&state_path.join(STORE_FILE))?;
-        Ok(Self { location, state_path, state, store, notify })
+        Ok(Self { location, state_path, state, store, notify, git_config: OnceCell::new() })
     }
 
     pub fn store(&self) -> &Store {
@@ -125,6 +109,10 @@ impl Project {
         Ok(entries)
     }
 
+    pub(crate) fn git_config(&self) -> &UserConfig {
+        self.git_config.get_or_init(|| UserConfig::read(&self.location.home, SEEDS))
+    }
+
     pub(crate) fn host(&self) -> Result<Folder> {
         Folder::open(&self.location.root).at(&self.location.root)
     }
@@ -154,42 +142,4 @@ pub(crate) fn new_id() -> String {
 
 pub(crate) fn now_ns() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMED_MAX: usize = 5;
-        match self {
-            Self::Waiting => write!(f, "waiting for another World command in this project"),
-            Self::LeftOut(paths) => {
-                let named: Vec<_> = paths
-                    .iter()
-                    .take(NAMED_MAX)
-                    .map(|(path, reason)| format!("{path} ({reason})"))
-                    .collect();
-                write!(f, "left out of the fork: {}", named.join(", "))?;
-                paths
-                    .get(NAMED_MAX)
-                    .map_or(Ok(()), |_| write!(f, " and {} more", paths.len() - NAMED_MAX))
-            }
-            Self::RunLost { workspace } => {
-                write!(f, "a run in {workspace} was cut short; what it wrote is kept")
-            }
-            Self::RolledBack { what, edited_since } => {
-                write!(f, "an interrupted {what} was rolled back")?;
-                edited_since.iter().try_for_each(|path| {
-                    write!(f, "\n  {path} was edited since, and is left as it is")
-                })
-            }
-            Self::Rebuilt { workspace } => write!(
-                f,
-                "{workspace} was rebuilt from the store, without the ignored files that it had written"
-            ),
-            Self::Unwatched(cause) => write!(
-                f,
-                "cannot watch the large ignored folders ({cause}), so a build on the host during this run would \
-                 go unnoticed; raise fs.inotify.max_user_watches and max_user_instances"
-            ),
-        }
-    }
 }

@@ -19,7 +19,7 @@ impl Project {
             match pending {
                 Pending::Host { started, undoing, journal } => {
                     let edited_since =
-                        self.roll_back(lock, started, &journal, "its process died")?;
+                        self.roll_back(lock, started, &journal, undoing, "its process died")?;
                     (self.notify)(Notice::RolledBack {
                         what: if undoing { "undo" } else { "apply" },
                         edited_since,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,8 @@ use world_core::{Digest, Raw};
 use world_store::{Change, Node, TreeReader};
 
 use crate::{
-    Error, FileChange, Project, Result, Workspace, git::config::is_config_name, project::Lock,
-    rules::is_git_path,
+    Branch, Error, FileChange, Project, Result, Workspace, auto_run, git::config::is_config_name,
+    location::normalize, project::Lock, rules::is_git_path,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,10 @@ pub struct Review {
     pub(crate) changes: Vec<Change>,
     /// Changes that World does not carry, each with the reason.
     pub withheld: Vec<(Raw, String)>,
+    /// Changed files that a tool on the host runs or obeys by itself, each with the tool.
+    pub auto_run: Vec<(Raw, &'static str)>,
+    /// What an apply would make of the commits made inside.
+    pub branches: Vec<Branch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +45,16 @@ pub enum ChangeKind {
 impl Project {
     /// `None` if no workspace was named and there is none.
     pub fn review(&self, selection: &Selection) -> Result<Option<Review>> {
-        self.review_locked(&self.lock()?, selection)
+        let lock = self.lock()?;
+        let Some(mut review) = self.review_locked(&lock, selection)? else { return Ok(None) };
+        if selection.paths.is_empty() {
+            // A sandbox that ruined its git metadata must not keep its files from being reviewed.
+            match self.new_branches(&lock, &review.workspace, false) {
+                Ok(branches) => review.branches = branches,
+                Err(error) => review.withheld.push((Raw::new(".git"), error.to_string())),
+            }
+        }
+        Ok(Some(review))
     }
 
     pub(crate) fn review_locked(
@@ -69,7 +82,10 @@ impl Project {
         withheld
             .extend(steering.into_iter().map(|path| (path, "git hooks or configuration".into())));
         withheld.sort();
-        Ok(Some(Review { workspace, changes, withheld }))
+        let written =
+            changes.iter().filter(|change| change.after.is_some_and(|node| !node.is_folder()));
+        let auto_run = auto_run::called_out(&self.location, written.map(|change| &change.path));
+        Ok(Some(Review { workspace, changes, withheld, auto_run, branches: Vec::new() }))
     }
 
     /// How two of a workspace's trees differ in their source files, apart from times.
@@ -124,17 +140,8 @@ impl Project {
         Ok(chosen)
     }
 
-    /// Resolved by its spelling alone, since it may not exist on the host.
     fn within_project(&self, typed: &Path) -> Result<PathBuf> {
-        let mut path = PathBuf::new();
-        for component in self.location.cwd.join(typed).components() {
-            if component == Component::ParentDir {
-                path.pop();
-            } else {
-                path.push(component);
-            }
-        }
-        match path.strip_prefix(&self.location.root) {
+        match normalize(&self.location.cwd.join(typed)).strip_prefix(&self.location.root) {
             Ok(path) if is_git_path(path) => Err(Error::refused(
                 format!("{} is git's own metadata, which World never carries", Raw::new(typed)),
                 "",

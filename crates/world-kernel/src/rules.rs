@@ -59,6 +59,15 @@ impl Rules {
         }
     }
 
+    /// Whether the rules match a path, or a folder above it.
+    pub fn cover(&self, path: &Path, is_folder: bool) -> bool {
+        self.ignore(path, is_folder)
+            || path
+                .ancestors()
+                .skip(1)
+                .any(|above| above != Path::new("") && self.ignore(above, true))
+    }
+
     fn ignore(&self, path: &Path, is_folder: bool) -> bool {
         let levels = std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
         let mut verdicts = levels.map(|level| {

@@ -1,5 +1,7 @@
 //! The rows derived from the log. [`derive`] is their only writer, so replaying the log rebuilds them.
 
+use std::collections::{BTreeSet, HashSet};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use world_core::{Digest, Raw};
@@ -13,6 +15,8 @@ use crate::{
 const WORKSPACES: &str = "workspaces";
 const PENDING: &str = "pending";
 const UNDOABLE: &str = "undoable";
+const TRUSTED: &str = "trusted";
+const FORGOTTEN: &str = "forgotten";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {
@@ -29,7 +33,8 @@ pub struct Workspace {
     /// The entry that last used it. The workspace with the greatest is the latest.
     pub used: u64,
     pub used_at: Timestamp,
-    pub command: Vec<Raw>,
+    /// The arguments of its latest run, as an object.
+    pub command: Option<Digest>,
 }
 
 /// What was frozen at the fork.
@@ -40,6 +45,10 @@ pub struct Base {
     pub git: Option<Area>,
     /// The ignore rules that no `.gitignore` holds.
     pub excludes: Digest,
+    /// What the policy hid.
+    pub hide: BTreeSet<String>,
+    /// What was left out for being secret or hidden.
+    pub secret_files: Vec<Raw>,
     pub taken_at: Timestamp,
 }
 
@@ -87,6 +96,11 @@ impl Project {
         required(&self.store, WORKSPACES, id)
     }
 
+    /// The digest of the one content of this file that the user trusts.
+    pub(crate) fn trusted(&self, file: &str) -> Result<Option<Digest>> {
+        Ok(self.store.row(TRUSTED, file)?)
+    }
+
     pub(crate) fn pending(&self) -> Result<Vec<Pending>> {
         Ok(self.store.rows(PENDING, u32::MAX)?)
     }
@@ -95,6 +109,11 @@ impl Project {
     pub(crate) fn undoable(&self, count: u32) -> Result<Vec<Undoable>> {
         Ok(self.store.rows(UNDOABLE, count)?)
     }
+}
+
+/// The objects that were erased on purpose.
+pub fn forgotten(store: &Store) -> Result<HashSet<Digest>> {
+    Ok(store.rows(FORGOTTEN, u32::MAX)?.into_iter().collect())
 }
 
 pub fn record(tx: &Transaction, event: Event) -> Result<Entry> {
@@ -131,7 +150,7 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
             unrecorded: false,
             used: index,
             used_at: entry.time,
-            command: Vec::new(),
+            command: None,
         })?,
         Event::Captured { workspace, files, .. } => save(recorded(load(&workspace)?, files))?,
         Event::Dropped { workspace, .. } => tx.remove_row(WORKSPACES, &workspace)?,
@@ -139,8 +158,8 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
             undoable(load(&workspace)?, None)?;
             tx.remove_row(WORKSPACES, &workspace)?;
         }
-        Event::RunStarted { workspace, run, argv, .. } => {
-            save(used(Workspace { command: argv, ..load(&workspace)? }))?;
+        Event::RunStarted { workspace, run, command, .. } => {
+            save(used(Workspace { command: Some(command), ..load(&workspace)? }))?;
             tx.set_row(PENDING, &key(index), &Pending::Run { started: index, workspace, run })?;
         }
         Event::RunFinished(end) => {
@@ -183,6 +202,14 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
             save(used(Workspace { name, agreed, ..tx.row(WORKSPACES, &id)?.unwrap_or(earlier) }))?;
             tx.remove_row(UNDOABLE, &key(undone))?;
             started.map(|started| tx.remove_row(PENDING, &key(started))).transpose()?;
+        }
+        Event::NetAttempt { .. } => {}
+        Event::Trusted { file, content } => match content {
+            Some(content) => tx.set_row(TRUSTED, &file, &content)?,
+            None => tx.remove_row(TRUSTED, &file)?,
+        },
+        Event::Forgotten { objects } => {
+            objects.iter().try_for_each(|digest| tx.set_row(FORGOTTEN, &digest.hex(), digest))?
         }
         Event::RolledBack { started, .. } => tx.remove_row(PENDING, &key(started))?,
     }

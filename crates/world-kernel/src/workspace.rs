@@ -1,6 +1,6 @@
 //! Naming, listing, forking and discarding workspaces.
 
-use world_core::{diagnostic::nearest, escape};
+use world_core::{Digest, Raw, diagnostic::nearest, escape};
 
 use crate::{
     Error, Event, Project, Result, Workspace,
@@ -17,6 +17,7 @@ pub(crate) const CLOSED_KEPT: u32 = 5;
 pub struct Listed {
     pub workspace: Workspace,
     pub live: bool,
+    pub command: Vec<Raw>,
     /// As last recorded, so a live workspace may have more.
     pub changes: usize,
 }
@@ -26,9 +27,26 @@ impl Project {
     pub fn workspaces(&self) -> Result<Vec<Listed>> {
         let listed = self.open_workspaces()?.into_iter().map(|workspace| {
             let changes = reviewable(self.source_changes(workspace.agreed, workspace.head)?).len();
-            Ok(Listed { live: self.is_live(&workspace)?, changes, workspace })
+            Ok(Listed {
+                command: workspace
+                    .command
+                    .map(|command| self.arguments(command))
+                    .unwrap_or_default(),
+                live: self.is_live(&workspace)?,
+                changes,
+                workspace,
+            })
         });
         listed.collect()
+    }
+
+    /// A run's arguments, or none if they were forgotten or are damaged.
+    pub fn arguments(&self, command: Digest) -> Vec<Raw> {
+        self.store
+            .get(command)
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default()
     }
 
     pub fn has_workspace(&self, name: &str) -> Result<bool> {

@@ -26,6 +26,7 @@ pub enum Step {
     Landlock,
     Seccomp,
     MemoryLimit,
+    Network,
     Supervise,
 }
 
@@ -42,6 +43,7 @@ impl Step {
             Self::Landlock => "enforce Landlock rules",
             Self::Seccomp => "install a seccomp filter",
             Self::MemoryLimit => "enforce a memory limit",
+            Self::Network => "connect its network",
             Self::Supervise => "supervise the command",
         }
     }
@@ -55,7 +57,10 @@ pub(crate) trait During<T> {
 
 impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, step: Step) -> Result<T> {
-        self.map_err(|error| Error { step, cause: error.into().to_string() })
+        // A failure that already names its step may have passed through as an I/O error.
+        self.map_err(|error| {
+            error.into().downcast().unwrap_or_else(|error| Error { step, cause: error.to_string() })
+        })
     }
 
     fn during_for(self, step: Step, subject: impl fmt::Display) -> Result<T> {

@@ -13,8 +13,10 @@ mod error;
 pub mod files;
 mod host;
 mod inside;
+pub mod net;
 mod outcome;
 mod plan;
+mod redact;
 mod sys;
 mod wire;
 
@@ -22,4 +24,5 @@ pub use error::{Error, Result, Step};
 pub use host::{Attendant, Guards, Prepared, Sandbox, Streams, probe};
 pub use inside::serve_if_launched;
 pub use outcome::{End, Enforced, Keeping, Limit, Outcome, Stop, Usage};
-pub use plan::{Job, Layout, Limits, Mount, SYSTEM_FOLDERS, Source};
+pub use plan::{Job, Layout, Limits, Mount, SYSTEM_FOLDERS, Seed, Source};
+pub use redact::{Redactor, Secrets};

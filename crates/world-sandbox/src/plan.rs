@@ -40,7 +40,7 @@ pub struct Mount {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source {
-    /// An empty, read-only cover over something in a system folder.
+    /// An empty, read-only cover over a file or folder that an earlier mount shows.
     Cover,
     /// A folder in `state`, written directly.
     Private(Raw),
@@ -50,13 +50,24 @@ pub enum Source {
         lower: Vec<Raw>,
         /// A folder in `state` that holds `upper` and `work`.
         layers: Raw,
-        /// Relative paths that must seem not to exist.
-        hidden: Vec<Raw>,
+        /// Relative paths that seem to hold this content in place of the host's, or not to exist.
+        masked: Vec<(Raw, Option<Raw>)>,
         /// Whether the command may remove or rename it like any other folder.
         removable: bool,
     },
-    /// A file with this content, unless the sandbox has written its own there.
-    Seed(Raw),
+    /// A symbolic link to this path.
+    Link(Raw),
+    /// A host file or folder.
+    ReadOnly(Raw),
+}
+
+/// A file that is written in the sandbox before a command starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seed {
+    pub path: Raw,
+    pub content: Raw,
+    /// Whether a file that is there already stays as it is.
+    pub only_if_absent: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,12 +76,13 @@ pub struct Job {
     /// The whole environment.
     pub env: Vec<(Raw, Raw)>,
     pub cwd: Raw,
+    pub seeds: Vec<Seed>,
     /// Paths whose modification time is set to now before the command starts.
     pub touch: Vec<Raw>,
 }
 
 /// `None` takes the default. A limit that is asked for is enforced, or nothing runs.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub time: Option<Duration>,
     pub memory_bytes: Option<u64>,
@@ -82,10 +94,11 @@ pub struct Limits {
 }
 
 impl Layout {
-    /// The host folders that root must lend, in the order in which both sides handle them.
+    /// The host paths that root must lend, in the order in which both sides handle them.
     pub(crate) fn roots(&self) -> Vec<&Raw> {
         let lower = self.mounts.iter().flat_map(|mount| match &mount.source {
             Source::Overlay { lower, .. } => &lower[..],
+            Source::ReadOnly(path) => std::slice::from_ref(path),
             _ => &[],
         });
         [&self.state]

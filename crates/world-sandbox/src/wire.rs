@@ -21,7 +21,7 @@ use world_core::Raw;
 
 use crate::{Enforced, Error, Job, Layout, Outcome};
 
-const FDS_MAX: usize = 8;
+pub const FDS_MAX: usize = 8;
 const FRAME_BYTES_MAX: usize = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub enum Request {
     Lend,
     /// Asks for proof that a keeper has taken this connection.
     Join,
+    /// Asks for unbound sockets in the sandbox's network, one for each of at most [`FDS_MAX`] kinds.
+    Sockets(Vec<SocketKind>),
     /// With the cgroup's member file and the host watch, as far as the order says.
     Run(Box<Order>),
     Cancel {
@@ -52,6 +54,13 @@ pub struct Order {
     pub with_watch: bool,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum SocketKind {
+    Tcp4,
+    Tcp6,
+    Udp4,
+}
+
 /// How the command's standard streams are connected.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Wiring {
@@ -66,6 +75,7 @@ pub enum Reply {
     /// With the user namespace.
     Launched,
     Joined,
+    Sockets,
     /// With the output, then the errors unless merged, then both ends of the input pipe unless a terminal.
     Started,
     /// A program is about to start, and the host watch has events.
@@ -135,7 +145,7 @@ impl AsFd for Channel {
     }
 }
 
-pub struct Fds(std::vec::IntoIter<OwnedFd>);
+pub struct Fds(pub std::vec::IntoIter<OwnedFd>);
 
 impl Fds {
     pub fn take(&mut self) -> io::Result<OwnedFd> {

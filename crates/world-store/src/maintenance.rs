@@ -3,7 +3,7 @@
 use std::{collections::HashSet, io, path::Path};
 
 use rusqlite::{
-    Connection,
+    Connection, OptionalExtension,
     backup::{Backup, StepResult},
 };
 use serde::Serialize;
@@ -26,7 +26,8 @@ pub struct Collected {
 impl Store {
     /// Rechecks every entry, then every object, then SQLite's own structures, and returns the first
     /// damage as its error. Call it within [`Store::read`] if others may be writing.
-    pub fn verify(&self) -> Result<Verified> {
+    /// The `erased` objects may be absent.
+    pub fn verify(&self, erased: &HashSet<Digest>) -> Result<Verified> {
         for index in 0..self.log_size()? {
             let hash = self.entry(index)?.hash;
             if self.subtree_ending_at(index, hash)? != self.log_row(index)?.subtree {
@@ -38,7 +39,7 @@ impl Store {
             self.copy(digest, io::sink())?;
         }
         let mut missing = self.reachable()?;
-        for digest in &stored {
+        for digest in stored.iter().chain(erased) {
             missing.remove(digest);
         }
         if let Some(digest) = missing.into_iter().min() {
@@ -55,25 +56,47 @@ impl Store {
     /// Removes the objects that no entry refers to, and gives their space back. The caller keeps
     /// out writers who have stored objects and not yet appended the entry that names them.
     pub fn collect_garbage(&self) -> Result<Collected> {
-        const SIZE: &str = "DELETE FROM contents WHERE id = (SELECT content FROM objects WHERE digest = ?) RETURNING length(data)";
+        self.erase(&[])
+    }
+
+    /// Collects garbage, these objects with it, and leaves no copy of them in the file.
+    pub fn erase(&self, unwanted: &[Digest]) -> Result<Collected> {
         let collected = self.write(|_| {
-            let (reachable, mut collected) = (self.reachable()?, Collected::default());
-            for digest in self.all_objects()?.iter().filter(|digest| !reachable.contains(digest)) {
-                collected.bytes += self
-                    .db
-                    .prepare_cached(SIZE)?
-                    .query_row([digest.0], |row| row.get::<_, u64>(0))?;
-                collected.objects += self
-                    .db
-                    .prepare_cached("DELETE FROM objects WHERE digest = ?")?
-                    .execute([digest.0])? as u64;
-            }
+            let mut collected = Collected::default();
+            // First, so that their parts become garbage too.
+            unwanted.iter().try_for_each(|&digest| self.delete(digest, &mut collected))?;
+            let reachable = self.reachable()?;
+            self.all_objects()?
+                .into_iter()
+                .filter(|digest| !reachable.contains(digest))
+                .try_for_each(|digest| self.delete(digest, &mut collected))?;
             Ok::<_, Error>(collected)
         })?;
-        if collected.objects > 0 {
-            self.db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+        if collected.objects > 0 || !unwanted.is_empty() {
+            self.db.execute_batch("VACUUM")?;
+            if self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+                return Err(io::Error::new(
+                    io::ErrorKind::ResourceBusy,
+                    "a reader holds the store's old pages; try again",
+                )
+                .into());
+            }
         }
         Ok(collected)
+    }
+
+    fn delete(&self, digest: Digest, collected: &mut Collected) -> Result<()> {
+        const CONTENT: &str = "DELETE FROM contents WHERE id = (SELECT content FROM objects WHERE digest = ?) RETURNING length(data)";
+        collected.bytes += self
+            .db
+            .prepare_cached(CONTENT)?
+            .query_row([digest.0], |row| row.get::<_, u64>(0))
+            .optional()?
+            .unwrap_or(0);
+        collected.objects +=
+            self.db.prepare_cached("DELETE FROM objects WHERE digest = ?")?.execute([digest.0])?
+                as u64;
+        Ok(())
     }
 
     /// Copies one moment's state into an empty file, while others go on writing.

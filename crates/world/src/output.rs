@@ -11,6 +11,8 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use world_core::escape;
 
+const MISTAKES_SHOWN_MAX: usize = 50;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Exit(pub u8);
 
@@ -32,7 +34,17 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
 }
 
 pub fn report(error: &anyhow::Error) {
-    let style = Palette::of(&io::stderr()).pick(AnsiColor::Red.on_default().bold());
+    let palette = Palette::of(&io::stderr());
+    if let Some(world_kernel::Error::Policy { text, diagnostics }) = error.downcast_ref() {
+        for diagnostic in diagnostics.iter().take(MISTAKES_SHOWN_MAX) {
+            let _ = writeln!(
+                io::stderr(),
+                "{}\n",
+                diagnostic.render(world_kernel::POLICY_FILE, text, palette.color)
+            );
+        }
+    }
+    let style = palette.pick(AnsiColor::Red.on_default().bold());
     let message = escape::text(format!("{error:#}"));
     let _ = writeln!(io::stderr(), "{style}error:{style:#} {message}");
     if let Some(hint) = error.downcast_ref().and_then(world_kernel::Error::hint) {

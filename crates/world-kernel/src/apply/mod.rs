@@ -10,8 +10,8 @@ use world_core::{Digest, Raw};
 use world_store::{Change, Class, Node};
 
 use crate::{
-    Error, Event, FileChange, Project, Result, Selection, Workspace, event::Journal, project::Lock,
-    review::reviewable, workspace::CLOSED_KEPT,
+    Branch, Error, Event, FileChange, Project, Result, Selection, Workspace, event::Journal,
+    project::Lock, review::reviewable, workspace::CLOSED_KEPT,
 };
 use plan::{Merging, Plan};
 use steps::{Interference, Steps};
@@ -31,6 +31,9 @@ pub struct Applied {
     /// Folders that the workspace deleted, and that stay for what else the host has in them.
     pub kept: Vec<Raw>,
     pub withheld: Vec<(Raw, String)>,
+    pub auto_run: Vec<(Raw, &'static str)>,
+    /// New on the host, for the commits made inside.
+    pub branches: Vec<Branch>,
     /// Whether nothing was left to apply, so that the workspace is gone from the list.
     pub closed: bool,
 }
@@ -41,6 +44,8 @@ pub struct Undone {
     /// What changed on the host, or `None` if a discard was undone.
     pub changes: Option<Vec<FileChange>>,
     pub kept: Vec<Raw>,
+    /// Branches of the apply that have since been moved or checked out, and so stay.
+    pub kept_branches: Vec<Branch>,
 }
 
 impl Project {
@@ -51,11 +56,12 @@ impl Project {
         let workspace = review.workspace;
         let Plan { steps, merged, kept } = self.plan(&review.changes, Merging::Allowed)?;
         let changes = listed(&steps);
+        let whole = selection.paths.is_empty();
+        let branches = if whole { self.new_branches(&lock, &workspace, true)? } else { Vec::new() };
         // A workspace that holds only what cannot be applied, such as a build, stays for more work.
-        let closed = selection.paths.is_empty()
-            && !review.changes.is_empty()
-            && !self.is_live(&workspace)?;
-        if !review.changes.is_empty() {
+        let has_work = !review.changes.is_empty() || !branches.is_empty();
+        let closed = whole && has_work && !self.is_live(&workspace)?;
+        if has_work {
             let agreed = self.store.write(|tx| tx.edit_tree(workspace.agreed, &review.changes))?;
             let (id, name, paths) =
                 (workspace.id.clone(), workspace.name.clone(), changes.len() as u64);
@@ -67,10 +73,25 @@ impl Project {
                 agreed,
                 closed,
             };
-            self.change_host(&lock, &workspace, &steps, Event::ApplyStarted, finished)?;
+            self.change_host(
+                &lock,
+                self.write_journal(&workspace, &steps, &branches)?,
+                &steps,
+                false,
+                finished,
+            )?;
             self.prune_layers(&lock, CLOSED_KEPT)?;
         }
-        Ok(Some(Applied { workspace, changes, merged, kept, withheld: review.withheld, closed }))
+        Ok(Some(Applied {
+            workspace,
+            changes,
+            merged,
+            kept,
+            withheld: review.withheld,
+            auto_run: review.auto_run,
+            branches,
+            closed,
+        }))
     }
 
     /// Reverses the latest apply or discard that still stands. `None` if there is none.
@@ -87,36 +108,40 @@ impl Project {
             started,
             undone: last.index,
         };
-        let (changes, kept) = match &last.journal {
+        let (changes, kept, kept_branches) = match &last.journal {
             Some(journal) => {
                 let Plan { steps, kept, .. } =
                     self.plan(&reversed(self.steps_of(journal)?), Merging::Refused)?;
-                self.change_host(&lock, &last.workspace, &steps, Event::UndoStarted, |started| {
-                    finished(Some(started))
-                })?;
-                (Some(listed(&steps)), kept)
+                let journal = self.write_journal(&last.workspace, &steps, &journal.branches)?;
+                let kept_branches = self
+                    .change_host(&lock, journal, &steps, true, |started| finished(Some(started)))?;
+                (Some(listed(&steps)), kept, kept_branches)
             }
-            None => self.commit(&lock, [finished(None)]).map(|_| (None, Vec::new()))?,
+            None => self.commit(&lock, [finished(None)]).map(|_| Default::default())?,
         };
-        Ok(Some(Undone { workspace: self.workspace_by_id(id)?, changes, kept }))
+        Ok(Some(Undone { workspace: self.workspace_by_id(id)?, changes, kept, kept_branches }))
     }
 
+    /// Returns the branches that could not be removed.
     fn change_host(
         &self,
         lock: &Lock,
-        workspace: &Workspace,
+        journal: Journal,
         steps: &[Change],
-        start: fn(Journal) -> Event,
+        undoing: bool,
         finish: impl FnOnce(u64) -> Event,
-    ) -> Result<()> {
-        let journal = self.write_journal(workspace, steps)?;
+    ) -> Result<Vec<Branch>> {
+        let start = if undoing { Event::UndoStarted } else { Event::ApplyStarted };
         let started = self.commit(lock, [start(journal.clone())])?[0].index;
         let host = self.host()?;
         let taken = Steps::new(&self.store, &host, steps, started).take(Interference::Fail);
-        let Err(error) = taken.and_then(|_| self.commit(lock, [finish(started)])) else {
-            return Ok(());
-        };
-        Err(match (self.roll_back(lock, started, &journal, &error.to_string()), error) {
+        let branched = taken.and_then(|_| self.set_branches(&journal.branches, !undoing));
+        let error =
+            match branched.and_then(|kept| self.commit(lock, [finish(started)]).map(|_| kept)) {
+                Ok(kept) => return Ok(kept),
+                Err(error) => error,
+            };
+        Err(match (self.roll_back(lock, started, &journal, undoing, &error.to_string()), error) {
             (Ok(_), conflicts @ Error::Conflicts(_)) => conflicts,
             (Ok(_), error) => Error::refused(
                 format!("{error}; nothing was changed"),
@@ -135,11 +160,13 @@ impl Project {
         lock: &Lock,
         started: u64,
         journal: &Journal,
+        undoing: bool,
         cause: &str,
     ) -> Result<Vec<Raw>> {
         let (steps, host) = (reversed(self.steps_of(journal)?), self.host()?);
         let edited_since =
             Steps::new(&self.store, &host, &steps, started).take(Interference::Leave)?;
+        self.set_branches(&journal.branches, undoing)?;
         self.commit(
             lock,
             [Event::RolledBack {
@@ -151,7 +178,12 @@ impl Project {
         Ok(edited_since)
     }
 
-    fn write_journal(&self, workspace: &Workspace, steps: &[Change]) -> Result<Journal> {
+    fn write_journal(
+        &self,
+        workspace: &Workspace,
+        steps: &[Change],
+        branches: &[Branch],
+    ) -> Result<Journal> {
         let nodes = steps
             .iter()
             .flat_map(|step| [step.before, step.after])
@@ -171,6 +203,7 @@ impl Project {
             name: workspace.name.clone(),
             steps,
             contents,
+            branches: branches.to_vec(),
         })
     }
 

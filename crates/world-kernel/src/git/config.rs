@@ -1,53 +1,172 @@
-//! Takes the credentials out of a git configuration file before a sandbox or the store sees it.
+//! Git's configuration: the few settings that World needs, and a copy without credentials for the sandbox.
 
-use std::ffi::OsStr;
+use std::{
+    env,
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use super::read_regular;
+use crate::secrets::scrub::without_user_info;
 
 /// Settings whose names hold one of these words carry a credential, or need one that stays outside.
 const DROPPED_WORDS: &[&str] =
     &["extraheader", "token", "pass", "secret", "cookie", "proxy", "gpgsign", "helper", "apikey"];
+const INCLUDED_MAX: usize = 32;
+
+/// The system's and the user's settings.
+pub struct UserConfig {
+    /// Without credentials. The first includes the others as `FOLDER/gitconfig-N`.
+    pub files: Vec<Vec<u8>>,
+    /// The user's own ignore rules, for every repository.
+    pub excludes: Vec<u8>,
+}
+
+/// A line, with any that continue it.
+struct Line<'a> {
+    /// A setting may follow its section's header on the same line.
+    header: &'a [u8],
+    setting: &'a [u8],
+    /// Both in lower case.
+    section: String,
+    name: String,
+}
+
+impl UserConfig {
+    /// `folder` is where the sandbox will find the files. Git itself then decides which includes apply.
+    pub fn read(home: &Path, folder: &str) -> Self {
+        let xdg = env::var_os("XDG_CONFIG_HOME")
+            .filter(|path| !path.is_empty())
+            .map_or_else(|| home.join(".config"), PathBuf::from)
+            .join("git");
+        let own = env::var_os("GIT_CONFIG_GLOBAL").map_or_else(
+            || vec![xdg.join("config"), home.join(".gitconfig")],
+            |path| vec![path.into()],
+        );
+        let mut reader =
+            Reader { home, folder, files: vec![Vec::new()], excludes_file: xdg.join("ignore") };
+        let texts: Vec<_> = [PathBuf::from("/etc/gitconfig")]
+            .iter()
+            .chain(&own)
+            .map(|file| reader.read(file, true))
+            .collect();
+        reader.files[0] = texts.join(&b'\n');
+        Self { excludes: read_regular(&reader.excludes_file), files: reader.files }
+    }
+}
+
+struct Reader<'a> {
+    home: &'a Path,
+    folder: &'a str,
+    files: Vec<Vec<u8>>,
+    excludes_file: PathBuf,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, file: &Path, always_applies: bool) -> Vec<u8> {
+        let mut kept = Vec::new();
+        for line in lines(&read_regular(file)) {
+            let path = || line.path(self.home, file.parent().unwrap_or(file));
+            match (line.section.as_str(), line.name.as_str()) {
+                ("core", "excludesfile") if always_applies => self.excludes_file = path(),
+                ("include" | "includeif", "path") if self.files.len() < INCLUDED_MAX => {
+                    let (number, path) = (self.files.len(), path());
+                    self.files.push(Vec::new());
+                    self.files[number] =
+                        self.read(&path, always_applies && line.section == "include");
+                    kept.extend(
+                        [
+                            line.header,
+                            format!("\tpath = {}/gitconfig-{number}\n", self.folder).as_bytes(),
+                        ]
+                        .concat(),
+                    );
+                    continue;
+                }
+                _ => {}
+            }
+            kept.extend(line.without_credentials());
+        }
+        kept
+    }
+}
 
 pub fn is_config_name(name: &OsStr) -> bool {
     name == "config" || name == "config.worktree"
 }
 
 pub fn without_credentials(text: &[u8]) -> Vec<u8> {
-    let (mut kept, mut dropping) = (Vec::new(), false);
-    for line in text.split_inclusive(|&byte| byte == b'\n') {
-        // A setting may follow its section's header on the same line.
-        let header_length = match line.trim_ascii_start().starts_with(b"[") {
-            true => line.iter().position(|&byte| byte == b']').map_or(0, |end| end + 1),
-            false => 0,
-        };
-        let (header, setting) = line.split_at(header_length);
-        let name =
-            String::from_utf8_lossy(setting.split(|&byte| byte == b'=').next().unwrap_or_default())
-                .to_ascii_lowercase();
-        dropping |= DROPPED_WORDS.iter().any(|word| name.contains(word));
-        kept.extend(without_user_info(header));
-        match dropping {
-            true => kept.extend(header.first().map(|_| b'\n')),
-            false => kept.extend(without_user_info(setting)),
-        }
-        dropping &= line.trim_ascii_end().ends_with(b"\\");
-    }
-    kept
+    lines(text).iter().flat_map(Line::without_credentials).collect()
 }
 
-/// A token may stand as the user or as the password of a web address, so both go.
-fn without_user_info(mut rest: &[u8]) -> Vec<u8> {
-    let mut kept = Vec::new();
-    while let Some(position) = rest.windows(3).position(|window| window == b"://") {
-        let (before, after) = rest.split_at(position + 3);
-        let authority = after.split(|byte| b"/\" \t\r\n".contains(byte)).next().unwrap_or_default();
-        let user_info = authority
+/// The paths that a setting names, each resolved against `relative_to`.
+pub fn paths(
+    text: &[u8],
+    (section, name): (&str, &str),
+    home: &Path,
+    relative_to: &Path,
+) -> Vec<PathBuf> {
+    lines(text)
+        .iter()
+        .filter(|line| line.section.starts_with(section) && line.name == name)
+        .map(|line| line.path(home, relative_to))
+        .collect()
+}
+
+fn lines(text: &[u8]) -> Vec<Line<'_>> {
+    let (mut rest, mut lines, mut section) =
+        (text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), Vec::new(), String::new());
+    let word = |text: &[u8]| {
+        let letters = text
+            .trim_ascii_start()
             .iter()
-            .rposition(|&byte| byte == b'@')
-            .filter(|_| !before.ends_with(b"ssh://"));
-        kept.extend(before);
-        rest = &after[user_info.map_or(0, |at| at + 1)..];
+            .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'-');
+        letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect::<String>()
+    };
+    while !rest.is_empty() {
+        let end = memchr::memchr_iter(b'\n', rest)
+            .find(|&end| !rest[..end].ends_with(b"\\") && !rest[..end].ends_with(b"\\\r"));
+        let line = rest.split_off(..end.map_or(rest.len(), |end| end + 1)).unwrap_or_default();
+        let header_end = line.trim_ascii_start().strip_prefix(b"[").and_then(|inner| {
+            section = word(inner);
+            line.iter().position(|&byte| byte == b']')
+        });
+        let (header, setting) = line.split_at(header_end.map_or(0, |end| end + 1));
+        lines.push(Line { header, setting, section: section.clone(), name: word(setting) });
     }
-    kept.extend(rest);
-    kept
+    lines
+}
+
+impl Line<'_> {
+    fn without_credentials(&self) -> Vec<u8> {
+        // A credential that was commented out is one still.
+        let before_value = String::from_utf8_lossy(
+            self.setting.split(|&byte| byte == b'=').next().unwrap_or_default(),
+        )
+        .to_ascii_lowercase();
+        let setting = match DROPPED_WORDS.iter().any(|word| before_value.contains(word)) {
+            true if self.header.is_empty() => b"",
+            true => &b"\n"[..],
+            false => self.setting,
+        };
+        without_user_info(&[self.header, setting].concat())
+    }
+
+    fn path(&self, home: &Path, relative_to: &Path) -> PathBuf {
+        let value = match self
+            .setting
+            .splitn(2, |&byte| byte == b'=')
+            .nth(1)
+            .unwrap_or_default()
+            .trim_ascii()
+        {
+            [b'"', quoted @ ..] => quoted.split(|&byte| byte == b'"').next(),
+            bare => bare.split(|byte| b"#;".contains(byte)).next().map(<[u8]>::trim_ascii),
+        };
+        let path = Path::new(OsStr::from_bytes(value.unwrap_or_default()));
+        path.strip_prefix("~").map_or_else(|_| relative_to.join(path), |rest| home.join(rest))
+    }
 }
 
 #[cfg(test)]

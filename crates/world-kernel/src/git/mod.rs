@@ -1,5 +1,6 @@
-//! What World reads of git's own files. It needs no `git` program for any of this.
+//! What World reads of git's own files. Only carrying commits needs the `git` program.
 
+pub mod commits;
 pub mod config;
 mod index;
 
@@ -66,11 +67,6 @@ impl Repository {
         Ok(tracked.binary_search_by(|other| other[..].cmp(path)).is_ok()
             || first_beneath.is_some_and(|other| other.starts_with(&beneath)))
     }
-}
-
-/// The user's own ignore rules, for every repository.
-pub fn global_excludes() -> Vec<u8> {
-    ignore::gitignore::gitconfig_excludes_path().map(|path| read_regular(&path)).unwrap_or_default()
 }
 
 /// Empty if the file is missing, or is something that might never end.

@@ -1,44 +1,119 @@
-//! What a workspace's sandbox sees of the host.
+//! Starts a workspace's sandbox with the right mounts, or joins it.
 
 use std::{
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
+    collections::BTreeSet,
+    io::Write,
     path::{Path, PathBuf},
 };
 
 use world_core::Raw;
-use world_sandbox::{Layout, Mount, SYSTEM_FOLDERS, Source, files::Folder};
+use world_sandbox::{Layout, Mount, Prepared, Sandbox, Source, files::Folder};
 
-use super::live::LiveFolders;
+use super::{
+    live::LiveFolders,
+    view::{View, home_inside, is_system},
+};
 use crate::{
-    Location, Project, Result,
+    Error, Project, Result,
     error::At,
-    git::{self, config::without_credentials},
     layers::{HOME, Layers},
+    nodes::read_start,
     project::Lock,
     state::Base,
 };
 
-/// The user's own git settings stand in for the system's, so that the private HOME starts empty.
-pub const GIT_CONFIG: &str = "/run/world/gitconfig";
-const GIT_EXCLUDES: &str = "/run/world/gitignore";
+/// Lists what the live sandbox was given on request, for those who would join it.
+const REQUIRED_FILE: &str = "shown";
 
 impl Project {
-    pub(super) fn layout(
+    /// The sandbox whose layers these are, if it is live.
+    pub(super) fn join(&self, layers: &Layers, view: &View) -> Result<Option<Sandbox>> {
+        let Some(sandbox) = Sandbox::join(&layers.folder) else { return Ok(None) };
+        let given: BTreeSet<Raw> =
+            serde_json::from_slice(&read_start(&layers.folder, REQUIRED_FILE, u64::MAX))
+                .unwrap_or_default();
+        match required(view).difference(&given).next() {
+            Some(path) => Err(Error::refused(
+                format!("the workspace's live sandbox was started without {path}"),
+                "Start this command first, and let the other join it.",
+            )),
+            None => Ok(Some(sandbox)),
+        }
+    }
+
+    pub(super) fn build(
         &self,
         lock: &Lock,
-        base: &Base,
-        layers: &Layers,
+        prepared: Prepared,
+        (base, layers): (&Base, &Layers),
+        view: &View,
         live: &LiveFolders,
-    ) -> Result<Layout> {
-        let mut mounts = git_settings(&self.location.home);
-        let mut mount = |at: &Path, source| mounts.push(Mount { at: Raw::new(at), source });
-        if SYSTEM_FOLDERS.iter().any(|shown| self.location.world_home.starts_with(shown)) {
-            mount(&self.location.world_home, Source::Cover);
-        }
-        layers.folder.make_folder(HOME.as_ref()).at(&layers.path)?;
-        mount(&home_inside(&self.location), Source::Private(Raw::new(layers.path.join(HOME))));
+    ) -> Result<Sandbox> {
+        let mut mounts = Mounts { layers, all: Vec::new() };
+        self.mount_host(&mut mounts, view).at(&layers.path)?;
+        self.mount_project(lock, &mut mounts, base, live)?;
+        mounts.all.sort_by(|a, b| a.at.cmp(&b.at));
+        let sandbox = prepared.build(&Layout {
+            state: Raw::new(&self.state_path),
+            own: Raw::new(&layers.path),
+            mounts: mounts.all,
+        })?;
 
+        let required = required(view);
+        layers.folder.remove(REQUIRED_FILE.as_ref())?;
+        if !required.is_empty() {
+            layers
+                .folder
+                .create(REQUIRED_FILE.as_ref(), 0o600)?
+                .write_all(&serde_json::to_vec(&required).map_err(std::io::Error::from)?)?;
+        }
+        Ok(sandbox)
+    }
+
+    fn mount_host(&self, mounts: &mut Mounts, view: &View) -> Result<()> {
+        let (world_home, home) = (&self.location.world_home, home_inside(&self.location));
+        mounts.layers.folder.make_folder(HOME.as_ref())?;
+        mounts.add(&home, Source::Private(Raw::new(mounts.layers.path.join(HOME))));
+        // Where `/home` is a link, PATH and scripts spell HOME through it.
+        let spelled = std::env::home_dir()
+            .filter(|spelled| *spelled != home && spelled.is_dir() && !is_system(spelled));
+        if let Some(spelled) = spelled.filter(|spelled| {
+            !spelled.starts_with(&home) && !self.location.root.starts_with(spelled)
+        }) {
+            mounts.add(&spelled, Source::Link(Raw::new(&home)));
+        }
+        for (at, shown) in &view.shown {
+            let lower: Vec<_> = shown.source.iter().map(Raw::new).collect();
+            match shown.writable {
+                Some(mode) => mounts.overlay(
+                    at,
+                    &Layers::overlay_name(at),
+                    mode,
+                    lower,
+                    shown.masked.clone().into_iter().collect(),
+                    true,
+                )?,
+                None => {
+                    lower.into_iter().for_each(|source| mounts.add(at, Source::ReadOnly(source)))
+                }
+            }
+        }
+        let state = Some(world_home).filter(|path| is_system(path) && !path.starts_with(&home));
+        view.covered
+            .iter()
+            .chain(state)
+            .filter(|path| !self.location.root.starts_with(path))
+            .for_each(|path| mounts.add(path, Source::Cover));
+        Ok(())
+    }
+
+    fn mount_project(
+        &self,
+        lock: &Lock,
+        mounts: &mut Mounts,
+        base: &Base,
+        live: &LiveFolders,
+    ) -> Result<()> {
         for area in base.areas() {
             let is_project = area.path == base.project.path;
             // A restored store may serve the project at a new path.
@@ -47,73 +122,65 @@ impl Project {
             } else {
                 (&*area.path, Layers::overlay_name(&area.path))
             };
-            let overlay = |name: &Path, mode, lower, hidden, removable| {
-                Result::<_>::Ok(Source::Overlay {
-                    layers: Raw::new(layers.make_overlay(name, mode).at(&layers.path)?),
-                    lower,
-                    hidden,
-                    removable,
-                })
-            };
-            mount(
+            mounts.overlay(
                 at,
-                overlay(
-                    &name,
-                    area.mode,
-                    self.freeze(lock, area.tree, None)?.layers,
-                    Vec::new(),
-                    false,
-                )?,
-            );
+                &name,
+                area.mode,
+                self.freeze(lock, area.tree, None)?.layers,
+                Vec::new(),
+                false,
+            )?;
             for path in &area.live {
-                if layers.still_holds(&name, path)? {
+                if mounts.layers.still_holds(&name, path)? {
                     let on_host = Folder::open(at)
                         .and_then(|host| host.status_at(path))
                         .ok()
                         .flatten()
                         .filter(|status| status.is_folder());
                     let lower = on_host.iter().map(|_| Raw::new(at.join(path))).collect();
-                    let hidden = if is_project { live.secrets_in(path) } else { Vec::new() };
-                    let name = Layers::overlay_name(&area.path.join(path));
-                    mount(
-                        &at.join(path),
-                        overlay(
-                            &name,
-                            on_host.map_or(0o755, |status| status.mode),
-                            lower,
-                            hidden,
-                            true,
-                        )?,
+                    let masked = live
+                        .secrets_in(path)
+                        .into_iter()
+                        .filter(|_| is_project)
+                        .map(|secret| (secret, None))
+                        .collect();
+                    let (name, mode) = (
+                        Layers::overlay_name(&area.path.join(path)),
+                        on_host.map_or(0o755, |status| status.mode),
                     );
+                    mounts.overlay(&at.join(path), &name, mode, lower, masked, true)?;
                 }
             }
         }
-        mounts.sort_by(|a, b| a.at.cmp(&b.at));
-        Ok(Layout { state: Raw::new(&self.state_path), own: Raw::new(&layers.path), mounts })
+        Ok(())
     }
 }
 
-/// The user's own path, since caches and scripts record it, unless nothing can be mounted there.
-pub fn home_inside(location: &Location) -> PathBuf {
-    let home = &location.home;
-    let is_system =
-        |folder: &&str| home == Path::new(folder) || (home.starts_with(folder) && !home.is_dir());
-    if home.parent().is_none() || home.starts_with("/dev") || SYSTEM_FOLDERS.iter().any(is_system) {
-        "/home/world".into()
-    } else {
-        home.clone()
+struct Mounts<'a> {
+    layers: &'a Layers,
+    all: Vec<Mount>,
+}
+
+impl Mounts<'_> {
+    fn add(&mut self, at: &Path, source: Source) {
+        self.all.push(Mount { at: Raw::new(at), source });
+    }
+
+    fn overlay(
+        &mut self,
+        at: &Path,
+        name: &Path,
+        mode: u16,
+        lower: Vec<Raw>,
+        masked: Vec<(Raw, Option<Raw>)>,
+        removable: bool,
+    ) -> Result<()> {
+        let layers = Raw::new(self.layers.make_overlay(name, mode).at(&self.layers.path)?);
+        self.add(at, Source::Overlay { lower, layers, masked, removable });
+        Ok(())
     }
 }
 
-fn git_settings(home: &Path) -> Vec<Mount> {
-    let xdg =
-        std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
-    let files = [PathBuf::from("/etc/gitconfig"), xdg.join("git/config"), home.join(".gitconfig")];
-    let mut config = files.map(|file| without_credentials(&git::read_regular(&file))).join(&b'\n');
-    config.extend(format!("\n[core]\n\texcludesFile = {GIT_EXCLUDES}\n").bytes());
-    let seed = |(at, content): (&str, Vec<u8>)| Mount {
-        at: Raw::new(at),
-        source: Source::Seed(Raw::new(OsStr::from_bytes(&content))),
-    };
-    [(GIT_CONFIG, config), (GIT_EXCLUDES, git::global_excludes())].map(seed).into()
+fn required(view: &View) -> BTreeSet<Raw> {
+    view.shown.iter().filter(|(_, shown)| shown.required).map(|(at, _)| Raw::new(at)).collect()
 }

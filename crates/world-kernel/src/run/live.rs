@@ -29,7 +29,7 @@ use crate::{
     layers::Layers,
     project::{CLOCK_TICK_NS, Lock},
     rules::is_git_path,
-    secrets::is_secret,
+    secrets::{Hidden, is_secret},
     snapshot::in_parallel,
     state::Base,
 };
@@ -38,6 +38,7 @@ pub struct LiveFolders<'a> {
     project: &'a Project,
     workspace: String,
     forked_ns: i64,
+    hidden: Hidden,
     folders: Vec<Raw>,
     watch: Option<OwnedFd>,
     secrets: Vec<PathBuf>,
@@ -63,6 +64,7 @@ impl<'a> LiveFolders<'a> {
             project,
             workspace: id.to_owned(),
             forked_ns,
+            hidden: Hidden::new(&project.location, &base.hide),
             folders,
             watch: None,
             secrets: Vec::new(),
@@ -140,6 +142,7 @@ impl<'a> LiveFolders<'a> {
     fn walk(&mut self, read_times: bool) -> Result<Option<io::Error>> {
         let host = self.project.host()?;
         let walk = Walk {
+            hidden: &self.hidden,
             watch: self.watch.as_ref(),
             read_times,
             newest_ns: AtomicI64::new(0),
@@ -177,6 +180,7 @@ impl Attendant for LiveFolders<'_> {
 }
 
 struct Walk<'a> {
+    hidden: &'a Hidden,
     watch: Option<&'a OwnedFd>,
     read_times: bool,
     newest_ns: AtomicI64,
@@ -201,10 +205,13 @@ impl Walk<'_> {
                 self.newest_ns.fetch_max(ctime_ns, Ordering::Relaxed);
                 kind = known;
             }
-            if kind == FileType::Directory {
-                inner.push(name);
-            } else if is_secret(folder, &name) {
+            let is_folder = kind == FileType::Directory;
+            let is_hidden = !self.hidden.patterns.is_empty()
+                && self.hidden.covers(&path.join(&name), is_folder);
+            if is_hidden || (!is_folder && is_secret(folder, &name)) {
                 found().0.push(path.join(name));
+            } else if is_folder {
+                inner.push(name);
             }
         }
         inner.par_iter().try_for_each(|name| match if_present(folder.folder_within(name, depth)) {

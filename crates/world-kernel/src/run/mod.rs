@@ -1,29 +1,43 @@
 //! Running a command in a workspace: fork or continue it, log the intent, run, and record all it did.
 
-mod environment;
+mod agents;
+mod finish;
+mod inside;
 mod layout;
 mod live;
+mod plan;
 mod recorder;
+mod sign_in;
+mod toolchains;
+mod traffic;
+mod view;
+
+use std::{collections::BTreeSet, ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use jiff::Timestamp;
-use world_core::Raw;
-use world_sandbox::{Guards, Job, Limits, Outcome, Prepared, Sandbox, Streams};
+use world_core::{Digest, Raw, canonical};
+use world_sandbox::{
+    Enforced, Guards, Job, Outcome, Prepared, Sandbox, Secrets, Streams,
+    net::{Attempt, Gateway, Network},
+};
 use world_store::Class;
 
 use crate::{
-    Error, Event, Project, Result, Workspace, Written, crash,
+    Error, Event, Policy, Project, Result, Workspace, crash,
     error::At,
-    event::RunEnd,
     git::Repository,
     layers::Layers,
     project::{Lock, new_id},
-    recovery::run_lock_name,
     review::reviewable,
+    secrets::{Hidden, Known},
     state::Base,
-    workspace::{CLOSED_KEPT, check_name},
+    workspace::check_name,
 };
 use live::LiveFolders;
+use plan::Plan;
 use recorder::Recorder;
+use traffic::Traffic;
+pub(crate) use view::SEEDS;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRequest {
@@ -32,7 +46,10 @@ pub struct RunRequest {
     pub argv: Vec<Raw>,
     /// Added to the allow-listed environment.
     pub env: Vec<(Raw, Raw)>,
-    pub limits: Limits,
+    /// Added to that of `world.yaml`.
+    pub policy: Policy,
+    /// Whether a known agent gets its hosts, settings and sign-in.
+    pub use_profile: bool,
 }
 
 pub struct Ran {
@@ -41,9 +58,11 @@ pub struct Ran {
     /// The index of the run's closing entry.
     pub entry: u64,
     pub outcome: Outcome,
-    pub enforced: world_sandbox::Enforced,
+    pub enforced: Enforced,
     /// How many changes the workspace now holds.
     pub changes: usize,
+    /// The distinct network attempts that were denied or failed.
+    pub unreached: Vec<Attempt>,
 }
 
 /// A run whose intent is logged.
@@ -54,27 +73,48 @@ struct Started {
     entry: u64,
     /// Whether the workspace goes if nothing is written in it.
     provisional: bool,
+    secrets: Secrets,
     _alive: std::fs::File,
 }
 
 impl Project {
     /// Runs a command on this process's own streams. Launch `prepared` as early as possible: it sets
     /// up its namespaces meanwhile.
-    pub fn run(&self, prepared: Prepared, request: RunRequest) -> Result<Ran> {
+    pub fn run(&self, prepared: Prepared, request: &RunRequest) -> Result<Ran> {
         request.workspace.as_deref().map(check_name).transpose()?;
-        let guards = Guards::new(&request.limits, &self.state)?;
+        let mut plan = self.plan_run(request)?;
+        let guards = Guards::new(&plan.policy.limits, &self.state)?;
         let enforced = guards.enforced.clone();
-        let (started, sandbox, job, mut live) = self.start(prepared, request, &guards)?;
+        let (started, sandbox, mut job, mut live) =
+            self.start(prepared, request, &mut plan, &enforced)?;
 
-        let (mut output, mut errors) = (Recorder::default(), Recorder::default());
-        let outcome = sandbox.run(
-            job,
-            guards,
-            Streams { inherit: true, output: &mut output, errors: &mut errors },
-            &mut live,
-        );
+        let (secrets, own) = (&started.secrets, started.layers.folder.folder("")?);
+        let Policy { allow_net, publish, .. } = plan.policy;
+        let network = Network {
+            allow: Vec::from_iter(allow_net),
+            publish: Vec::from_iter(publish),
+            credentials: plan.credentials,
+            authorities: plan.view.authorities,
+            secrets: secrets.clone(),
+        };
+        let traffic = Traffic::new(&self.store, started.entry, secrets.clone());
+        let (reporter, [mut output, mut errors]) =
+            (traffic.clone(), [(); 2].map(|()| Recorder::new(secrets)));
+        let outcome = Gateway::open(&sandbox, own, network, &mut job, move |attempt| {
+            reporter.report(attempt)
+        })
+        .and_then(|_gateway| {
+            sandbox.run(
+                job,
+                guards,
+                Streams { inherit: true, output: &mut output, errors: &mut errors },
+                &mut live,
+            )
+        });
         crash::point("after the command");
-        let (workspace, entry) = self.finish(started, &outcome, [output, errors])?;
+
+        let (unreached, gaps) = traffic.finish();
+        let (workspace, entry) = self.finish(started, &outcome, [output, errors], gaps)?;
         let changes = workspace
             .as_ref()
             .map(|workspace| self.source_changes(workspace.agreed, workspace.head))
@@ -85,14 +125,16 @@ impl Project {
             outcome: outcome?,
             enforced,
             changes: reviewable(changes.unwrap_or_default()).len(),
+            unreached,
         })
     }
 
     fn start(
         &self,
         prepared: Prepared,
-        request: RunRequest,
-        guards: &Guards,
+        request: &RunRequest,
+        plan: &mut Plan,
+        enforced: &Enforced,
     ) -> Result<(Started, Sandbox, Job, LiveFolders<'_>)> {
         let lock = self.lock()?;
         let existing = request
@@ -103,18 +145,21 @@ impl Project {
             .flatten();
         let (mut events, mut grew) = (Vec::new(), false);
         let (id, name, base, layers) = match &existing {
-            Some(workspace) => (
-                workspace.id.clone(),
-                workspace.name.clone(),
-                workspace.base.clone(),
-                self.checked_layers(&lock, workspace)?,
-            ),
+            Some(workspace) => {
+                check_hidden(workspace, &plan.policy.hide)?;
+                (
+                    workspace.id.clone(),
+                    workspace.name.clone(),
+                    workspace.base.clone(),
+                    self.checked_layers(&lock, workspace)?,
+                )
+            }
             None => {
                 let name = request
                     .workspace
                     .clone()
                     .map_or_else(|| self.free_name(&format!("w{}", self.store.log_size()?)), Ok)?;
-                let (id, base) = (new_id(), self.take_base(&lock, &mut grew)?);
+                let (id, base) = (new_id(), self.take_base(&lock, &plan.policy.hide, &mut grew)?);
                 let layers = self.new_layers(&id, base.project.mode)?;
                 events.push(Event::Forked {
                     workspace: id.clone(),
@@ -126,41 +171,59 @@ impl Project {
             }
         };
 
+        // What a workspace was forked without stays hidden in it.
+        plan.policy.hide.clone_from(&base.hide);
+        plan.view.hide(&plan.policy);
         let live = LiveFolders::survey(self, &id, &base, &layers, existing.is_some())?;
-        let joined = existing.is_some().then(|| Sandbox::join(&layers.folder)).flatten();
-        let sandbox = match joined {
-            Some(sandbox) => sandbox,
-            None => prepared.build(&self.layout(&lock, &base, &layers, &live)?)?,
-        };
+        let joined =
+            existing.as_ref().map(|_| self.join(&layers, &plan.view)).transpose()?.flatten();
+        let sandbox = joined
+            .map_or_else(|| self.build(&lock, prepared, (&base, &layers), &plan.view, &live), Ok)?;
 
+        let known = Known::gather(&self.host()?, &base.secret_files, &plan.given, &plan.argv);
+        plan.lent.iter().for_each(|secret| known.add_given(secret.as_bytes()));
+        known.leave_fingerprints(&layers.folder).at(&layers.path)?;
         let (run, cwd) = (new_id(), Raw::new(&self.location.cwd));
         let alive = layers.hold_run_lock(&run).at(&layers.path)?;
-        let env = environment::environment(&self.location, &name, request.env);
+        let own_variables = [("PWD", cwd.clone()), ("WORLD_WORKSPACE", Raw::new(&name))]
+            .map(|(name, value)| (Raw::new(name), value));
+        let env = own_variables.into_iter().chain(plan.view.env.clone()).collect();
         let job = Job {
-            argv: request.argv.clone(),
+            argv: plan.argv.clone(),
             env,
             cwd: cwd.clone(),
+            seeds: plan.view.seeds.clone(),
             touch: live.stale_paths(&lock)?,
         };
+
+        let masked: Vec<_> = plan
+            .argv
+            .iter()
+            .map(|word| Raw::new(OsStr::from_bytes(&known.all.redact(word.bytes()))))
+            .collect();
+        let (command, policy) = (self.put_json(&masked)?, self.put_json(&plan.policy)?);
         events.push(Event::RunStarted {
             workspace: id.clone(),
             name,
             run: run.clone(),
-            argv: request.argv,
+            command,
             cwd,
-            enforced: guards.enforced.clone(),
+            policy,
+            enforced: enforced.clone(),
         });
         let entry = self.commit(&lock, events)?.last().map_or(0, |entry| entry.index);
         if grew {
             self.prune_frozen(&lock)?;
         }
+        let provisional = request.workspace.is_none();
         Ok((
             Started {
                 workspace: id,
                 layers,
                 run,
                 entry,
-                provisional: request.workspace.is_none(),
+                provisional,
+                secrets: known.all,
                 _alive: alive,
             },
             sandbox,
@@ -170,102 +233,44 @@ impl Project {
     }
 
     /// Snapshots and freezes the project as it is now. Sets `grew` if that took a new layer.
-    fn take_base(&self, lock: &Lock, grew: &mut bool) -> Result<Base> {
+    fn take_base(&self, lock: &Lock, hide: &BTreeSet<String>, grew: &mut bool) -> Result<Base> {
         let (root, taken_at) = (&self.location.root, Timestamp::now());
-        let mut take = |path, class| {
-            let snapshot = self.snapshot(lock, path, class)?;
+        let mut take = |path, class, hidden| {
+            let snapshot = self.snapshot(lock, path, class, &hidden)?;
             *grew |= self.freeze(lock, snapshot.area.tree, snapshot.previous)?.is_new;
             Result::<_>::Ok(snapshot)
         };
-        let project = take(root, Class::Source)?;
+        let project = take(root, Class::Source, Hidden::new(&self.location, hide))?;
         let outside = Repository::at(root)
             .map(|repository| repository.common_dir)
             .filter(|path| !path.starts_with(root));
         let git = outside
             .as_ref()
-            .map(|path| take(path, Class::Git))
+            .map(|path| take(path, Class::Git, Hidden::default()))
             .transpose()?
             .map(|snapshot| snapshot.area);
-        let excludes = serde_json::to_vec(&project.excludes).map_err(std::io::Error::from)?;
+        let excludes = self.put_json(&project.excludes)?;
         Ok(Base {
             project: project.area,
             git,
-            excludes: self.store.write(|tx| tx.put(&excludes))?,
+            excludes,
+            hide: hide.clone(),
+            secret_files: project.secret_files,
             taken_at,
         })
     }
 
-    fn finish(
-        &self,
-        started: Started,
-        outcome: &world_sandbox::Result<Outcome>,
-        recorders: [Recorder; 2],
-    ) -> Result<(Option<Workspace>, u64)> {
-        let lock = self.lock()?;
-        let workspace = self.workspace_by_id(&started.workspace)?;
-        let mut gaps: Vec<String> =
-            outcome.as_ref().err().map(ToString::to_string).into_iter().collect();
-        let alone = self.runs_in(&workspace)? == 1;
-        if outcome.is_err() && alone {
-            Sandbox::await_end(&started.layers.folder)?;
-        }
-        let files = self.record_files(&lock, &workspace, &started.layers);
-        gaps.extend(
-            files.as_ref().err().map(|error| format!("its files could not be recorded: {error}")),
-        );
-        let streams = self.store.write(|tx| {
-            recorders.map(|recorder| recorder.store(tx)).into_iter().collect::<Result<Vec<_>>>()
-        });
-        gaps.extend(
-            streams
-                .as_ref()
-                .err()
-                .map(|error| format!("its output could not be recorded: {error}")),
-        );
-        let mut streams = streams.unwrap_or_default().into_iter();
-
-        let untouched = files
-            .as_ref()
-            .is_ok_and(|files| files.changed == 0 && files.written == Written::default());
-        let dropped = started.provisional
-            && alone
-            && untouched
-            && workspace.used == started.entry
-            && workspace.head == workspace.base.project.tree;
-        let end = RunEnd {
-            workspace: workspace.id.clone(),
-            name: workspace.name.clone(),
-            started: started.entry,
-            exit_status: outcome.as_ref().ok().map(Outcome::exit_status),
-            outcome: outcome.clone().ok(),
-            stdout: streams.next(),
-            stderr: streams.next(),
-            files: files.as_ref().ok().cloned(),
-            gaps,
-        };
-        let drop_event = dropped.then(|| Event::Dropped {
-            workspace: workspace.id.clone(),
-            name: workspace.name.clone(),
-        });
-        let kept_for_now = |error: Error| {
-            let hint = format!(
-                "The files are still in {}. Mend the cause, there or on the host, or discard it.",
-                workspace.name
-            );
-            Error::refused(
-                format!("the command ended, but what it wrote could not be recorded: {error}"),
-                hint,
-            )
-        };
-        let entry = self
-            .commit(&lock, [Event::RunFinished(Box::new(end))].into_iter().chain(drop_event))
-            .map_err(kept_for_now)?[0]
-            .index;
-        started.layers.folder.remove(run_lock_name(&started.run).as_ref())?;
-        files.map_err(kept_for_now)?;
-        if dropped {
-            return self.prune_layers(&lock, CLOSED_KEPT).map(|()| (None, entry));
-        }
-        Ok((Some(self.workspace_by_id(&workspace.id)?), entry))
+    pub(crate) fn put_json(&self, value: &impl serde::Serialize) -> Result<Digest> {
+        let text = canonical::to_string(value).map_err(world_store::Error::from)?;
+        Ok(self.store.write(|tx| tx.put(text.as_bytes()))?)
     }
+}
+
+/// What was frozen and stored cannot be hidden afterwards.
+fn check_hidden(workspace: &Workspace, hide: &BTreeSet<String>) -> Result<()> {
+    hide.difference(&workspace.base.hide).next().map_or(Ok(()), |path| {
+        let message =
+            format!("{} was forked before `{}` was hidden", workspace.name, Raw::new(path));
+        Err(Error::refused(message, "Apply or discard it, and start a new workspace."))
+    })
 }

@@ -1,4 +1,4 @@
-//! Records a stream in bounded memory: every byte is hashed, and the first and last are kept.
+//! Records a stream in bounded memory: known secrets are masked, every byte is hashed, and the first and last are kept.
 
 use std::{
     collections::VecDeque,
@@ -6,14 +6,15 @@ use std::{
 };
 
 use world_core::Hasher;
+use world_sandbox::{Redactor, Secrets};
 use world_store::Transaction;
 
 use crate::{Output, Result};
 
 const KEPT_BYTES: usize = 32 << 20;
 
-#[derive(Default)]
 pub struct Recorder {
+    redactor: Redactor,
     hasher: Hasher,
     bytes: u64,
     head: Vec<u8>,
@@ -21,7 +22,19 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn store(self, tx: &Transaction) -> Result<Output> {
+    pub fn new(secrets: &Secrets) -> Self {
+        Self {
+            redactor: secrets.redactor(),
+            hasher: Hasher::default(),
+            bytes: 0,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+        }
+    }
+
+    pub fn store(mut self, tx: &Transaction) -> Result<Output> {
+        let held = self.redactor.finish();
+        self.keep(&held);
         let omitted_bytes = self.bytes - (self.head.len() + self.tail.len()) as u64;
         let tail = (!self.tail.is_empty())
             .then(|| tx.put_stream(self.tail))
@@ -35,10 +48,8 @@ impl Recorder {
             tail,
         })
     }
-}
 
-impl Write for Recorder {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    fn keep(&mut self, bytes: &[u8]) {
         self.hasher.update(bytes);
         self.bytes += bytes.len() as u64;
         let (head, rest) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
@@ -49,6 +60,13 @@ impl Write for Recorder {
             self.tail.reserve_exact(KEPT_BYTES - self.tail.len());
             self.tail.extend(rest);
         }
+    }
+}
+
+impl Write for Recorder {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let passed = self.redactor.push(bytes);
+        self.keep(&passed);
         Ok(bytes.len())
     }
 

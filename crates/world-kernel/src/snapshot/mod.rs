@@ -10,26 +10,39 @@ use world_core::{Digest, Raw};
 use world_sandbox::files::{Folder, Status};
 use world_store::{Class, Tree};
 
-use crate::{Notice, Project, Result, error::At, project::Lock, rules::Excludes, state::Area};
+use crate::{
+    Notice, Project, Result, error::At, project::Lock, rules::Excludes, secrets::Hidden,
+    state::Area,
+};
 use index::Entry;
 
 /// Below this many entries, starting threads costs more than it saves.
 const PARALLEL_ENTRIES_MIN: u64 = 2000;
+/// All are hidden; so many are named in the log, and read for values to mask.
+const SECRET_FILES_MAX: usize = 100;
+/// For the project, and for git metadata outside it.
+pub const INDEX_FILES: [&str; 2] = ["index", "git-index"];
 const THREADS_MAX: usize = 8;
 
 pub struct Snapshot {
     pub area: Area,
     pub excludes: Excludes,
+    pub secret_files: Vec<Raw>,
     /// The tree of the last snapshot, which this one probably resembles.
     pub previous: Option<Digest>,
 }
 
 impl Project {
     /// `class` is `Source` for the project, and `Git` for metadata outside it.
-    pub(crate) fn snapshot(&self, _: &Lock, path: &Path, class: Class) -> Result<Snapshot> {
+    pub(crate) fn snapshot(
+        &self,
+        _: &Lock,
+        path: &Path,
+        class: Class,
+        hidden: &Hidden,
+    ) -> Result<Snapshot> {
         let folder = Folder::open(path).at(path)?;
-        let index_file =
-            self.state_path.join(if class == Class::Git { "git-index" } else { "index" });
+        let index_file = self.state_path.join(INDEX_FILES[usize::from(class == Class::Git)]);
         // The index is only a cache, and counts for nothing if the store lacks what it names.
         let known = index::load(&index_file).filter(|(root, _)| {
             root.node.digest == Tree::empty_digest()
@@ -40,8 +53,8 @@ impl Project {
             known.unwrap_or_else(|| (Entry::unknown("root".into()), u64::MAX));
         root.node.class = class;
 
-        let status = Status::of(&folder)?;
-        let mut scan = || scan::scan(&folder, path, &status, &mut root);
+        let (status, excludes) = (Status::of(&folder)?, &self.git_config().excludes);
+        let mut scan = || scan::scan(&folder, path, &status, &mut root, excludes, hidden);
         let mut found = if entries < PARALLEL_ENTRIES_MIN { scan() } else { in_parallel(scan) }?;
         if root.changed {
             found.left_out.extend(ingest::ingest(&self.store, &folder, &mut root)?);
@@ -52,13 +65,15 @@ impl Project {
             (self.notify)(Notice::LeftOut(found.left_out));
         }
         found.live.sort();
+        found.secret_files.sort();
+        found.secret_files.truncate(SECRET_FILES_MAX);
         let area = Area {
             path: Raw::new(path),
             mode: status.mode,
             tree: root.node.digest,
             live: found.live,
         };
-        Ok(Snapshot { area, excludes: found.excludes, previous })
+        Ok(Snapshot { area, excludes: found.excludes, secret_files: found.secret_files, previous })
     }
 }
 

@@ -21,11 +21,11 @@ use super::index::{Entry, Stamp};
 use crate::{
     Error, Result,
     error::At,
-    git::{self, Repository},
+    git::Repository,
     nodes::{outline, read_start},
     project::{CLOCK_TICK_NS, now_ns},
     rules::{Excludes, IGNORE_BYTES_MAX, IGNORE_FILE, Rules},
-    secrets::is_secret,
+    secrets::{Hidden, is_secret},
 };
 
 const ENTRIES_MAX: usize = 2_000_000;
@@ -38,13 +38,22 @@ const SMALL_BYTES_MAX: i64 = 8 << 20;
 pub struct Found {
     pub live: Vec<Raw>,
     pub excludes: Excludes,
+    pub secret_files: Vec<Raw>,
     pub left_out: Vec<(Raw, &'static str)>,
 }
 
-pub fn scan(folder: &Folder, absolute: &Path, status: &Status, root: &mut Entry) -> Result<Found> {
+pub fn scan(
+    folder: &Folder,
+    absolute: &Path,
+    status: &Status,
+    root: &mut Entry,
+    global_excludes: &[u8],
+    hidden: &Hidden,
+) -> Result<Found> {
     let scan = Scan {
         absolute,
-        global_excludes: git::global_excludes(),
+        global_excludes,
+        hidden,
         started_ns: now_ns(),
         entries: AtomicUsize::new(0),
         found: Mutex::default(),
@@ -72,7 +81,8 @@ pub fn scan(folder: &Folder, absolute: &Path, status: &Status, root: &mut Entry)
 
 struct Scan<'a> {
     absolute: &'a Path,
-    global_excludes: Vec<u8>,
+    global_excludes: &'a [u8],
+    hidden: &'a Hidden,
     started_ns: i64,
     entries: AtomicUsize,
     found: Mutex<Found>,
@@ -162,11 +172,15 @@ impl Scan<'_> {
                 has(".git").then(|| Repository::at(&self.absolute.join(&scope.path))).flatten();
             if repository.is_some() || scope.depth == 0 {
                 let excludes = [
-                    self.global_excludes.clone(),
+                    self.global_excludes.to_vec(),
                     repository.as_ref().map(Repository::excludes).unwrap_or_default(),
                 ]
                 .join(&b'\n');
-                (&excludes, repository.as_ref().map(Repository::index_stamp))
+                (
+                    &excludes,
+                    &self.hidden.patterns,
+                    repository.as_ref().map(Repository::index_stamp),
+                )
                     .hash(&mut fingerprint);
                 self.found()
                     .excludes
@@ -223,12 +237,23 @@ impl Scan<'_> {
                 tracked.as_ref().is_ok_and(|&tracked| tracked)
             });
             tracked?;
+            // A `.git` file may name metadata that lies in the project under another name.
+            if node.is_folder()
+                && scope.repository.as_deref().is_some_and(|(_, repository)| {
+                    repository.common_dir == self.absolute.join(&path)
+                })
+            {
+                node.class = Class::Git;
+            }
+        }
+        if self.hidden.covers(&path, node.is_folder()) {
+            return self.leave_out_secret(entry, scope, path);
         }
         if node.is_folder() {
             return self.subfolder(parent, &status, entry, node, scope, path);
         }
         if node.class != Class::Git && is_secret(parent, &entry.name) && !scope.tracks(&path)? {
-            return self.leave_out(entry, scope, None);
+            return self.leave_out_secret(entry, scope, path);
         }
         if !untouched {
             node.size = status.size;
@@ -286,6 +311,11 @@ impl Scan<'_> {
             entry,
             Scope { path, depth: scope.depth + 1, class: node.class, rules, repository, ..*scope },
         )
+    }
+
+    fn leave_out_secret(&self, entry: &mut Entry, scope: &Scope, path: PathBuf) -> Result<()> {
+        self.found().secret_files.push(Raw::new(path));
+        self.leave_out(entry, scope, None)
     }
 
     /// What vanished or cannot be read is left out. Any other failure stops the scan.

@@ -51,6 +51,11 @@ impl Folder {
         self.open_beneath(path.as_ref(), OFlags::DIRECTORY | OFlags::PATH).map(Self)
     }
 
+    /// Holds on to an entry of any kind, without opening it.
+    pub fn handle(&self, path: impl AsRef<Path>) -> io::Result<OwnedFd> {
+        self.open_beneath(path.as_ref(), OFlags::PATH)
+    }
+
     /// The folder that holds `path`, and its name there. `None` if the way is missing or not all folders.
     pub fn parent_of<'a>(&self, path: &'a Path) -> io::Result<Option<(Self, &'a OsStr)>> {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(None) };
@@ -126,7 +131,7 @@ impl Folder {
     }
 
     pub fn set_mode(&self, name: &OsStr, mode: u16) -> io::Result<()> {
-        let fd = self.open_beneath(name.as_ref(), OFlags::PATH)?;
+        let fd = self.handle(name)?;
         Ok(fs::chmod(path_of(&fd), Mode::from_raw_mode(mode.into()))?)
     }
 

@@ -28,7 +28,7 @@ use crate::{
     files::Folder,
     inside::LAUNCHER_NAME,
     sys::{self, Signals},
-    wire::{Channel, Fds, Order, Reply, Request, unexpected},
+    wire::{Channel, Fds, Order, Reply, Request, SocketKind, unexpected},
 };
 
 const DOOR: &str = "door";
@@ -89,8 +89,8 @@ impl Prepared {
         sandbox.send(&Request::Build(layout.clone()), &[lock.as_fd(), door.as_fd()])?;
         if rustix::process::geteuid().is_root() {
             for path in layout.roots() {
-                let mount =
-                    lend(path, user_namespace.as_fd()).during_for(Step::IdMappedMounts, path)?;
+                let mount = lend(path, user_namespace.as_fd(), *path == layout.state)
+                    .during_for(Step::IdMappedMounts, path)?;
                 sandbox.send(&Request::Lend, &[mount.as_fd()])?;
             }
         }
@@ -110,6 +110,14 @@ impl Sandbox {
     pub fn await_built(&self) -> Result<()> {
         self.send(&Request::Join, &[])?;
         self.receive().map(drop)
+    }
+
+    /// Fewer come back if the kernel lacks a kind.
+    pub(crate) fn sockets(&self, kinds: &[SocketKind]) -> io::Result<Vec<OwnedFd>> {
+        self.send(&Request::Sockets(kinds.to_vec()), &[])
+            .and_then(|()| self.receive())
+            .map(|(_, fds)| fds.0.collect())
+            .map_err(io::Error::other)
     }
 
     /// Waits a little for a sandbox whose clients are gone to end, and returns the lock that it held.
@@ -220,8 +228,8 @@ impl Sandbox {
 }
 
 /// A view of a folder in which root's files belong to the sandbox's root.
-fn lend(path: &Raw, user_namespace: BorrowedFd) -> io::Result<OwnedFd> {
-    let folder = Folder::open("/")?.enter(path.strip_prefix("/").unwrap_or(path))?;
+fn lend(path: &Raw, user_namespace: BorrowedFd, must_map: bool) -> io::Result<OwnedFd> {
+    let folder = Folder::open("/")?.handle(path.strip_prefix("/").unwrap_or(path))?;
     let mount = open_tree(
         folder,
         "",
@@ -229,8 +237,11 @@ fn lend(path: &Raw, user_namespace: BorrowedFd) -> io::Result<OwnedFd> {
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
             | OpenTreeFlags::AT_EMPTY_PATH,
     )?;
-    sys::set_mount_attributes(&mount, 0, Some(user_namespace))?;
-    Ok(mount)
+    match sys::set_mount_attributes(&mount, 0, Some(user_namespace)) {
+        Err(error) if must_map => Err(error),
+        // Unmapped, it shows only what anyone may read.
+        _ => Ok(mount),
+    }
 }
 
 /// The launcher ends as soon as init is on its way.

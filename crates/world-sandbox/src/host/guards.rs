@@ -28,9 +28,7 @@ impl Guards {
             return Err(io::Error::other(format!("this kernel has only ABI {landlock_abi}")))
                 .during(Step::Landlock);
         }
-        let host = rustix::system::sysinfo();
-        let memory_max =
-            limits.memory_bytes.unwrap_or(host.totalram * u64::from(host.mem_unit) / 4 * 3);
+        let memory_max = limits.memory_bytes.unwrap_or_else(memory_default);
         let cgroup = match (Parent::find(), limits.memory_bytes) {
             // Joining one stalls for an RCU grace period, several times a whole start: too much for a default.
             (Ok(Parent::V2(_)), None) => None,
@@ -55,9 +53,7 @@ impl Guards {
                 monitored(memory_max)
             },
             processes: enforced(limits.processes.unwrap_or(PROCESSES_DEFAULT)),
-            disk_bytes: monitored(
-                limits.disk_bytes.unwrap_or(free - (free / 10).min(DISK_RESERVE_MAX)),
-            ),
+            disk_bytes: monitored(limits.disk_bytes.unwrap_or(usable_of(free))),
         };
         Ok(Self { enforced, sized_disk: limits.disk_bytes.is_some(), cgroup })
     }
@@ -68,6 +64,28 @@ impl Guards {
             parent.sweep();
         }
     }
+}
+
+impl Limits {
+    /// Without whatever is looser than the defaults. A limit on size adds to the one on free space.
+    pub fn within_defaults(&self) -> Self {
+        Self {
+            time: self.time.filter(|&time| time <= TIME_DEFAULT),
+            memory_bytes: self.memory_bytes.filter(|&bytes| bytes <= memory_default()),
+            processes: self.processes.filter(|&count| count <= PROCESSES_DEFAULT),
+            ..*self
+        }
+    }
+}
+
+fn memory_default() -> u64 {
+    let host = rustix::system::sysinfo();
+    host.totalram * u64::from(host.mem_unit) / 4 * 3
+}
+
+/// How much of this free space a command may take, whatever its own limit.
+pub fn usable_of(free: u64) -> u64 {
+    free - (free / 10).min(DISK_RESERVE_MAX)
 }
 
 pub fn free_bytes(disk: impl AsFd) -> u64 {

@@ -8,5 +8,5 @@ mod relay;
 
 pub use client::{Attendant, Prepared, Sandbox};
 pub use guards::Guards;
-pub(crate) use guards::free_bytes;
+pub(crate) use guards::{free_bytes, usable_of};
 pub use relay::Streams;

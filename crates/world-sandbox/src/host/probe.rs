@@ -44,7 +44,7 @@ pub fn try_sandbox(scratch: &Path) -> Result<Enforced> {
     let source = Source::Overlay {
         lower: vec![Raw::new(scratch.join("lower"))],
         layers: Raw::new(scratch),
-        hidden: Vec::new(),
+        masked: Vec::new(),
         removable: false,
     };
     let layout = Layout {
@@ -63,6 +63,7 @@ pub fn try_sandbox(scratch: &Path) -> Result<Enforced> {
             .to_vec(),
         env: vec![(Raw::new("PATH"), Raw::new("/usr/bin:/bin"))],
         cwd: Raw::new("/probe"),
+        seeds: Vec::new(),
         touch: Vec::new(),
     };
     let mut errors = Vec::new();
@@ -96,7 +97,7 @@ pub fn remedy(step: Step) -> Option<String> {
             .is_ok_and(|value| value.trim() == "0")
     };
     let text = match step {
-        Step::Launch | Step::Supervise => return None,
+        Step::Launch | Step::Network | Step::Supervise => return None,
         Step::Namespaces if is_zero("user/max_user_namespaces") => {
             "Allow user namespaces: sudo sysctl user.max_user_namespaces=15000"
         }

@@ -75,7 +75,8 @@ fn drop_capabilities() -> io::Result<()> {
 }
 
 /// Mounts already make the system folders read-only. Landlock is a second wall around them, closes
-/// their FIFOs and sockets, and keeps the command from tracing its keeper.
+/// their FIFOs and sockets, guards the root folder, where keepers put their seeds, and keeps
+/// the command from tracing its keeper.
 fn restrict_paths(writable: &[PathBuf]) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     const NEWEST: ABI = ABI::V9;
     let mut rules = Ruleset::default()
@@ -85,8 +86,10 @@ fn restrict_paths(writable: &[PathBuf]) -> Result<(), Box<dyn std::error::Error 
         .handle_access(AccessFs::from_all(NEWEST))?
         .create()?
         .add_rule(PathBeneath::new(PathFd::new("/")?, AccessFs::from_read(ABI::V2)))?;
-    for path in writable.iter().map(PathBuf::as_path).chain(["/dev", "/proc"].map(Path::new)) {
-        rules = rules.add_rule(PathBeneath::new(PathFd::new(path)?, AccessFs::from_all(NEWEST)))?;
+    let writable = writable.iter().map(|path| (path.as_path(), AccessFs::from_all(NEWEST)));
+    let special = ["/dev", "/proc"].map(|path| (Path::new(path), AccessFs::from_file(NEWEST)));
+    for (path, access) in writable.chain(special) {
+        rules = rules.add_rule(PathBeneath::new(PathFd::new(path)?, access))?;
     }
     rules.restrict_self()?;
     Ok(())

@@ -4,23 +4,22 @@ use std::{
     os::fd::{AsFd, OwnedFd},
     sync::mpsc,
     thread,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
-use world_core::Raw;
 
 use super::{
+    errands::{plant, send_sockets, touch},
     mender,
     processes::{end_descendants, signal_descendants},
-    root::{Built, inner},
+    root::Built,
     spawn::{Spawned, spawn},
     watchdog::Watchdog,
 };
 use crate::{
     End, Outcome, Result, Step, Stop, Usage,
     error::During,
-    files::Folder,
     sys::{self, Signals},
     wire::{Channel, Order, Reply, Request, unexpected},
 };
@@ -44,6 +43,7 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
         match client.receive().during(Step::Supervise)? {
             (Request::Run(order), fds) => break (order, fds),
             (Request::Join, _) => client.send(&Reply::Joined, &[]),
+            (Request::Sockets(kinds), _) => send_sockets(client, &kinds),
             _ => Err(unexpected()),
         }
         .during(Step::Supervise)?;
@@ -52,6 +52,11 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
     let watch = fds.take_if(order.with_watch).during(Step::Supervise)?;
     process::set_child_subreaper(Some(process::getpid())).during(Step::Supervise)?;
     let signals = Signals::catch(&[Signal::CHILD]).during(Step::Supervise)?;
+    order
+        .job
+        .seeds
+        .iter()
+        .try_for_each(|seed| plant(seed).during_for(Step::Supervise, &seed.path))?;
     touch(&order.job.touch)?;
 
     let started = Instant::now();
@@ -144,17 +149,4 @@ fn await_refresh(client: &Channel, watch: Option<&OwnedFd>, until_touched: &mpsc
     if changed && client.send(&Reply::HostChanged, &[]).is_ok() {
         let _ = until_touched.recv();
     }
-}
-
-/// Goes through the overlay, since a layer must not be written from outside.
-fn touch(paths: &[Raw]) -> Result<()> {
-    let root = Folder::open("/").during(Step::Supervise)?;
-    let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
-    for path in paths {
-        if let Ok(Some((parent, name))) = root.parent_of(inner(path)) {
-            crate::files::if_present(parent.set_mtime(name, now_ns))
-                .during_for(Step::Supervise, path)?;
-        }
-    }
-    Ok(())
 }

@@ -21,7 +21,8 @@ use rustix::{
 use super::{
     confine::command_capabilities,
     filter::{RENAME, RENAMEAT, RMDIR},
-    root::{Built, mount_id},
+    mounts::mount_id,
+    root::Built,
 };
 use crate::{
     files::{Copying, Folder, path_of},

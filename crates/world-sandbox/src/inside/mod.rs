@@ -1,13 +1,16 @@
 //! The processes of the sandbox itself.
 
 mod confine;
+mod errands;
 mod filter;
 mod init;
 mod keeper;
 mod launcher;
 mod mender;
+mod mounts;
 mod processes;
 mod root;
+mod sources;
 mod spawn;
 mod watchdog;
 

@@ -1,27 +1,26 @@
 //! Builds the sandbox's file system on an empty root, then leaves the host's behind.
 
 use std::{
-    ffi::OsStr,
     fs,
     io::{self, Write},
-    os::fd::{AsFd, OwnedFd},
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
 use rustix::{
-    fs::{AtFlags, CWD, StatxFlags},
-    mount::{
-        self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
-        OpenTreeFlags, UnmountFlags,
-    },
+    fs::CWD,
+    mount::{self, MountAttrFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags},
     process,
 };
-use world_core::Raw;
 
+use super::{
+    mounts::{INERT, attach, clone_mount, mount_id, new_mount, tmpfs},
+    sources::Sources,
+};
 use crate::{
     Layout, Mount, Result, SYSTEM_FOLDERS, Source, Step,
     error::During,
-    files::{Folder, if_present, layer, path_of},
+    files::{Folder, Status, if_present},
     sys,
 };
 
@@ -69,6 +68,8 @@ impl Root {
             .during_for(Step::Mounts, "/proc")?;
         root.mount_new("sysfs", "/sys", MountAttrFlags::MOUNT_ATTR_RDONLY)
             .during_for(Step::Mounts, "/sys")?;
+        root.cover(Path::new("/etc/resolv.conf"), b"nameserver 127.0.0.1\n")
+            .during_for(Step::Mounts, "/etc/resolv.conf")?;
         root.make_devices().during_for(Step::Mounts, "/dev")?;
         for path in SCRATCH_FOLDERS {
             tmpfs("1777")
@@ -90,7 +91,7 @@ impl Root {
                 Source::Overlay { .. } | Source::Private(_) => {
                     writable_paths.push(mount.at.to_path_buf())
                 }
-                Source::Cover | Source::Seed(_) => {}
+                Source::Cover | Source::Link(_) | Source::ReadOnly(_) => {}
             }
         }
         let own = sources.folder(&layout.own).during(Step::Mounts)?;
@@ -100,8 +101,15 @@ impl Root {
 
     fn add(&mut self, Mount { at, source }: &Mount, sources: &Sources) -> Result<()> {
         let attached = match source {
-            Source::Cover => self.cover(at),
-            Source::Seed(content) => self.seed(at, content.bytes()),
+            Source::Cover => self.cover(at, b""),
+            Source::Link(target) => {
+                self.mount_point(at.parent().unwrap_or(at)).and_then(|parent| {
+                    parent.make_link(at.file_name().unwrap_or_default(), target.bytes())
+                })
+            }
+            Source::ReadOnly(path) => sources
+                .root(path)
+                .and_then(|source| self.show_read_only(clone_mount(source, "")?, at)),
             Source::Private(path) => {
                 sources.folder(path).and_then(|folder| clone_mount(folder, "")).and_then(|mount| {
                     sys::set_mount_attributes(
@@ -112,8 +120,8 @@ impl Root {
                     self.attach_writable(mount, at)
                 })
             }
-            Source::Overlay { lower, layers, hidden, .. } => {
-                let mount = sources.overlay(lower, layers, hidden).during_for(Step::Overlay, at)?;
+            Source::Overlay { lower, layers, masked, .. } => {
+                let mount = sources.overlay(lower, layers, masked).during_for(Step::Overlay, at)?;
                 self.attach_writable(mount, at)
             }
         };
@@ -128,11 +136,7 @@ impl Root {
                     fs::read_link(path)?.as_os_str().as_encoded_bytes(),
                 )
             }
-            Some(found) if found.is_dir() => {
-                let mount = clone_mount(CWD, path)?;
-                sys::set_mount_attributes(&mount, sys::MOUNT_READ_ONLY, None)?;
-                attach(mount, self.mount_point(path)?)
-            }
+            Some(found) if found.is_dir() => self.show_read_only(clone_mount(CWD, path)?, path),
             _ => Ok(()),
         }
     }
@@ -160,30 +164,29 @@ impl Root {
         attach(new_mount(kind, &[], flags | INERT)?, self.mount_point(Path::new(at))?)
     }
 
-    fn cover(&self, at: &Path) -> io::Result<()> {
-        let Some(status) = self.new.status_at(inner(at))? else { return Ok(()) };
-        if status.is_folder() {
-            return attach(
-                new_mount("tmpfs", &[("mode", "755")], INERT | MountAttrFlags::MOUNT_ATTR_RDONLY)?,
-                self.new.enter(inner(at))?,
-            );
+    fn show_read_only(&self, mount: OwnedFd, at: &Path) -> io::Result<()> {
+        sys::set_mount_attributes(&mount, sys::MOUNT_READ_ONLY, None)?;
+        if Status::of(&mount)?.is_folder() {
+            return attach(mount, self.mount_point(at)?);
         }
-        let (parent, name) = self.new.parent_of(inner(at))?.ok_or(io::ErrorKind::NotFound)?;
-        Ok(mount::move_mount(
-            clone_mount(CWD, "/dev/null")?,
-            "",
-            parent,
-            name,
-            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
-        )?)
+        let (parent, name) =
+            (self.mount_point(at.parent().unwrap_or(at))?, at.file_name().unwrap_or_default());
+        if parent.status(name)?.is_none() {
+            parent.create(name, 0o600)?;
+        }
+        Ok(mount::move_mount(mount, "", parent, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 
-    fn seed(&self, at: &Path, content: &[u8]) -> io::Result<()> {
-        let parent = self.mount_point(at.parent().unwrap_or(at))?;
-        match parent.create(at.file_name().unwrap_or_default(), 0o600) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            created => created?.write_all(content),
+    /// A file seems to hold `content`, and a folder nothing.
+    fn cover(&self, at: &Path, content: &[u8]) -> io::Result<()> {
+        let Some(status) = self.new.status_at(inner(at))? else { return Ok(()) };
+        let (covers, name) = (self.new.make_folders("run/world/covers")?, status.inode.to_string());
+        if status.is_folder() {
+            covers.make_folder(name.as_ref())?;
+        } else if covers.status(name.as_ref())?.is_none() {
+            covers.create(name.as_ref(), 0o644)?.write_all(content)?;
         }
+        self.show_read_only(clone_mount(covers, name)?, at)
     }
 
     fn attach_writable(&mut self, mount: OwnedFd, at: &Path) -> io::Result<()> {
@@ -200,136 +203,8 @@ impl Root {
     fn pivot(&self) -> io::Result<()> {
         process::fchdir(&self.new)?;
         process::pivot_root(".", ".")?;
-        mount::unmount(".", UnmountFlags::DETACH)?;
-        let flags = mount::MountFlags::BIND
-            | mount::MountFlags::RDONLY
-            | mount::MountFlags::NOSUID
-            | mount::MountFlags::NODEV;
-        Ok(mount::mount_remount("/", flags, "")?)
+        Ok(mount::unmount(".", UnmountFlags::DETACH)?)
     }
-}
-
-/// The host folders that a layout draws on, opened in this mount namespace, as overlays require.
-struct Sources<'a> {
-    roots: Vec<(&'a Raw, Folder)>,
-    /// Where mounts that serve only as layers are attached: in the old root, so they leave with it.
-    stage: Folder,
-}
-
-impl<'a> Sources<'a> {
-    fn open(host: &Folder, layout: &'a Layout, lent: Vec<OwnedFd>) -> Result<Self> {
-        let stage = host.enter("sys").during(Step::Mounts)?;
-        let mut lent = lent.into_iter();
-        let roots = layout.roots().into_iter().map(|path| {
-            let folder = match lent.next() {
-                Some(mount) => attach(&mount, &stage).map(|()| mount.into()),
-                None => host.enter(inner(path)),
-            };
-            Ok((path, folder.during_for(Step::Mounts, path)?))
-        });
-        Ok(Self { roots: roots.collect::<Result<_>>()?, stage })
-    }
-
-    fn folder(&self, path: &Raw) -> io::Result<Folder> {
-        let (state, folder) = &self.roots[0];
-        match path.strip_prefix(state) {
-            Ok(rest) => folder.folder(rest),
-            Err(_) => self
-                .roots
-                .iter()
-                .find(|(root, _)| *root == path)
-                .ok_or(io::ErrorKind::NotFound)?
-                .1
-                .enter(""),
-        }
-    }
-
-    fn overlay(&self, lower: &[Raw], layers: &Raw, hidden: &[Raw]) -> io::Result<OwnedFd> {
-        let mut lower =
-            lower.iter().map(|path| self.folder(path)).collect::<io::Result<Vec<_>>>()?;
-        if lower.is_empty() || !hidden.is_empty() {
-            lower.insert(0, self.mask(hidden, lower.first())?);
-        }
-        let layers = self.folder(layers)?;
-        let (upper, work) = (layers.enter("upper")?, layers.enter("work")?);
-        // A volatile mount leaves a mark that refuses the next one, in case of a crash. What was
-        // acknowledged is in the store, and the caller checks the layer against it after a reboot.
-        work.remove_all(OsStr::new("work"))?;
-        let name = |folder: &Folder| path_of(folder).display().to_string();
-        let lower = lower.iter().map(name).collect::<Vec<_>>().join(":");
-        // Without `volatile`, unmounting would sync the whole disk.
-        let options = [
-            ("lowerdir", &*lower),
-            ("upperdir", &name(&upper)),
-            ("workdir", &name(&work)),
-            ("userxattr", ""),
-            ("volatile", ""),
-            ("xino", "off"),
-            ("index", "off"),
-        ];
-        new_mount("overlay", &options, INERT)
-    }
-
-    /// A layer of whiteouts. Its folders lend the overlay their modes and times, so they copy those below.
-    fn mask(&self, hidden: &[Raw], below: Option<&Folder>) -> io::Result<Folder> {
-        let mask = Folder::from(tmpfs("755")?);
-        attach(&mask, &self.stage)?;
-        for path in hidden {
-            let parent = mask.make_folders(path.parent().unwrap_or(path))?;
-            layer::make_whiteout(&parent, path.file_name().unwrap_or_default())?;
-        }
-        for path in hidden.iter().flat_map(|path| path.ancestors().skip(1)) {
-            if let (Some((parent, name)), Some(below)) = (mask.parent_of(path)?, below)
-                && let Some(status) = below.status_at(path)?
-            {
-                parent.set_mode(name, status.mode)?;
-                parent.set_mtime(name, status.mtime_ns)?;
-            }
-        }
-        Ok(mask)
-    }
-}
-
-const INERT: MountAttrFlags =
-    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
-
-fn tmpfs(mode: &str) -> io::Result<OwnedFd> {
-    new_mount("tmpfs", &[("mode", mode)], INERT)
-}
-
-/// An option with an empty value is a flag.
-fn new_mount(kind: &str, options: &[(&str, &str)], flags: MountAttrFlags) -> io::Result<OwnedFd> {
-    let context = mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
-    for &(key, value) in options {
-        match value {
-            "" => mount::fsconfig_set_flag(&context, key)?,
-            _ => mount::fsconfig_set_string(&context, key, value)?,
-        }
-    }
-    mount::fsconfig_create(&context)?;
-    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
-}
-
-fn clone_mount(from: impl AsFd, path: impl AsRef<Path>) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE
-        | OpenTreeFlags::AT_EMPTY_PATH;
-    Ok(mount::open_tree(from, path.as_ref(), flags)?)
-}
-
-fn attach(mount: impl AsFd, at: impl AsFd) -> io::Result<()> {
-    Ok(mount::move_mount(
-        mount,
-        "",
-        at,
-        "",
-        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
-    )?)
-}
-
-pub fn mount_id(fd: impl AsFd) -> io::Result<u64> {
-    Ok(rustix::fs::statx(fd, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?.stx_mnt_id)
 }
 
 pub fn inner(absolute: &Path) -> &Path {

@@ -9,7 +9,12 @@ use super::{
     processes::{Process, descendants},
     root::SCRATCH_FOLDERS,
 };
-use crate::{Keeping, Stop, files::Folder, host::free_bytes, wire::Order};
+use crate::{
+    Keeping, Stop,
+    files::Folder,
+    host::{free_bytes, usable_of},
+    wire::Order,
+};
 
 const ROUND_MIN: Duration = Duration::from_millis(50);
 /// A measurement is not repeated until this many times its cost has passed.
@@ -60,8 +65,9 @@ impl<'a> Watchdog<'a> {
 
     fn over_disk(&mut self) -> bool {
         let (max, free) = (self.order.enforced.disk_bytes.max, free_bytes(self.own));
-        if !self.order.sized_disk {
-            return self.free_at_start.saturating_sub(free) > max;
+        let nearly_full = self.free_at_start.saturating_sub(free) > usable_of(self.free_at_start);
+        if nearly_full || !self.order.sized_disk {
+            return nearly_full;
         }
         // Free space is quick to read but moves with others' files too, so it only raises suspicion.
         let trusted = |(size, free_then, due): (u64, u64, Instant)| {

@@ -49,7 +49,7 @@ fn objects_of_every_size_around_a_part_come_back_whole() {
         );
         assert_eq!(store.get(store.write(|tx| tx.put(&bytes)).unwrap()).unwrap(), bytes);
     }
-    store.verify().unwrap();
+    store.verify(&Default::default()).unwrap();
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn an_entry_is_hashed_as_documented_and_a_rehashed_forgery_breaks_the_chain() {
         (forged.as_bytes(), leaf(&forged).0),
     )
     .unwrap();
-    assert!(matches!(store.verify(), Err(Error::DamagedEntry { index: 1, .. })));
+    assert!(matches!(store.verify(&Default::default()), Err(Error::DamagedEntry { index: 1, .. })));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn writers_that_open_a_new_store_at_once_lose_nothing() {
             scope.spawn(|| [(); 10].map(|()| append(&open())));
         }
     });
-    assert_eq!(open().verify().unwrap().head.size, 80);
+    assert_eq!(open().verify(&Default::default()).unwrap().head.size, 80);
 }
 
 proptest! {

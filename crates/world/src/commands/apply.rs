@@ -40,18 +40,38 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "merged": applied.merged,
             "kept": applied.kept,
             "withheld": summary::withheld_json(&applied.withheld),
+            "auto_run": summary::auto_run_json(&applied.auto_run),
+            "branches": applied.branches,
             "closed": applied.closed,
         });
         return output::json_line(io::stdout(), &report).map(|()| Exit::YES);
     }
     summary::list_changes(&applied.changes, &applied.merged)?;
     match applied.changes.len() {
-        0 => output::tell(format!("{name} holds no change that the project lacks")),
+        0 => output::tell(format!("{name} holds no change to a file that the project lacks")),
         changes => output::tell(format!(
             "applied {} from {name}; `world undo` takes that back",
             count(changes, "change")
         )),
     }
+    for branch in &applied.branches {
+        let is_head =
+            branch.repository.bytes().is_empty() && Some(branch) == applied.branches.first();
+        let adopt = if is_head {
+            format!(
+                "; if your branch has not moved, `git reset {}` adopts them and keeps your files",
+                branch.name
+            )
+        } else {
+            String::new()
+        };
+        output::tell(format!(
+            "the new branch {} holds {} made inside{adopt}",
+            summary::branch_name(branch),
+            count(branch.commits, "commit")
+        ));
+    }
+    summary::tell_auto_run(&applied.auto_run);
     summary::tell_kept(&applied.kept);
     summary::tell_withheld(&applied.withheld);
     Ok(Exit::YES)

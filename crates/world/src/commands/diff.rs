@@ -7,6 +7,7 @@ use super::project::{self, Choice};
 use crate::{
     output::{self, Exit, Palette},
     render::{
+        count,
         patch::{self, Printer},
         summary,
     },
@@ -45,6 +46,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "changes": described.collect::<Vec<_>>(),
             "ignored_written": written.ignored,
             "ignored_in": written.ignored_in,
+            "auto_run": summary::auto_run_json(review.as_ref().map_or(&[], |review| &review.auto_run)),
+            "branches": review.as_ref().map_or(&[][..], |review| &review.branches),
             "withheld": summary::withheld_json(review.as_ref().map_or(&[], |review| &review.withheld)),
         });
         output::json_line(&mut out, &report)?;
@@ -78,8 +81,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         );
     }
     if changes.is_empty() {
-        output::tell(format!("{} holds no change", review.workspace.name));
+        output::tell(format!("{} changes no file", review.workspace.name));
     }
+    for branch in &review.branches {
+        output::tell(format!(
+            "apply brings {} to the branch {}",
+            count(branch.commits, "commit"),
+            summary::branch_name(branch)
+        ));
+    }
+    summary::tell_auto_run(&review.auto_run);
     if selection.paths.is_empty() {
         summary::tell_uncarried(&review.workspace.written, &review.withheld);
     } else {

@@ -36,8 +36,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let size = store.log_size()?;
         for index in next..size {
             match store.entry(index) {
-                Ok(entry) if args.json => output::json_line(&mut out, &entry)?,
-                Ok(entry) => writeln!(out, "{}", entry::line(&entry, palette))?,
+                Ok(entry) if args.json => {
+                    output::json_line(&mut out, &entry::json(&project, &entry))?
+                }
+                Ok(entry) => writeln!(out, "{}", entry::line(&project, &entry, palette))?,
                 Err(error) if error.is_damage() => {
                     out.flush()?;
                     output::report(&error.into());

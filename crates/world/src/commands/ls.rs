@@ -20,7 +20,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (all, mut out) = (project::open()?.workspaces()?, io::stdout().lock());
     if args.json {
-        let describe = |Listed { workspace, live, changes }: &Listed| {
+        let describe = |Listed { workspace, live, changes, command }: &Listed| {
             json!({
                 "name": workspace.name,
                 "live": live,
@@ -28,7 +28,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
                 "ignored_written": workspace.written.ignored,
                 "forked_at": workspace.base.taken_at,
                 "used_at": workspace.used_at,
-                "command": workspace.command,
+                "command": command,
             })
         };
         output::json_line(
@@ -37,14 +37,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         )?;
     } else if let Some(width) = all.iter().map(|listed| listed.workspace.name.len().max(4)).max() {
         writeln!(out, "{:width$}  CHANGES  IGNORED  {:8}  COMMAND", "NAME", "USED")?;
-        for Listed { workspace, live, changes } in all {
+        for Listed { workspace, live, changes, command } in all {
             let used = if live { "running".into() } else { age(workspace.used_at) };
             writeln!(
                 out,
                 "{:width$}  {changes:7}  {:7}  {used:8}  {}",
                 workspace.name,
                 workspace.written.ignored,
-                shell_line(&workspace.command, 60)
+                shell_line(&command, 60)
             )?;
         }
     } else {

@@ -7,6 +7,7 @@ mod diff;
 mod discard;
 mod doctor;
 mod explore;
+mod forget;
 mod fork;
 mod gc;
 mod genome;
@@ -18,6 +19,7 @@ mod restore;
 mod run;
 mod scenario;
 mod show;
+mod trust;
 mod undo;
 mod verify;
 
@@ -25,16 +27,18 @@ use crate::output::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    Run(run::Args),
+    Run(Box<run::Args>),
     Ls(ls::Args),
     Diff(diff::Args),
     Apply(apply::Args),
     Undo(undo::Args),
     Discard(discard::Args),
     Fork(fork::Args),
+    Trust(trust::Args),
     Log(log::Args),
     Show(show::Args),
     Verify(verify::Args),
+    Forget(forget::Args),
     Gc(gc::Args),
     Backup(backup::Args),
     Restore(restore::Args),
@@ -49,16 +53,18 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
-            Self::Run(args) => run::run(args),
+            Self::Run(args) => run::run(*args),
             Self::Ls(args) => ls::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Apply(args) => apply::run(args),
             Self::Undo(args) => undo::run(args),
             Self::Discard(args) => discard::run(args),
             Self::Fork(args) => fork::run(args),
+            Self::Trust(args) => trust::run(args),
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Forget(args) => forget::run(args),
             Self::Gc(args) => gc::run(args),
             Self::Backup(args) => backup::run(args),
             Self::Restore(args) => restore::run(args),

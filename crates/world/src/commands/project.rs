@@ -42,6 +42,14 @@ impl Choice {
     }
 }
 
+pub fn tell_not_found(project: &Project, reference: &str) -> Exit {
+    match reference.parse().is_ok_and(|digest| project.is_forgotten(digest).unwrap_or(false)) {
+        true => output::tell(format!("{reference} was erased by `world forget`")),
+        false => output::tell(format!("the store holds nothing named `{reference}`")),
+    }
+    Exit::NO
+}
+
 /// A conflict is an answer, and not trouble.
 pub fn report_conflicts(error: Error, as_json: bool) -> anyhow::Result<Exit> {
     let Error::Conflicts(conflicts) = &error else { return Err(error.into()) };

@@ -28,8 +28,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let project = project::open_to_read()?;
     let (store, mut out) = (project.store(), io::stdout().lock());
     match project.find(&args.reference)? {
-        Some(Found::Entry(entry)) if args.json => output::json_line(out, &entry)?,
-        Some(Found::Entry(entry)) => entry::write_whole(&mut out, store, &entry)?,
+        Some(Found::Entry(entry)) if args.json => {
+            output::json_line(out, &entry::json(&project, &entry))?
+        }
+        Some(Found::Entry(entry)) => entry::write_whole(&mut out, &project, &entry)?,
         Some(Found::Object(digest)) if args.raw => {
             store.copy(digest, out).map_err(|error| match error {
                 world_store::Error::Io(error) => anyhow::Error::from(error),
@@ -37,10 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             })?
         }
         Some(Found::Object(digest)) => write_object(out, store, digest, args.json)?,
-        None => {
-            output::tell(format!("the store holds nothing named `{}`", args.reference));
-            return Ok(Exit::NO);
-        }
+        None => return Ok(project::tell_not_found(&project, &args.reference)),
     }
     Ok(Exit::YES)
 }

@@ -33,12 +33,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         output::json_line(
             io::stdout(),
-            &json!({"workspace": name, "undone": what, "changes": changes, "kept": undone.kept}),
+            &json!({"workspace": name, "undone": what, "changes": changes, "kept": undone.kept, "kept_branches": undone.kept_branches}),
         )?;
     } else {
         summary::list_changes(&changes, &[])?;
         output::tell(format!("undid the {what}; its changes are back in {name}"));
         summary::tell_kept(&undone.kept);
+        for branch in &undone.kept_branches {
+            output::tell(format!(
+                "the branch {} stays, because it has moved or is checked out",
+                summary::branch_name(branch)
+            ));
+        }
     }
     Ok(Exit::YES)
 }

@@ -4,40 +4,61 @@ use std::{io::Write, time::Duration};
 
 use anstyle::AnsiColor;
 use jiff::tz::TimeZone;
-use world_core::{Digest, duration, escape, size};
-use world_kernel::{Event, Output, RunEnd};
+use serde::Serialize;
+use world_core::{Digest, Raw, duration, escape, size};
+use world_kernel::{Event, Output, Project, RunEnd};
 use world_sandbox::{Enforced, Keeping, Limit, Stop};
-use world_store::{Entry, Store};
+use world_store::Entry;
 
-use super::{count, shell_line, summary::kind_name};
+use super::{
+    count, shell_line,
+    summary::{describe_attempt, kind_name},
+};
 use crate::output::Palette;
 
 /// Of each end of a stream. The whole of what was kept is an object of its own.
 const SHOWN_BYTES_MAX: usize = 4096;
 
-pub fn line(entry: &Entry, palette: Palette) -> String {
+/// The entry, with a run's arguments looked up beside it.
+pub fn json<'a>(project: &Project, entry: &'a Entry) -> impl Serialize + 'a {
+    #[derive(Serialize)]
+    struct Resolved<'a> {
+        #[serde(flatten)]
+        entry: &'a Entry,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        argv: Option<Vec<Raw>>,
+    }
+    let command = entry.content.data["command"].as_str().and_then(|digest| digest.parse().ok());
+    Resolved { entry, argv: command.map(|command| project.arguments(command)) }
+}
+
+pub fn line(project: &Project, entry: &Entry, palette: Palette) -> String {
     let (style, kind) =
         (palette.pick(AnsiColor::Yellow.on_default()), escape::line(&entry.content.kind));
     let time = TimeZone::system().to_datetime(entry.time).strftime("%F %T");
-    let summary = Event::of(entry).map(|event| summary(&event)).unwrap_or_default();
+    let summary = Event::of(entry).map(|event| summary(project, &event)).unwrap_or_default();
     format!("{style}{:>4}{style:#}  {time}  {kind:19}  {}", entry.index, escape::text(summary))
 }
 
-pub fn write_whole(out: &mut impl Write, store: &Store, entry: &Entry) -> anyhow::Result<()> {
+pub fn write_whole(out: &mut impl Write, project: &Project, entry: &Entry) -> anyhow::Result<()> {
     let event = Event::of(entry)?;
     let mut fields = vec![
         ("entry", format!("{} {}", entry.index, entry.content.kind)),
         ("hash", entry.hash.to_string()),
         ("time", entry.time.to_string()),
-        ("summary", summary(&event)),
+        ("summary", summary(project, &event)),
     ];
     match &event {
         Event::Forked { base, .. } => {
             fields.push(("tree", base.project.tree.to_string()));
             fields.extend(base.project.live.iter().map(|path| ("not frozen", path.to_string())));
         }
-        Event::RunStarted { argv, cwd, enforced, .. } => {
-            fields.extend([("command", shell_line(argv, usize::MAX)), ("folder", cwd.to_string())]);
+        Event::RunStarted { command, cwd, policy, enforced, .. } => {
+            fields.extend([
+                ("command", shell_line(&project.arguments(*command), usize::MAX)),
+                ("policy", policy.to_string()),
+                ("folder", cwd.to_string()),
+            ]);
             fields.extend(protections(enforced));
         }
         Event::RunFinished(end) => fields.extend(run_details(end)),
@@ -54,13 +75,13 @@ pub fn write_whole(out: &mut impl Write, store: &Store, entry: &Entry) -> anyhow
             output
                 .iter()
                 .filter(|output| output.bytes > 0)
-                .try_for_each(|output| write_output(out, store, name, output))?;
+                .try_for_each(|output| write_output(out, project, name, output))?;
         }
     }
     Ok(())
 }
 
-fn summary(event: &Event) -> String {
+fn summary(project: &Project, event: &Event) -> String {
     match event {
         Event::Forked { name, from: None, base, .. } => {
             format!("{name}, at tree {}", base.project.tree.short())
@@ -71,7 +92,17 @@ fn summary(event: &Event) -> String {
         }
         Event::Dropped { name, .. } => format!("{name}, in which nothing was written"),
         Event::Discarded { name, .. } => name.clone(),
-        Event::RunStarted { name, argv, .. } => format!("{name}: {}", shell_line(argv, 80)),
+        Event::RunStarted { name, command, .. } => {
+            format!("{name}: {}", shell_line(&project.arguments(*command), 80))
+        }
+        Event::NetAttempt { attempt, .. } => describe_attempt(attempt),
+        Event::Trusted { file, content: Some(content) } => {
+            format!("{file}, as {}", content.short())
+        }
+        Event::Trusted { file, content: None } => format!("{file} no longer"),
+        Event::Forgotten { objects } => {
+            objects.iter().map(Digest::short).collect::<Vec<_>>().join(", ")
+        }
         Event::RunFinished(end) => {
             let status =
                 match (end.exit_status, end.outcome.as_ref().and_then(|outcome| outcome.stopped)) {
@@ -146,7 +177,7 @@ fn run_details(end: &RunEnd) -> Vec<(&'static str, String)> {
 
 fn write_output(
     out: &mut impl Write,
-    store: &Store,
+    project: &Project,
     name: &str,
     output: &Output,
 ) -> anyhow::Result<()> {
@@ -162,11 +193,15 @@ fn write_output(
         count(output.bytes, "byte"),
         objects.join(" and ")
     )?;
-    let mut kept = [
-        store.get(output.head)?,
-        output.tail.map(|tail| store.get(tail)).transpose()?.unwrap_or_default(),
-    ]
-    .concat();
+    let read = |digest| -> anyhow::Result<Vec<u8>> {
+        Ok(if project.is_forgotten(digest)? {
+            b"(forgotten)\n".into()
+        } else {
+            project.store().get(digest)?
+        })
+    };
+    let mut kept =
+        [read(output.head)?, output.tail.map(read).transpose()?.unwrap_or_default()].concat();
     if kept.len() > 2 * SHOWN_BYTES_MAX {
         kept.splice(SHOWN_BYTES_MAX..kept.len() - SHOWN_BYTES_MAX, "\n…\n".bytes());
     }

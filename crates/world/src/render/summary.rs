@@ -4,7 +4,8 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
 use world_core::Raw;
-use world_kernel::{ChangeKind, FileChange, Written};
+use world_kernel::{Branch, ChangeKind, FileChange, Written};
+use world_sandbox::net::Attempt;
 
 use super::count;
 use crate::output::{self, Exit};
@@ -55,6 +56,35 @@ pub fn tell_withheld(withheld: &[(Raw, String)]) {
 
 pub fn withheld_json(withheld: &[(Raw, String)]) -> Value {
     withheld.iter().map(|(path, reason)| json!({"path": path, "reason": reason})).collect()
+}
+
+pub fn tell_auto_run(files: &[(Raw, &str)]) {
+    files.iter().for_each(|(path, tool)| {
+        output::tell(format!(
+            "look closely at {path}: it is run or obeyed by {tool}, outside the sandbox"
+        ))
+    });
+}
+
+pub fn auto_run_json(files: &[(Raw, &str)]) -> Value {
+    files.iter().map(|(path, tool)| json!({"path": path, "by": tool})).collect()
+}
+
+/// `world/fix`, or `world/fix in vendor/lib`.
+pub fn branch_name(Branch { name, repository, .. }: &Branch) -> String {
+    if repository.bytes().is_empty() { name.clone() } else { format!("{name} in {repository}") }
+}
+
+pub fn describe_attempt(attempt: &Attempt) -> String {
+    let Attempt { host, reason, .. } = attempt;
+    let to =
+        attempt.port.map_or_else(|| format!("a lookup of {host}"), |port| format!("{host}:{port}"));
+    match (attempt.allowed, &attempt.flag, &attempt.failure) {
+        (false, Some(flag), _) => format!("denied {to}: {reason}; allow it with {flag}"),
+        (false, None, _) => format!("denied {to}: {reason}"),
+        (true, _, Some(failure)) => format!("could not reach {to}: {failure}"),
+        (true, _, None) => format!("allowed {to}, by the rule {reason}"),
+    }
 }
 
 pub fn tell_kept(folders: &[Raw]) {

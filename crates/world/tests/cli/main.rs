@@ -4,25 +4,32 @@
 #[macro_use]
 mod rig;
 
+mod agents;
 mod apply;
 mod bad_input;
 mod completions;
 mod confinement;
 mod crashes;
+mod credentials;
 mod diff;
 mod doctor;
 mod explore;
 mod genome;
+mod git;
 mod lang;
 mod limits;
+mod network;
 mod overlay_traps;
+mod policy;
 mod processes;
 mod random_edits;
 mod scenario;
 mod secrets;
+mod server;
 mod store;
 mod streams;
 mod support;
+mod toolchains;
 mod workspaces;
 
 #[test]

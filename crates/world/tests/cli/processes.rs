@@ -19,7 +19,7 @@ as_each_user! {
     fn the_commands_status_is_passed_on_and_logged(rig) {
         rig.try_run(&[], "echo out; echo err >&2; touch a; exit 7").ended(7, "err");
         let (start, end) = (rig.last_entry("run.started"), rig.last_entry("run.finished"));
-        assert_eq!((&start["argv"][0], &start["enforced"]["seccomp"]), (&"sh".into(), &true.into()));
+        assert_eq!((&rig.json(&["show", "1"])["argv"][0], &start["enforced"]["seccomp"]), (&"sh".into(), &true.into()));
         assert_eq!((&end["exit_status"], &end["files"]["changes"][0]["path"]), (&7.into(), &"a".into()));
         assert!(end["outcome"]["usage"]["peak_memory_bytes"].as_u64().unwrap() > 0);
         assert_eq!(rig.world(&["show", end["stderr"]["head"].as_str().unwrap()]).succeeded(), "err\n");

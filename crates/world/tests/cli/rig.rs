@@ -10,6 +10,7 @@ use std::{
     },
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, Stdio},
+    sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
@@ -53,6 +54,7 @@ pub struct Rig {
     pub is_root: bool,
     /// Set when the tests run as root and this rig must not.
     uid: Option<u32>,
+    env: Mutex<Vec<(String, String)>>,
     _folder: TempDir,
 }
 
@@ -62,6 +64,19 @@ pub fn skip(reason: &str) {
     let test = thread::current().name().unwrap_or_default().to_owned();
     // Past the harness, which would swallow it.
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+}
+
+/// Something that `scripts/install-tools` put in place.
+pub fn tool(path: &str) -> Option<PathBuf> {
+    let found = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../target/tools")
+        .join(path)
+        .canonicalize()
+        .ok();
+    if found.is_none() {
+        skip(&format!("it needs {path}, which scripts/test installs"));
+    }
+    found
 }
 
 pub fn tests_run_as_root() -> bool {
@@ -97,7 +112,7 @@ impl Rig {
             assert!(Command::new("cp").arg(WORLD).arg(top.join("bin")).status().unwrap().success());
         }
         std::os::unix::fs::chown(&top, uid, uid).unwrap();
-        let rig = Self { top, home, project, is_root, uid, _folder: folder };
+        let rig = Self { top, home, project, is_root, uid, env: Mutex::default(), _folder: folder };
         assert!(
             rig.command("mkdir")
                 .arg("-p")
@@ -118,10 +133,39 @@ impl Rig {
             format!("{}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin", self.top.display()),
         );
         command.env("HOME", &self.home).env("TOP", &self.top).env("LC_ALL", "C.UTF-8");
+        command.envs(self.env.lock().unwrap().clone());
         if let Some(uid) = self.uid {
             command.uid(uid).gid(uid);
         }
         command
+    }
+
+    /// Sets a variable for every later command.
+    pub fn export(&self, name: &str, value: impl ToString) {
+        self.env.lock().unwrap().push((name.into(), value.to_string()));
+    }
+
+    /// Puts folders in HOME at the front of PATH.
+    pub fn add_to_path(&self, folders: &[&str]) {
+        let folders: String =
+            folders.iter().map(|folder| format!("{}:", self.home.join(folder).display())).collect();
+        self.export("PATH", format!("{folders}{}", self.sh("printf %s \"$PATH\"")));
+    }
+
+    /// Gives the rig's user a file or folder at a path in HOME, sharing its files if the disk allows.
+    pub fn install(&self, source: impl AsRef<Path>, path: &str) {
+        let script = r#"mkdir -p "$(dirname "$2")"; cp -alT "$1" "$2" 2>/dev/null || { rm -rf "$2"; cp -aT "$1" "$2"; }
+                        test -z "$4" || find "$3" -type d -user 0 -exec chown "$4:$4" {} +"#;
+        let mut command = Command::new("sh");
+        command.args(["-ec", script, "sh"]).args([
+            source.as_ref(),
+            &self.home.join(path),
+            &self.home,
+        ]);
+        Seen::from(
+            command.arg(self.uid.map(|uid| uid.to_string()).unwrap_or_default()).output().unwrap(),
+        )
+        .succeeded();
     }
 
     /// Runs a shell script on the host, with `world` on its PATH.

@@ -62,7 +62,7 @@ fn show_takes_an_index_or_any_digest() {
 #[test]
 fn a_damaged_entry_is_named_and_the_rest_stays_readable() {
     for damage in [
-        "UPDATE log SET body = CAST(replace(body, 'hello', 'howdy') AS BLOB)",
+        "UPDATE log SET body = CAST(replace(body, 'true', 'null') AS BLOB)",
         "DELETE FROM log",
         "UPDATE log SET hash = x'00'",
     ] {

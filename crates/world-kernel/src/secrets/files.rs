@@ -1,10 +1,10 @@
 //! Which files are taken for secrets, unless git tracks them.
 
-use std::ffi::OsStr;
+use std::{collections::BTreeSet, ffi::OsStr, path::Path};
 
 use world_sandbox::files::Folder;
 
-use crate::nodes::read_start;
+use crate::{Location, nodes::read_start, rules::Rules};
 
 const NAMES: &[&str] = &[".envrc", ".dev.vars", ".netrc", ".pgpass", ".pypirc", ".git-credentials"];
 const ENDINGS: &[&str] = &[".env", ".key", ".p8", ".p12", ".pfx", ".jks", ".keystore", ".ppk"];
@@ -14,6 +14,39 @@ const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "dist", "defa
 const CLOUD_KEY_WORDS: &[&str] =
     &["credentials", "service-account", "service_account", "serviceaccount", "client_secret"];
 const CONTENT_BYTES_MAX: u64 = 1 << 20;
+
+/// The paths in the project that a policy hides, whether or not git tracks them.
+#[derive(Clone, Default)]
+pub struct Hidden {
+    pub patterns: String,
+    rules: Rules,
+}
+
+impl Hidden {
+    /// `/secrets` counts both as a pattern and as a path on the host, since it may be meant as either.
+    pub fn new(location: &Location, hide: &BTreeSet<String>) -> Self {
+        let pattern = |text: &String| {
+            let on_host = text
+                .strip_prefix("~/")
+                .map_or_else(|| text.into(), |rest| location.home.join(rest));
+            match on_host
+                .strip_prefix(&location.root)
+                .ok()
+                .and_then(Path::to_str)
+                .or(text.strip_prefix("./"))
+            {
+                Some(in_project) => format!("/{in_project}\n"),
+                None => format!("{text}\n"),
+            }
+        };
+        let patterns: String = hide.iter().map(pattern).collect();
+        Self { rules: Rules::default().with(Path::new(""), patterns.clone().into()), patterns }
+    }
+
+    pub fn covers(&self, path: &Path, is_folder: bool) -> bool {
+        !self.patterns.is_empty() && self.rules.cover(path, is_folder)
+    }
+}
 
 /// `name` is that of a file or link, not a folder: `.env` is also a usual name for a virtualenv.
 pub fn is_secret(folder: &Folder, name: &OsStr) -> bool {

@@ -1,0 +1,81 @@
+//! Erasing a payload while the chain of entries stays whole.
+
+use world_core::Digest;
+use world_store::Tree;
+
+use crate::{Error, Event, Found, Project, Result, state};
+
+impl Project {
+    /// Erases an object, or the arguments or output of a run. The log keeps their digests, and still verifies.
+    pub fn forget(&self, found: &Found) -> Result<Vec<Digest>> {
+        let lock = self.lock()?;
+        let mut objects = match found {
+            Found::Object(digest) => vec![*digest],
+            Found::Entry(entry) => match Event::of(entry)? {
+                Event::RunStarted { command, .. } => vec![command],
+                Event::RunFinished(_) => entry.content.objects.clone(),
+                _ => {
+                    return Err(Error::refused(
+                        format!(
+                            "entry {} holds neither a run's arguments nor its output",
+                            entry.index
+                        ),
+                        "To erase a file's content, give its digest, which `world diff --json` and `world show` list.",
+                    ));
+                }
+            },
+        };
+        objects.retain(|&digest| digest != Digest::of([]));
+        objects.iter().try_for_each(|&digest| self.check_forgettable(digest))?;
+
+        self.commit(&lock, [Event::Forgotten { objects: objects.clone() }])?;
+        // Copies of a file lie in the layers of closed workspaces, and the index vouches that it is stored.
+        self.prune_layers(&lock, 0)?;
+        self.prune_frozen(&lock)?;
+        crate::snapshot::INDEX_FILES
+            .iter()
+            .try_for_each(|name| self.state.remove(name.as_ref()))?;
+        self.store.erase(&objects)?;
+        Ok(objects)
+    }
+
+    fn check_forgettable(&self, digest: Digest) -> Result<()> {
+        let is_named = |wanted: fn(&Event, Digest) -> bool| -> Result<bool> {
+            (0..self.store.log_size()?).try_fold(false, |named, index| {
+                Ok(named || wanted(&Event::of(&self.store.entry(index)?)?, digest))
+            })
+        };
+        let is_structure = |event: &Event, digest| match event {
+            Event::Forked { base, .. } => base.excludes == digest,
+            Event::ApplyStarted(journal) | Event::UndoStarted(journal) => journal.steps == digest,
+            _ => false,
+        };
+        if self.store.tree(digest).is_ok() || is_named(is_structure)? {
+            return Err(Error::refused(
+                format!("{digest} lists files, and World needs it to read the log"),
+                "Forget the files' own digests.",
+            ));
+        }
+        for workspace in self.open_workspaces()? {
+            for tree in workspace.base.areas().map(|area| area.tree).chain([workspace.head]) {
+                let files = self.store.compare(Tree::empty_digest(), tree, |_| true)?;
+                if let Some(file) =
+                    files.iter().find(|file| file.after.is_some_and(|node| node.digest == digest))
+                {
+                    return Err(Error::refused(
+                        format!(
+                            "the workspace {} still holds that as {}",
+                            workspace.name, file.path
+                        ),
+                        "Discard it first.",
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_forgotten(&self, digest: Digest) -> Result<bool> {
+        Ok(!self.store.contains(digest)? && state::forgotten(&self.store)?.contains(&digest))
+    }
+}

@@ -1,0 +1,242 @@
+//! Brings the commits made in a sandbox to new branches on the host.
+//!
+//! Git obeys the metadata that it reads, so the sandbox's is read only by a git inside the sandbox.
+//! What comes out is a list of ids and a pack, which the host's git checks as it would a stranger's.
+
+use std::{
+    fs::File,
+    io::Seek,
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use serde::{Deserialize, Serialize};
+use world_core::{Raw, escape};
+
+use super::Repository;
+use crate::{Error, Project, Result, Workspace, error::At, project::Lock, rules::Excludes};
+
+/// Prints `ID COUNT REF` for each tip with commits that the host's tips, its arguments, lack.
+const LIST_TIPS: &str = r#"cd "./$1" 2>/dev/null && test -e .git || exit 0; shift
+refs=$(git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/stash) || exit
+{ head=$(git rev-parse -q --verify HEAD) && echo "$head HEAD"; echo "$refs"; } | while read -r id ref; do
+  test -z "$id" || case " $* " in *" $id "*) ;; *) echo "$id $(git rev-list --count --ignore-missing "$id" --not "$@") $ref";; esac
+done"#;
+const PACK: &str = r#"cd "./$1" && shift && git rev-list --objects --ignore-missing "$@" | git pack-objects --quiet --stdout"#;
+const TIPS_MAX: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Branch {
+    /// The project itself, or a submodule or other repository in it.
+    pub repository: Raw,
+    pub name: String,
+    pub tip: String,
+    pub commits: u64,
+}
+
+impl Project {
+    /// The branches that an apply would make. With `import`, their commits are put into the host's repository.
+    pub(crate) fn new_branches(
+        &self,
+        lock: &Lock,
+        workspace: &Workspace,
+        import: bool,
+    ) -> Result<Vec<Branch>> {
+        if !workspace.written.git {
+            return Ok(Vec::new());
+        }
+        let repositories: Excludes =
+            serde_json::from_slice(&self.store.get(workspace.base.excludes)?)
+                .map_err(std::io::Error::from)?;
+        let (mut inside, mut all) = (self.enter(lock, workspace)?, Vec::new());
+        for path in repositories.into_keys() {
+            let Some(host) = HostGit::at(&self.location.root.join(&path)) else { continue };
+            let known = host.run(&[
+                "for-each-ref",
+                "--count=500",
+                "--sort=-committerdate",
+                "--format=%(objectname)",
+                "refs/heads",
+                "refs/remotes",
+            ])?;
+            let known: Vec<Raw> = known
+                .lines()
+                .chain(
+                    host.run(&["rev-parse", "-q", "--verify", "HEAD"]).unwrap_or_default().lines(),
+                )
+                .map(Raw::new)
+                .collect();
+            let mut listed = Vec::new();
+            inside.script(
+                LIST_TIPS,
+                [path.clone()].into_iter().chain(known.clone()),
+                &mut listed,
+            )?;
+            let branches =
+                host.name_branches(&path, &workspace.name, &String::from_utf8_lossy(&listed))?;
+            if import && !branches.is_empty() {
+                let mut pack = self.scratch_file()?;
+                let tips = branches.iter().map(|branch| Raw::new(&branch.tip));
+                inside.script(
+                    PACK,
+                    [path.clone()].into_iter().chain(tips).chain([Raw::new("--not")]).chain(known),
+                    &mut pack,
+                )?;
+                pack.rewind()?;
+                host.run_with(&["index-pack", "--strict", "--stdin"], pack.into())?;
+            }
+            all.extend(branches);
+        }
+        Ok(all)
+    }
+
+    /// Makes the branches exist, or not. Returns those that someone has moved or checked out, which stay.
+    pub(crate) fn set_branches(&self, branches: &[Branch], exist: bool) -> Result<Vec<Branch>> {
+        let mut left = Vec::new();
+        for branch in branches {
+            let Some(host) = HostGit::at(&self.location.root.join(&branch.repository)) else {
+                continue;
+            };
+            match (host.tip_of(&branch.name), exist) {
+                (None, true) => {
+                    drop(host.run(&["branch", "--no-track", &branch.name, &branch.tip])?)
+                }
+                (Some(tip), false)
+                    if tip != branch.tip || host.run(&["branch", "-D", &branch.name]).is_err() =>
+                {
+                    left.push(branch.clone())
+                }
+                _ => {}
+            }
+            crate::crash::point("after a branch");
+        }
+        Ok(left)
+    }
+
+    /// It has no name, so nothing is left of it after a crash.
+    fn scratch_file(&self) -> Result<File> {
+        use rustix::fs::{Mode, OFlags};
+        let fd = rustix::fs::openat(
+            &self.state,
+            ".",
+            OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC,
+            Mode::RUSR | Mode::WUSR,
+        );
+        fd.map(File::from).map_err(std::io::Error::from).at(&self.state_path)
+    }
+}
+
+/// Git on the host's own metadata.
+struct HostGit(Repository);
+
+impl HostGit {
+    fn at(folder: &Path) -> Option<Self> {
+        Repository::at(folder).map(Self)
+    }
+
+    /// `listed` comes from the sandbox, and may be anything.
+    fn name_branches(
+        &self,
+        repository: &Raw,
+        workspace: &str,
+        listed: &str,
+    ) -> Result<Vec<Branch>> {
+        let tips = listed.lines().filter_map(|line| {
+            let [tip, commits, reference] =
+                line.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
+            let is_id =
+                matches!(tip.len(), 40 | 64) && tip.bytes().all(|byte| byte.is_ascii_hexdigit());
+            Some((
+                tip,
+                commits.parse().ok().filter(|&commits: &u64| is_id && commits > 0)?,
+                reference,
+            ))
+        });
+        let mut branches: Vec<Branch> = Vec::new();
+        for (tip, commits, reference) in tips {
+            // The reflog counts, so that a commit that the host has since amended is not taken for new.
+            let on_host = self
+                .run(&["rev-list", "-1", tip, "--not", "--all", "--reflog"])
+                .is_ok_and(|unknown| unknown.is_empty());
+            if on_host || branches.iter().any(|branch| branch.tip == tip) {
+                continue;
+            }
+            if branches.len() == TIPS_MAX {
+                return Err(failure(format!("the workspace made more than {TIPS_MAX} branches")));
+            }
+            let own = reference.trim_start_matches("refs/").trim_start_matches("heads/");
+            let plain =
+                if own == "HEAD" { workspace.into() } else { format!("{workspace}-{own:.100}") }
+                    .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+            let wanted =
+                format!("world{}{plain}", if self.tip_of("world").is_some() { '-' } else { '/' });
+            let mut names = [wanted.clone()]
+                .into_iter()
+                .chain((2..).map(|number| format!("{wanted}-{number}")));
+            let name = names.find(|name| {
+                self.tip_of(name).is_none() && branches.iter().all(|branch| branch.name != *name)
+            });
+            branches.push(Branch {
+                repository: repository.clone(),
+                name: name.unwrap_or(wanted),
+                tip: tip.into(),
+                commits,
+            });
+        }
+        Ok(branches)
+    }
+
+    fn tip_of(&self, branch: &str) -> Option<String> {
+        self.run(&["rev-parse", "-q", "--verify", &format!("refs/heads/{branch}")])
+            .ok()
+            .map(|tip| tip.trim_end().to_owned())
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<String> {
+        self.run_with(arguments, Stdio::null())
+    }
+
+    fn run_with(&self, arguments: &[&str], input: Stdio) -> Result<String> {
+        let mut git = Command::new("git");
+        // A hook may be a tracked file that an earlier apply brought in.
+        git.args([
+            "-c",
+            "core.hooksPath=/dev/null",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.fsync=committed,reference",
+        ])
+        .args(arguments);
+        git.env_clear().envs(
+            ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        git.env("GIT_DIR", &self.0.git_dir)
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .current_dir(&self.0.git_dir)
+            .stdin(input);
+        let owner = self.0.git_dir.metadata().at(&self.0.git_dir)?;
+        if rustix::process::geteuid().is_root() && owner.uid() != 0 {
+            git.uid(owner.uid()).gid(owner.gid()).env_remove("HOME");
+        }
+        match git.output() {
+            Ok(output) if output.status.success() => {
+                Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+            }
+            Ok(output) => Err(failure(format!(
+                "git {}: {}",
+                arguments[0],
+                escape::text(output.stderr.trim_ascii())
+            ))),
+            Err(error) => Err(failure(format!("git: {error}"))),
+        }
+    }
+}
+
+pub fn failure(cause: String) -> Error {
+    Error::refused(
+        format!("cannot carry the workspace's commits: {cause}"),
+        "Naming the project's top folder, as in `world apply NAME .`, applies the files alone.",
+    )
+}

@@ -1,0 +1,199 @@
+//! Connections from the host's side: direct, or through the user's own proxy.
+
+use std::{
+    error::Error,
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use http_body_util::{BodyExt, Empty, Full, Limited};
+use hyper::{
+    Request, Uri,
+    body::{Body, Bytes},
+    client::conn::http1::{self, SendRequest},
+    header,
+};
+use hyper_util::{
+    client::proxy::matcher::{Intercept, Matcher},
+    rt::TokioIo,
+};
+use rustls::{ClientConfig, pki_types::ServerName};
+use serde_json::Value;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::timeout,
+};
+use tokio_rustls::TlsConnector;
+
+use super::{
+    certificates::Trust,
+    rules::{Destination, Host},
+};
+
+const ADDRESS_PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+pub struct Dialer {
+    upstream: Matcher,
+    trust: Trust,
+    tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
+}
+
+pub enum Route {
+    Direct(Vec<SocketAddr>),
+    /// It resolves the name itself.
+    Upstream(Box<Intercept>),
+}
+
+impl Dialer {
+    /// Obeys `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+    pub fn from_env(trust: Trust) -> Self {
+        Self { upstream: Matcher::from_env(), trust, tls: OnceLock::new() }
+    }
+
+    /// Resolves a name once. What is checked is then what is connected to.
+    pub async fn route(&self, to: &Destination, plain_http: bool) -> io::Result<Route> {
+        let uri = format!("{}://{to}/", if plain_http { "http" } else { "https" })
+            .parse::<Uri>()
+            .map_err(io::Error::other)?;
+        match self.upstream.intercept(&uri).filter(|_| to.host != Host::Loopback) {
+            Some(upstream) => Ok(Route::Upstream(Box::new(upstream))),
+            None => resolve(to).await.map(Route::Direct),
+        }
+    }
+
+    /// A stream to the destination itself.
+    pub async fn tunnel(&self, route: &Route, to: &Destination) -> io::Result<Box<dyn Stream>> {
+        let stream = self.first_hop(route).await?;
+        let Route::Upstream(upstream) = route else { return Ok(stream) };
+        let mut request = Request::connect(to.to_string()).header(header::HOST, to.to_string());
+        if let Some(credentials) = upstream.basic_auth() {
+            request = request.header(header::PROXY_AUTHORIZATION, credentials);
+        }
+        let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+        let response =
+            http_over(stream).await?.send_request(request).await.map_err(io::Error::other)?;
+        if !response.status().is_success() {
+            return Err(io::Error::other(format!(
+                "the upstream proxy answered {}",
+                response.status()
+            )));
+        }
+        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(io::Error::other)?)))
+    }
+
+    /// A stream to the destination, or to the upstream proxy if there is one.
+    pub async fn first_hop(&self, route: &Route) -> io::Result<Box<dyn Stream>> {
+        match route {
+            Route::Direct(addresses) => connect(addresses).await,
+            Route::Upstream(upstream) => {
+                let uri = upstream.uri();
+                let proxy = Destination::of_uri(uri)
+                    .filter(|_| matches!(uri.scheme_str(), Some("http" | "https")));
+                let proxy = proxy.ok_or_else(|| {
+                    io::Error::other("the upstream proxy must be an http:// or https:// one")
+                })?;
+                let stream = connect(&resolve(&proxy).await?).await?;
+                if uri.scheme_str() == Some("https") {
+                    self.secure(stream, uri.host().unwrap_or_default()).await
+                } else {
+                    Ok(stream)
+                }
+            }
+        }
+    }
+
+    /// Starts TLS, and checks the server against the host's authorities.
+    pub async fn secure(&self, stream: Box<dyn Stream>, name: &str) -> io::Result<Box<dyn Stream>> {
+        let name = ServerName::try_from(name.trim_matches(['[', ']']).to_owned())
+            .map_err(io::Error::other)?;
+        let connector = TlsConnector::from(
+            self.tls
+                .get_or_init(|| self.trust.client_config())
+                .clone()
+                .map_err(io::Error::other)?,
+        );
+        Ok(Box::new(connector.connect(name, stream).await?))
+    }
+}
+
+/// Posts to an `https://` address from the host, and blocks for the answer. No redirect is followed.
+pub fn post_json(url: &str, body: &Value) -> io::Result<Value> {
+    const ANSWER_BYTES_MAX: usize = 1 << 20;
+    let exchange = async {
+        let (dialer, uri) =
+            (Dialer::from_env(Trust::with(&Default::default())), url.parse::<Uri>()?);
+        let (to, name) =
+            (Destination::of_uri(&uri).ok_or("not a web address")?, uri.host().unwrap_or_default());
+        let stream = dialer
+            .secure(dialer.tunnel(&dialer.route(&to, false).await?, &to).await?, name)
+            .await?;
+        let request = Request::post(uri.path())
+            .header(header::HOST, name)
+            .header(header::CONTENT_TYPE, "application/json");
+        let request =
+            request.header(header::USER_AGENT, concat!("world/", env!("CARGO_PKG_VERSION")));
+        let response = http_over(stream)
+            .await?
+            .send_request(request.body(Full::new(Bytes::from(body.to_string())))?)
+            .await?;
+        if !response.status().is_success() {
+            return Err(format!("{name} answered {}", response.status()).into());
+        }
+        let answer =
+            Limited::new(response.into_body(), ANSWER_BYTES_MAX).collect().await?.to_bytes();
+        Ok::<_, Box<dyn Error + Send + Sync>>(serde_json::from_slice(&answer)?)
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { timeout(PATIENCE, exchange).await })?.map_err(io::Error::other)
+}
+
+pub async fn http_over<B>(stream: Box<dyn Stream>) -> io::Result<SendRequest<B>>
+where
+    B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+{
+    let handshake = http1::Builder::new()
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .handshake(TokioIo::new(stream));
+    let (sender, connection) = handshake.await.map_err(io::Error::other)?;
+    tokio::spawn(connection.with_upgrades());
+    Ok(sender)
+}
+
+pub async fn splice(mut a: impl Stream, mut b: impl Stream) {
+    const BUFFER_BYTES: usize = 64 << 10;
+    let _ =
+        tokio::io::copy_bidirectional_with_sizes(&mut a, &mut b, BUFFER_BYTES, BUFFER_BYTES).await;
+}
+
+pub const LOOPBACK: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+async fn resolve(to: &Destination) -> io::Result<Vec<SocketAddr>> {
+    Ok(match &to.host {
+        Host::Loopback => LOOPBACK.map(|address| (address, to.port).into()).to_vec(),
+        Host::Address(address) => vec![(*address, to.port).into()],
+        Host::Name(name) => tokio::net::lookup_host((name.as_str(), to.port)).await?.collect(),
+    })
+}
+
+async fn connect(addresses: &[SocketAddr]) -> io::Result<Box<dyn Stream>> {
+    let mut first_failure = None;
+    for address in addresses {
+        match timeout(ADDRESS_PATIENCE, TcpStream::connect(address))
+            .await
+            .unwrap_or_else(|late| Err(late.into()))
+        {
+            Ok(stream) => return stream.set_nodelay(true).map(|()| Box::new(stream) as _),
+            Err(error) => first_failure = first_failure.or(Some(error)),
+        }
+    }
+    Err(first_failure.unwrap_or_else(|| io::Error::other("the name has no address")))
+}

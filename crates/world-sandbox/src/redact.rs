@@ -1,0 +1,111 @@
+//! Masks known secrets in a stream, even where one is split between chunks.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use memchr::memmem;
+
+/// Exact values. Nothing is guessed from its shape, so that ordinary text is never mangled.
+/// Clones share one set, which grows when a token is refreshed.
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<RwLock<Vec<Vec<u8>>>>);
+
+pub struct Redactor {
+    secrets: Secrets,
+    /// The end of what came so far, which may be the start of a secret.
+    held: Vec<u8>,
+    /// How much of that is already known to belong to one.
+    held_masked: usize,
+}
+
+impl Secrets {
+    pub fn add(&self, secret: &[u8]) {
+        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if !secret.is_empty() && !all.iter().any(|known| known == secret) {
+            all.push(secret.to_vec());
+        }
+    }
+
+    pub fn with<T>(&self, body: impl FnOnce(&[Vec<u8>]) -> T) -> T {
+        body(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        Redactor { secrets: self.clone(), held: Vec::new(), held_masked: 0 }
+    }
+
+    pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut redactor = self.redactor();
+        [redactor.push(bytes), redactor.finish()].concat()
+    }
+}
+
+impl Redactor {
+    /// Returns what is safe to pass on. Each byte of a secret becomes `*`, so lengths stay true.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        self.pass(chunk, true)
+    }
+
+    /// Returns the bytes that were held back.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.pass(&[], false)
+    }
+
+    fn pass(&mut self, chunk: &[u8], more_may_come: bool) -> Vec<u8> {
+        let mut text = [&self.held, chunk].concat();
+        let (mut passed, mut masked) = (text.len(), Vec::new());
+        masked.push(0..self.held_masked);
+        self.secrets.with(|secrets| {
+            for secret in secrets {
+                let next = |from: usize| memmem::find(&text[from..], secret).map(|at| from + at);
+                masked.extend(
+                    std::iter::successors(next(0), |at| next(at + 1))
+                        .map(|at| at..at + secret.len()),
+                );
+                let mut starts = text.len().saturating_sub(secret.len() - 1)..passed;
+                passed = starts
+                    .find(|&at| more_may_come && secret.starts_with(&text[at..]))
+                    .unwrap_or(passed);
+            }
+        });
+        self.held = text[passed..].to_vec();
+        // A secret that lies wholly within the held bytes is found again by the next search.
+        let straddling = masked.iter().filter(|range| range.start <= passed);
+        self.held_masked =
+            straddling.map(|range| range.end.saturating_sub(passed)).max().unwrap_or(0);
+        masked.into_iter().for_each(|range| text[range].fill(b'*'));
+        text.truncate(passed);
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(24), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn masks_exactly_the_secrets_however_the_stream_is_cut(known in prop::collection::vec("[ab]{1,5}", 0..3), chunks in prop::collection::vec("[abc]{0,6}", 0..8)) {
+            let (secrets, text) = (Secrets::default(), chunks.concat());
+            let mut expected = text.clone().into_bytes();
+            for secret in &known {
+                secrets.add(secret.as_bytes());
+                (0..text.len()).filter(|&at| text[at..].starts_with(secret)).for_each(|at| expected[at..at + secret.len()].fill(b'*'));
+            }
+            let mut redactor = secrets.redactor();
+            let mut passed: Vec<u8> = chunks.iter().flat_map(|chunk| redactor.push(chunk.as_bytes())).collect();
+            passed.extend(redactor.finish());
+            prop_assert_eq!(passed, expected);
+        }
+    }
+
+    #[test]
+    fn what_cannot_start_a_secret_is_not_delayed() {
+        let secrets = Secrets::default();
+        secrets.add(b"secret");
+        assert_eq!(secrets.redactor().push(b"data: 1\n\n"), b"data: 1\n\n");
+    }
+}

@@ -1,0 +1,98 @@
+//! Credentials stay outside the sandbox, and known secrets outside the store.
+
+use crate::{rig::Rig, server::Server};
+
+const TOKEN: &str = "CANARY-0123456789";
+const LEND: [&str; 4] =
+    ["--credential", "API_TOKEN=api.example.test", "--allow-net", "other.example.test"];
+const PLACEHOLDER: &str = "world-placeholder-for-API_TOKEN-end";
+
+as_each_user! {
+    fn the_named_host_alone_gets_the_credential(rig) {
+        let server = Server::start_as_upstream(rig);
+        rig.export("API_TOKEN", TOKEN);
+        let script = r#"echo $API_TOKEN; send() { curl -sSf -H "Authorization: Bearer $API_TOKEN" -H "X-Other: $API_TOKEN" "$@"; }
+            send https://api.example.test/echo?1; send -i https://api.example.test/echo?2 | grep -i x-echo | tr -d '\r'
+            send https://other.example.test/echo?3; send http://api.example.test/echo?4
+            curl -sSf -u "me:$API_TOKEN" https://api.example.test/echo?5
+            node -e 'fetch("https://api.example.test/echo?6", {headers: {authorization: process.env.API_TOKEN}}).then(r => r.text()).then(console.log)'
+            ! grep -rs -e CANAR[Y] -e 'PRIVATE KEY' /run /proc/*/environ ~"#;
+        let seen = rig.try_run(&LEND, script).succeeded();
+        let masked = "*".repeat(TOKEN.len());
+        assert_eq!(seen, format!("{PLACEHOLDER}\nBearer {masked}\nX-Echo: Bearer {masked}\nBearer {PLACEHOLDER}\nBearer {PLACEHOLDER}\nBasic {}\n{masked}\n\n", "*".repeat(28)));
+        let (real, unfilled) = (format!("Bearer {TOKEN}"), format!("Bearer {PLACEHOLDER}"));
+        assert_eq!(server.headers("/echo", "authorization"), [&real, &real, &unfilled, &unfilled, "Basic bWU6Q0FOQVJZLTAxMjM0NTY3ODk=", TOKEN]);
+        assert_eq!(server.headers("/echo?1", "x-other"), [PLACEHOLDER]);
+        assert!(!rig.state_holds("CANARY"));
+    }
+
+    fn tls_is_ended_only_for_that_host_and_its_server_is_checked(rig) {
+        let server = Server::start_as_upstream(rig);
+        rig.export("API_TOKEN", TOKEN);
+        let issuers = "for host in api other; do curl -sv https://$host.example.test/hello 2>&1 | sed -n 's/.*issuer: CN=//p'; done";
+        assert_eq!(rig.try_run(&LEND, issuers).succeeded(), "World, for one run\ntest-authority\n");
+
+        let send = r#"curl -s -H "Authorization: $API_TOKEN" https://api.example.test/echo"#;
+        rig.try_run(&LEND, &format!("{send} -H 'Host: other.example.test'")).ended(0, "Host header names another host");
+        rig.export("SSL_CERT_FILE", "");
+        rig.try_run(&LEND, send).ended(0, "could not reach api.example.test:443: invalid peer certificate");
+        assert!(server.headers("/echo", "authorization").is_empty());
+    }
+
+    fn a_loopback_server_and_an_upgraded_connection_get_it_too(rig) {
+        let server = Server::start(rig);
+        rig.export("API_TOKEN", TOKEN);
+        let port = &server.port;
+        let script = format!(r#"for url in http://127.0.0.1 https://localhost; do curl -sSf -H "x-api-key: $API_TOKEN" $url:{port}/hello; done
+            python3 -c 'import socket, sys; s = socket.create_connection(("localhost", {port})); f = s.makefile()
+s.sendall(f"GET /upgrade HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: echo\r\nx-api-key: {{sys.argv[1]}}\r\n\r\n".encode())
+while f.readline().strip(): pass
+s.sendall(b"both ways\n"); print(f.readline(), end="")' $API_TOKEN"#);
+        assert_eq!(rig.try_run(&["--credential", &format!("API_TOKEN=localhost:{port}")], &script).succeeded(), "hello\nhello\nboth ways\n");
+        assert_eq!(server.headers("GET", "x-api-key"), [TOKEN; 3]);
+    }
+
+    fn known_secrets_never_reach_the_store(rig) {
+        rig.export("GIVEN_TOKEN", "CANARY-given");
+        rig.export("SHELL_SECRET", "CANARY-in-the-shell");
+        rig.sh("printf 'export DATABASE_URL=\"postgres://app:CANARY-database@db/app\"\\r\\nMODE=development\\n' > .env; echo 1 > notes");
+        let script = r#"printf CAN; sleep 0.1; echo "${GIVEN_TOKEN#CAN} development token=code"; cat >&2
+                        echo $GIVEN_TOKEN >> notes; echo fine > other; curl -s $GIVEN_TOKEN.example.test >/dev/null"#;
+        let seen = rig.try_sh(&format!("world run -w w -e GIVEN_TOKEN -- sh -c '{script}' $SHELL_SECRET < .env"));
+        seen.ended(0, "not carried: notes (it holds a secret that a run was given)");
+        assert_eq!(seen.stdout, "CANARY-given development token=code\n");
+        let recorded = rig.world(&["show", "head"]).succeeded();
+        assert!(recorded.contains("************ development token=code") && recorded.contains("app:***************@db"), "{recorded}");
+
+        // A later run, which knows nothing of it, records the same files.
+        rig.sh("env -u GIVEN_TOKEN world run -w w true");
+        assert_eq!(rig.changes(&[]), ["added other"]);
+        rig.sh("! grep -qai -e canary-given -e CANARY-in -e CANARY-data ~/.local/share/world/projects/*/store.sqlite*");
+    }
+}
+
+#[test]
+fn a_credential_must_be_set_and_name_one_host() {
+    let rig = Rig::for_user();
+    rig.try_run(&LEND, "true").ended(125, "$API_TOKEN is not set");
+    rig.try_run(&["--credential", "A=*.example.test"], "true").ended(2, "one named host");
+}
+
+#[test]
+fn a_forgotten_payload_is_gone_and_the_chain_still_verifies() {
+    let rig = Rig::for_user();
+    rig.run("w", "echo IN-ARGUMENTS >/dev/null; echo TUPTUO-NI | rev; echo ELIF-NI | rev > leaked; seq 500000");
+    let digest = rig.json(&["diff"])["changes"][0]["after"]["digest"].as_str().unwrap().to_owned();
+    let canaries = ["IN-ARGUMENTS", "IN-OUTPUT", "IN-FILE"];
+    assert!(canaries.iter().all(|canary| rig.state_holds(canary)));
+    let log = rig.sh("world log --json | sed 's/.*\"hash\"://; s/,\"argv.*/}/'");
+
+    rig.world(&["forget", &digest]).ended(2, "w still holds that as leaked");
+    rig.world(&["forget", rig.json(&["show", "2"])["trees"][0].as_str().unwrap()])
+        .ended(2, "lists files");
+    rig.sh(&format!("world discard; world forget 1; world forget 2; world forget {digest}; world verify; world gc; world backup $TOP/b; world restore $TOP/b"));
+    assert!(!canaries.iter().any(|canary| rig.state_holds(canary)));
+    assert!(rig.sh("world log --json | sed 's/.*\"hash\"://; s/,\"argv.*/}/'").starts_with(&log));
+    rig.world(&["show", "2"]).ended(0, "(forgotten)");
+    rig.world(&["show", &digest]).ended(1, "erased by `world forget`");
+}

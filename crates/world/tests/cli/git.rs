@@ -1,0 +1,97 @@
+//! Git inside the sandbox, on private metadata, and the way its commits come back.
+
+use crate::rig::Rig;
+
+const REPOSITORY: &str = "git config --global user.name Test; git config --global user.email test@example.test
+    git config --global init.defaultBranch main; git config --global protocol.file.allow always
+    git init -q; mkdir -p src/deep; echo 1 > src/deep/a; echo 1 > b; git add .; git commit -qm first";
+const EVERYDAY: &str = "git status --short; git branch upstream; echo 2 > ../b; git stash -q; git stash pop -q; git commit -qam edit
+    git mv deep moved; git commit -qm move; branch=$(git branch --show-current)
+    git worktree add -q /tmp/other upstream; (cd /tmp/other; echo 1 > c; git add c; git commit -qm upstream); git worktree remove /tmp/other
+    git rebase -q upstream; git branch -qd upstream; git log --format=%s; git status --short";
+const HOST_STATE: &str = "git for-each-ref; git ls-files --stage; git stash list";
+
+as_each_user! {
+    fn git_works_in_a_clone_and_a_linked_worktree_from_a_subfolder(rig) {
+        rig.sh(&format!("{REPOSITORY}; git worktree add -q ../linked; git config --global commit.gpgsign true"));
+        for top in [".", "../linked"] {
+            let at = |script: &str| rig.sh(&format!("cd {top}/src; {script}"));
+            let before = at(HOST_STATE);
+            assert_eq!(at(&format!("world run -w fix -- sh -ec '{EVERYDAY}'")), "move\nedit\nupstream\nfirst\n");
+            assert!(at("world diff 2>&1").contains("apply brings 3 commits to the branch world/fix"));
+            assert_eq!(at(HOST_STATE), before);
+
+            assert_eq!(at("world apply >/dev/null; git log --format=%s world/fix; git diff --stat HEAD main; git fsck --no-dangling"), "move\nedit\nupstream\nfirst\n");
+            at("world undo");
+            assert_eq!(at(HOST_STATE), before);
+            assert_eq!(at("world apply >/dev/null; git reset -q world/fix; git status --short; git reset -q --hard HEAD@{1}; git branch -qD world/fix; git reflog expire --expire=now --all"), "");
+        }
+    }
+
+    fn submodules_work_at_any_depth_and_their_commits_come_back(rig) {
+        rig.sh(&format!("{REPOSITORY}; for name in inner outer; do git init -q ../$name; (cd ../$name; echo 1 > f; git add f; git commit -qm $name); done
+                         (cd ../outer; git submodule -q add ../inner inner; git commit -qm nest)
+                         git submodule -q add ../outer lib; git submodule -q update --init --recursive; git commit -qm submodule"));
+        assert_eq!(rig.run("w", "git submodule status --recursive"), rig.sh("git submodule status --recursive"));
+        rig.run("w", "echo 2 | tee lib/f lib/inner/f; for repo in lib/inner lib .; do git -C $repo commit -qam inside; done; git init -q new; echo 1 > new/f");
+        assert_eq!(rig.changes(&[]), ["modified lib/f", "modified lib/inner/f", "added new/f"]);
+        rig.world(&["apply"]).ended(0, "not carried: new/.git (a repository made inside");
+        assert_eq!(rig.sh("for repo in lib/inner lib .; do git -C $repo reset -q world/w; done; git status --short"), "?? new/\n");
+        assert_eq!(rig.sh("cd lib; world run -- git log -1 --format=%s"), "inside\n");
+    }
+
+    fn every_new_tip_gets_a_branch_and_no_old_one_does(rig) {
+        rig.sh(&format!("{REPOSITORY}; git branch world/w; echo dirty > b"));
+        rig.run("w", "git commit -qam dirty; git switch -qc 'side/x'; git commit -q --allow-empty -m side; git switch -q main; echo 3 > b; git stash -q");
+        rig.run("idle", "git branch same");
+        rig.sh("git commit -q --amend --allow-empty -m amended");
+        assert_eq!(rig.json(&["diff", "idle"])["branches"], serde_json::json!([]));
+        rig.sh("world apply w");
+        assert_eq!(rig.sh("git branch --list 'world/*' --format='%(refname:short) %(subject)' | cut -c-21"), "world/w first\nworld/w-2 dirty\nworld/w-side-x side\nworld/w-stash WIP on \n");
+        rig.sh("git checkout -q -- b; git switch -q world/w-2");
+        rig.world(&["undo"]).ended(0, "world/w-2 stays");
+    }
+
+    fn nothing_that_the_sandbox_wrote_is_run_on_the_host(rig) {
+        rig.sh(&format!("{REPOSITORY}; git config core.hooksPath tools/hooks"));
+        let script = format!(r#"printf '#!/bin/sh\ntouch {}/ran\n' > payload; chmod +x payload; git add payload; git commit -qm payload
+            mkdir -p tools/hooks .github/workflows .vscode; for hook in reference-transaction post-index-change; do cp payload tools/hooks/$hook; done
+            for key in core.fsmonitor core.pager core.alternateRefsCommand uploadpack.packObjectsHook diff.external alias.branch; do git config $key $PWD/payload; done
+            touch .github/workflows/ci.yml .envrc.md .vscode/tasks.json world.yaml"#, rig.top.display());
+        rig.run("w", &script);
+        let called_out: Vec<_> = rig.json(&["diff"])["auto_run"].as_array().unwrap().iter().map(|file| format!("{} {}", file["path"], file["by"]).replace('"', "")).collect();
+        assert_eq!(called_out, [".github/workflows/ci.yml CI", ".vscode/tasks.json editors", "tools/hooks/post-index-change git", "tools/hooks/reference-transaction git", "world.yaml World"]);
+        rig.world(&["apply"]).ended(0, "look closely at .vscode/tasks.json");
+        rig.sh("git rev-parse world/w; world undo; test ! -e $TOP/ran; ! grep payload .git/config");
+    }
+
+    fn ruined_or_hostile_metadata_stops_the_commits_and_not_the_review(rig) {
+        rig.sh(REPOSITORY);
+        rig.run("ruined", "echo 2 > b; echo junk > .git/HEAD");
+        rig.world(&["diff"]).ended(0, "not carried: .git (cannot carry");
+        rig.world(&["apply"]).ended(2, "applies the files alone");
+        rig.sh("world apply ruined .; grep -q 2 b");
+
+        rig.run("hostile", r"tree=$(printf '100644 blob %s\t.git\n' $(git rev-parse :b) | git mktree); git update-ref refs/heads/evil $(git commit-tree -m evil $tree)");
+        rig.world(&["apply"]).ended(2, "hasDotgit");
+        assert_eq!(rig.sh("git branch"), "* main\n");
+    }
+
+    fn the_users_identity_follows_their_includes_and_a_linked_hooks_folder_is_no_obstacle(rig) {
+        rig.sh(&format!("{REPOSITORY}; printf '[user]\\nemail = work@example.test\\n[github]\\ntoken = CANARY\\n' > ~/work.inc
+                         git config --global 'includeIf.gitdir:~/code/.path' work.inc; rm -r .git/hooks; mkdir hooks; ln -s ../hooks .git/hooks"));
+        assert_eq!(rig.run("w", "git config user.email; ! grep -r CANAR[Y] /run; echo x > hooks/pre-push"), "work@example.test\n");
+        assert_eq!(rig.json(&["diff"])["auto_run"][0]["path"], "hooks/pre-push");
+    }
+}
+
+#[test]
+fn root_leaves_a_users_repository_owned_by_the_user() {
+    let Some(rig) = Rig::for_root() else { return };
+    rig.sh(&format!("{REPOSITORY}; chown -R 1234:1234 .; chmod 755 $TOP"));
+    rig.run("w", "echo 2 > b; git commit -qam inside");
+    assert_eq!(
+        rig.sh("world apply >/dev/null; test -f .git/refs/heads/world/w; find . -user 0"),
+        ""
+    );
+}
