@@ -6,10 +6,11 @@ mod rules;
 mod scenario;
 mod schedule;
 mod shape;
-mod yaml;
 
 use serde_json::Value;
 use world_core::Diagnostic;
+
+use world_core::yaml;
 
 pub use self::{
     shape::schema,

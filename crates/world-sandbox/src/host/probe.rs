@@ -24,6 +24,7 @@ pub fn required_steps() -> Vec<Step> {
         Loopback,
         Mounts,
         IdMappedMounts,
+        Layout,
         Overlay,
         Landlock,
         Seccomp,
@@ -97,7 +98,7 @@ pub fn remedy(step: Step) -> Option<String> {
             .is_ok_and(|value| value.trim() == "0")
     };
     let text = match step {
-        Step::Launch | Step::Network | Step::Supervise => return None,
+        Step::Launch | Step::Layout | Step::Network | Step::Supervise => return None,
         Step::Namespaces if is_zero("user/max_user_namespaces") => {
             "Allow user namespaces: sudo sysctl user.max_user_namespaces=15000"
         }

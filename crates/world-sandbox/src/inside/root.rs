@@ -125,7 +125,7 @@ impl Root {
                 self.attach_writable(mount, at)
             }
         };
-        attached.during_for(Step::Mounts, at)
+        attached.during_for(Step::Layout, at)
     }
 
     fn show_system_folder(&self, path: &Path) -> io::Result<()> {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Layout, Result, Step,
     error::During,
-    files::{Folder, layer, path_of},
+    files::{Folder, Status, layer, path_of},
 };
 
 /// The host folders that a layout draws on, opened in this mount namespace, as overlays require.
@@ -31,10 +31,18 @@ impl<'a> Sources<'a> {
         let mut lent = lent.into_iter();
         let roots = layout.roots().into_iter().map(|path| {
             let folder = match lent.next() {
-                Some(mount) => attach(&mount, &stage).map(|()| mount.into()),
+                Some(mount) => (|| {
+                    // A file can be mounted only on a file.
+                    let point = host.handle(if Status::of(&mount)?.is_folder() {
+                        "sys"
+                    } else {
+                        "dev/null"
+                    })?;
+                    attach(&mount, point).map(|()| mount.into())
+                })(),
                 None => host.handle(inner(path)).map(Folder::from),
             };
-            Ok((path, folder.during_for(Step::Mounts, path)?))
+            Ok((path, folder.during_for(Step::Layout, path)?))
         });
         Ok(Self { roots: roots.collect::<Result<_>>()?, stage })
     }

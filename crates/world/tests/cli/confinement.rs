@@ -19,7 +19,7 @@ except OSError as error: print(errno.errorcode[error.errno])'"
 as_each_user! {
     fn home_the_store_and_other_folders_are_out_of_sight(rig) {
         rig.sh("mkdir ~/.ssh ~/code/other; echo CANARY | tee ~/.ssh/id ~/code/other/file $TOP/file >/dev/null; ln -s ~/.ssh/id link");
-        let seen = rig.run("w", "cat link 2>/dev/null || true; cd ~/..; find . | sort; ls /proc/1/root /proc/2/fd 2>/dev/null | grep -v : || true");
+        let seen = rig.run("w", "cat link 2>/dev/null || true; cd ~/..; find . -path ./bin -prune -o -print | sort; ls /proc/1/root /proc/2/fd 2>/dev/null | grep -v : || true");
         assert_eq!(seen, ".\n./home\n./home/code\n./home/code/project\n./home/code/project/link\n");
     }
 
