@@ -58,7 +58,7 @@ fn worlds(inputs: &Inputs) {
 }
 
 fn commands(inputs: &Inputs) {
-    println!("\n| Command | Wall | Peak memory | Result |\n|---|--:|--:|---|");
+    println!("\n| Command | Wall | CPU | Peak memory | Result |\n|---|--:|--:|--:|---|");
     let runs: [(&[&str], &str); 10] = [
         (&["explore"], "port_alert"),
         (&["explore"], "port_alert_x100"),
@@ -75,16 +75,19 @@ fn commands(inputs: &Inputs) {
         let (output, mut command) =
             (inputs.path("output"), Command::new(env!("CARGO_BIN_EXE_world")));
         command.args(words).arg(inputs.path(name)).arg("--json").stderr(Stdio::null());
-        let mut times = [(); 5].map(|()| {
+        let (mut times, cpu_before) = (Vec::new(), children_cpu_time());
+        while times.len() < 3 || times.iter().sum::<Duration>() < Duration::from_secs(1) {
             let start = Instant::now();
             assert!(command.stdout(Stdio::null()).status().unwrap().code().is_some());
-            start.elapsed()
-        });
+            times.push(start.elapsed());
+        }
         times.sort();
+        let cpu = (children_cpu_time() - cpu_before) / times.len() as u32;
         let mebibytes = peak_memory(command.stdout(fs::File::create(&output).unwrap())) / 1024;
-        let time = format!("{:.1} ms", times[2].as_secs_f64() * 1000.0);
+        let [wall, cpu] =
+            [times[times.len() / 2], cpu].map(|it| format!("{:.1} ms", it.as_secs_f64() * 1000.0));
         println!(
-            "| `{} {name}` | {time} | {mebibytes} MiB | {} |",
+            "| `{} {name}` | {wall} | {cpu} | {mebibytes} MiB | {} |",
             words.join(" "),
             summary(&output)
         );
@@ -139,6 +142,13 @@ fn thread_cpu_time() -> Duration {
     thread::sleep(Duration::from_micros(1));
     let statistics = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
     Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
+}
+
+/// User and system time of the children that have ended. Linux counts it in hundredths of a second.
+fn children_cpu_time() -> Duration {
+    let statistics = fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = statistics.rsplit_once(") ").unwrap().1.split(' ');
+    Duration::from_millis(fields.skip(13).take(2).map(|it| 10 * it.parse::<u64>().unwrap()).sum())
 }
 
 /// In KiB: the last high-water mark seen before the process ends.
