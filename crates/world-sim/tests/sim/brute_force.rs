@@ -104,7 +104,7 @@ fn corners() {
         // Only a delay and a stall together carry it into the window.
         ("at: 10ns, window: 2ns", "exists()", "0 a", "[delay, stall], max_delay: 4ns"),
         // The truth ages by a message that the role never gets.
-        ("on: b, harmful: wait", "age(kind='hidden') = 3ns", "1 b; 2 hidden", "[delay]"),
+        ("on: b, harmful: wait", "age(kind='hidden') = 3ns", "1 b; 5 hidden", "[delay]"),
         // The skew must be large enough for one call and small enough for the other.
         (
             "at: 9ns",
