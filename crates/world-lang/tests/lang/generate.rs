@@ -78,6 +78,8 @@ pub struct Generator {
     pub scope: Vec<Type>,
     /// Whether to keep to what proofs can follow.
     is_provable: bool,
+    /// Counts expressions down to one that is made of any type, in place of the right one.
+    pub mistake_in: Option<usize>,
 }
 
 impl Generator {
@@ -86,6 +88,7 @@ impl Generator {
             rng: TestRng::from_seed(RngAlgorithm::ChaCha, &seed),
             scope: Vec::new(),
             is_provable,
+            mistake_in: None,
         }
     }
 
@@ -165,6 +168,9 @@ impl Generator {
     }
 
     pub fn expr(&mut self, ty: &Type, depth: usize) -> Expr {
+        let is_mistaken = self.mistake_in == Some(0);
+        self.mistake_in = self.mistake_in.and_then(|count| count.checked_sub(1));
+        let ty = &if is_mistaken { self.ty(1) } else { ty.clone() };
         let locals: Vec<_> =
             (0..self.scope.len()).filter(|&index| self.scope[index] == *ty).collect();
         if (depth == 0 || self.below(6) == 0) && !locals.is_empty() && self.below(5) > 0 {
@@ -191,7 +197,7 @@ impl Generator {
         }
     }
 
-    fn operation(&mut self, ty: &Type, depth: usize) -> Expr {
+    pub fn operation(&mut self, ty: &Type, depth: usize) -> Expr {
         use Type::*;
         let other = if self.scope.is_empty() || self.below(2) == 0 {
             self.ty(1)

@@ -7,7 +7,7 @@ use proptest::{
     test_runner::{Config, RngSeed, TestRunner, contextualize_config},
 };
 use world_lang::{
-    Limits, Options, Program, RowError, Stop,
+    Options, Program, RowError, Stop,
     prove::{Effort, Note, Verdict},
 };
 
@@ -107,33 +107,21 @@ fn well_typed_programs_give_the_value_that_the_model_does() {
     );
 }
 
-/// Changing one word usually makes a program ill-typed. Whatever the checker still accepts must run.
 #[test]
-fn damaged_programs_are_refused_or_never_go_wrong() {
+fn a_program_with_a_mistake_is_refused_or_never_goes_wrong() {
     let counts = tally(1000, false, |generator| {
+        generator.mistake_in = Some(generator.below(8));
         let function = Function::generate(generator, 3);
-        let (args, value) = (
-            fill("@, @, @", &function.inputs(generator, 1)[0]),
-            generator.input(&function.returns),
-        );
-        let source = function.source(&format!("tests [(({args}), {value})]"));
-        let mut words: Vec<_> = source.split(' ').collect();
-        let body = words.len() - function.body.text.split(' ').count();
-        let mut place = || body + generator.below(source.split(' ').count() - body);
-        let (target, replacement) = (place(), place());
-        words[target] = words[replacement];
-        let Ok(program) = compile(&format!("{IMPORTS}{}", words.join(" "))) else {
+        let source = function.source("");
+        if compile(&format!("{IMPORTS}{source}")).is_err() {
             return "refused";
-        };
-        let limits = Limits { steps: 100_000, ..Limits::DEFAULT };
-        for row in program.test(Options { limits, check_contracts: false }) {
-            let is_wrong =
-                matches!(&row.result, Err(RowError::Stopped(f)) if f.stop == Stop::Internal);
-            assert!(!is_wrong, "{}", words.join(" "));
         }
+        let (inputs, filler) = (function.inputs(generator, 4), generator.input(&function.returns));
+        let rows: Vec<_> = inputs.iter().map(|args| (&args[..], &filler)).collect();
+        assert!(!evaluate(&source, &rows).contains(&Err(Stop::Internal)), "{source}");
         "accepted"
     });
-    assert!(counts["refused"] > 100 && counts["accepted"] > 100, "{counts:?}");
+    assert!(counts["refused"] > 300 && counts["accepted"] > 100, "{counts:?}");
 }
 
 fn prove(z3: &Z3, source: &str) -> (Verdict, Vec<Note>) {
@@ -217,4 +205,31 @@ fn the_solver_computes_what_the_model_does() {
         verdict.name()
     });
     assert!(counts["verified"] > 60 && counts["counterexample"] > 60, "{counts:?}");
+}
+
+/// Many single operations to a query, so that each meets its edge cases.
+#[test]
+fn the_solver_agrees_on_each_operation() {
+    let Some(z3) = Z3::find() else { return };
+    let counts = tally(40, true, |generator| {
+        let claims = (0..60).filter_map(|_| {
+            let ty = generator.ty(1);
+            let operation = generator.operation(&ty, 0);
+            let value = (operation.compute)(&[]).ok()?;
+            // Proofs cannot compare lists of floats.
+            let claim = format!("{} == {value},\n", operation.text);
+            (!format!("{ty}{claim}").contains("[float]")).then_some(claim)
+        });
+        let source = format!(
+            "{DECLARATIONS}func f() -> int ensures {{ {} }} = 0",
+            claims.collect::<String>()
+        );
+        let (verdict, _) = prove(&z3, &source);
+        assert!(
+            !format!("{verdict:?}").to_lowercase().contains("counterexample"),
+            "{verdict:?}\n{source}"
+        );
+        verdict.name()
+    });
+    assert!(counts["verified"] > 30, "{counts:?}");
 }
