@@ -5,9 +5,10 @@ use std::{
     env, fs,
     hint::black_box,
     process::{Command, Stdio},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use world_lang::{Limits, Program, Source, Transition};
 
@@ -49,9 +50,9 @@ fn main() {
         import std/string (length, substring)
         export func main(s: string) -> string = show(forall i: 0..length(s) => substring(s, i, i + 1) != "\u{0}")"#,
     );
-    for (size, bytes) in [("1 MiB", MIB), ("10 MiB", 10 * MIB)] {
+    for (size, bytes) in [("1 KiB", 1 << 10), ("1 MiB", MIB), ("10 MiB", 10 * MIB)] {
         let edit = |line| json!({"line": line, "new": "b", "old": "a", "path": "src/lib.rs"});
-        let input = Value::from_iter((100_000..).take(bytes / 56).map(edit)).to_string();
+        let input = Value::from_iter((100_000..).take(bytes.div_ceil(56)).map(edit)).to_string();
         assert!(edits.call(&input, Limits::DEFAULT).unwrap() == input);
         measure(&format!("filter {size} of small objects"), || edits.call(&input, Limits::DEFAULT));
         let text = "naïve ✓ ".repeat(bytes / 11);
@@ -87,7 +88,8 @@ fn command_line() {
         ("lang run write.ail", Some("small.json")),
         ("lang run write.ail", Some("large.json")),
     ] {
-        measure(
+        measure_by(
+            ClockId::Monotonic,
             &format!("world {args}{}", input.map_or(String::new(), |name| format!(" < {name}"))),
             || {
                 let stdin = input.map_or(Stdio::null(), |name| {
@@ -134,16 +136,22 @@ fn module(lines: usize) -> String {
     format!("{header}{body}export func main(input: string) -> string = main0(input)\n")
 }
 
+/// By this thread's CPU time, which other work on the machine disturbs little.
+fn measure<T>(name: &str, work: impl FnMut() -> T) {
+    measure_by(ClockId::ThreadCPUTime, name, work);
+}
+
 /// Prints the median and the 90th percentile of single calls, over a second and at least five.
-fn measure<T>(name: &str, mut work: impl FnMut() -> T) {
+fn measure_by<T>(clock: ClockId, name: &str, mut work: impl FnMut() -> T) {
     if env::args().skip(1).any(|filter| !filter.starts_with("--") && !name.contains(&filter)) {
         return;
     }
-    let (start, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 5 || start.elapsed() < Duration::from_secs(1) {
-        let call = Instant::now();
+    let now = || Duration::try_from(clock_gettime(clock)).unwrap();
+    let (start, mut times) = (now(), Vec::new());
+    while times.len() < 5 || now() - start < Duration::from_secs(1) {
+        let call = now();
         black_box(work());
-        times.push(call.elapsed());
+        times.push(now() - call);
     }
     times.sort();
     let percentile = |percent| times[times.len() * percent / 100];

@@ -17,7 +17,7 @@ pub(crate) const VALUE_BYTES: usize = 16;
 /// Bytes that are scanned or copied for one step.
 const BYTES_PER_STEP: usize = 8;
 
-/// With a one-byte tag, copies are made in odd pieces that stall the processor.
+// With a one-byte tag, copies are made in odd pieces that stall the processor.
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub(crate) enum Value {

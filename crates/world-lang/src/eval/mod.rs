@@ -50,10 +50,6 @@ impl Stop {
         }
     }
 
-    pub fn is_limit(self) -> bool {
-        matches!(self, Self::StepLimit | Self::MemoryLimit | Self::DepthLimit)
-    }
-
     pub(crate) fn describe(self, limits: Limits) -> impl fmt::Display {
         fmt::from_fn(move |f| match self {
             Self::StepLimit => write!(f, "reached the limit of {} steps", limits.steps),

@@ -134,6 +134,8 @@ fn write(
 pub(super) fn write_float(x: f64, out: &mut String) {
     let _ = match x.abs() {
         size if size.is_infinite() => out.write_str(if x < 0.0 { "-Inf" } else { "Inf" }),
+        // The same digits as below, found sooner.
+        size if (1.0..1e15).contains(&size) && x == x as i64 as f64 => write!(out, "{}", x as i64),
         size if size >= 1e21 => out.write_str(&format!("{x:e}").replace('e', "e+")),
         size if size > 0.0 && size < 1e-6 => write!(out, "{x:e}"),
         _ => write!(out, "{x}"),

@@ -4,7 +4,10 @@ use std::thread;
 
 use world_lang::{Limits, Options, Program, RowError, SOURCE_BYTES_MAX, Source, Stop};
 
-use crate::support::{codes, compile, eval_with, program, run};
+use crate::{
+    exercise::exercise,
+    support::{codes, compile, eval_with, program, run},
+};
 
 fn on_small_stack(test: impl FnOnce() + Send + 'static) {
     thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap();
@@ -44,6 +47,11 @@ fn nesting_works_up_to_the_limit_and_is_refused_beyond() {
         for (before, inner, after) in NESTINGS {
             let nest = |depth| format!("{}{inner}{}", before.repeat(depth), after.repeat(depth));
             assert!(eval_with("", &nest(1_900)).is_ok(), "{before}{after}");
+            let claim = format!(
+                "module a import std/option (Some) func f() -> () ensures {{ true }} {{ let _ = {} }}",
+                nest(1_900)
+            );
+            assert_eq!(exercise(&claim), [""; 0]);
             let text = format!("export func main() -> string = show({})", nest(20_000));
             assert_refused(&text, "nesting-limit");
         }

@@ -9,6 +9,7 @@ use crate::output::Exit;
 /// Report every syntax, type and effect error
 #[derive(clap::Args)]
 pub struct Args {
+    /// The `.ail` files to check
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Also demand what publishing does: only `std/` imports, and a pure `main(string) -> string`

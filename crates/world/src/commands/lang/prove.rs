@@ -16,6 +16,7 @@ use crate::output::{Exit, Palette};
 /// Exits 0 only if every contract is verified, 1 on a counterexample, and 2 if one is undecided.
 #[derive(clap::Args)]
 pub struct Args {
+    /// The `.ail` files whose contracts to prove
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

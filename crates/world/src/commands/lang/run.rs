@@ -14,6 +14,7 @@ use crate::output::Exit;
 /// Call `main` and print its value
 #[derive(clap::Args)]
 pub struct Args {
+    /// An `.ail` file that exports `main`
     file: PathBuf,
     /// The string that `main` takes [default: standard input]
     #[arg(allow_negative_numbers = true)]

@@ -12,6 +12,7 @@ use crate::output::{Exit, Palette};
 /// Run the `tests [...]` rows of each function
 #[derive(clap::Args)]
 pub struct Args {
+    /// The `.ail` files whose rows to run
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
