@@ -1,4 +1,4 @@
-//! The fuzz target's property, on what the fuzzer has found and on every cut of a real file.
+//! The fuzz target's property, on every cut of a real file. What the fuzzer finds belongs here too.
 
 use crate::exercise::exercise;
 
