@@ -64,7 +64,7 @@ impl Project {
         layers: &Layers,
     ) -> Result<(Digest, Written)> {
         let (base, host) = (&workspace.base, self.host()?);
-        self.store.write(|tx| {
+        self.store.stage(|tx| {
             let excludes =
                 serde_json::from_slice(&tx.get(base.excludes)?).map_err(io::Error::from)?;
             let mut capture = Capture {

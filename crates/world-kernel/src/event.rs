@@ -1,4 +1,4 @@
-//! What the log's entries mean. These shapes are a file format: see `docs/formats.md`.
+//! What the log's entries mean. These shapes are a file format: see `docs/store.md`.
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};

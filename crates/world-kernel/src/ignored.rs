@@ -34,7 +34,7 @@ impl Project {
             _ => (Default::default(), Path::new("")),
         };
         let host = self.host()?;
-        self.store.write(|tx| {
+        self.store.stage(|tx| {
             let agreed = TreeReader::new(tx, workspace.agreed);
             let forked_ns = workspace.base.taken_at.as_nanosecond() as i64;
             let mut walk = Walk {

@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 
-use world_sandbox::{Sandbox, files::if_present};
+use world_sandbox::{Guards, Sandbox, files::if_present};
 
 use crate::{
     Event, Notice, Project, Result,
@@ -65,6 +65,7 @@ impl Project {
             gaps,
         };
         self.commit(lock, [Event::RunFinished(Box::new(end))])?;
+        Guards::sweep();
         (self.notify)(Notice::RunLost { workspace: workspace.name });
         Ok(())
     }

@@ -26,7 +26,7 @@ pub struct Store {
     path: PathBuf,
 }
 
-/// Proof of being inside [`Store::write`]. It reads like the store, and sees its own writes.
+/// Proof of being inside [`Store::write`] or [`Store::stage`]. It reads like the store, and sees its own writes.
 pub struct Transaction<'a>(&'a Store);
 
 impl Store {
@@ -43,7 +43,7 @@ impl Store {
         if store.version(migrations)? < migrations.len() {
             store.migrate(migrations)?;
         }
-        store.db.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 0")?;
+        store.db.execute_batch("PRAGMA journal_size_limit = 0")?;
         Ok(store)
     }
 
@@ -85,6 +85,24 @@ impl Store {
         &self,
         body: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.transact("PRAGMA synchronous = FULL", body)
+    }
+
+    /// Like [`Store::write`], for objects that no entry names yet. They need no sync of their own:
+    /// the write-ahead log is in order, so the entry's sync covers them.
+    pub fn stage<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transact("PRAGMA synchronous = NORMAL", body)
+    }
+
+    fn transact<T, E: From<Error>>(
+        &self,
+        durability: &str,
+        body: impl FnOnce(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.db.execute_batch(durability).map_err(Error::from)?;
         let guard = rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)
             .map_err(Error::from)?;
         let value = body(&Transaction(self))?;

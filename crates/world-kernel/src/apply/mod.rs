@@ -58,11 +58,12 @@ impl Project {
         let changes = listed(&steps);
         let whole = selection.paths.is_empty();
         let branches = if whole { self.new_branches(&lock, &workspace, true)? } else { Vec::new() };
-        // A workspace that holds only what cannot be applied, such as a build, stays for more work.
+        // A workspace stays if it holds only a build, say, or anything that had to be withheld.
         let has_work = !review.changes.is_empty() || !branches.is_empty();
-        let closed = whole && has_work && !self.is_live(&workspace)?;
+        let closed =
+            whole && has_work && review.withheld.is_empty() && !self.is_live(&workspace)?;
         if has_work {
-            let agreed = self.store.write(|tx| tx.edit_tree(workspace.agreed, &review.changes))?;
+            let agreed = self.store.stage(|tx| tx.edit_tree(workspace.agreed, &review.changes))?;
             let (id, name, paths) =
                 (workspace.id.clone(), workspace.name.clone(), changes.len() as u64);
             let finished = |started| Event::ApplyFinished {
@@ -194,7 +195,7 @@ impl Project {
                 (node.digest.hex().into(), Node { class: Class::Source, mtime_ns: 0, ..node })
             })
             .collect();
-        let (steps, contents) = self.store.write(|tx| -> Result<(Digest, Digest)> {
+        let (steps, contents) = self.store.stage(|tx| -> Result<(Digest, Digest)> {
             let steps = tx.put(&serde_json::to_vec(steps).map_err(io::Error::from)?)?;
             Ok((steps, tx.put_tree(contents.iter().map(|(name, node)| (name.as_os_str(), node)))?))
         })?;

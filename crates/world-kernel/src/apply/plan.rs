@@ -47,7 +47,7 @@ impl Project {
     /// `changes` are sorted by path.
     pub(super) fn plan(&self, changes: &[Change], merging: Merging) -> Result<Plan> {
         let host = self.host()?;
-        self.store.write(|tx| {
+        self.store.stage(|tx| {
             let mut planner = Planner {
                 tx,
                 host: &host,

@@ -173,7 +173,7 @@ impl Project {
     pub fn trust(&self) -> Result<PolicyFile> {
         let lock = self.lock()?;
         let file = self.required_policy_file()?;
-        let content = self.store.write(|tx| tx.put(file.text.as_bytes()))?;
+        let content = self.store.stage(|tx| tx.put(file.text.as_bytes()))?;
         self.commit(&lock, [Event::Trusted { file: POLICY_FILE.into(), content: Some(content) }])?;
         Ok(file)
     }

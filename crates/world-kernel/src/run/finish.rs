@@ -27,7 +27,7 @@ impl Project {
         gaps.extend(
             files.as_ref().err().map(|error| format!("its files could not be recorded: {error}")),
         );
-        let streams = self.store.write(|tx| {
+        let streams = self.store.stage(|tx| {
             recorders.map(|recorder| recorder.store(tx)).into_iter().collect::<Result<Vec<_>>>()
         });
         gaps.extend(

@@ -262,7 +262,7 @@ impl Project {
 
     pub(crate) fn put_json(&self, value: &impl serde::Serialize) -> Result<Digest> {
         let text = canonical::to_string(value).map_err(world_store::Error::from)?;
-        Ok(self.store.write(|tx| tx.put(text.as_bytes()))?)
+        Ok(self.store.stage(|tx| tx.put(text.as_bytes()))?)
     }
 }
 

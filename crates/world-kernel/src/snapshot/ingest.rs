@@ -49,7 +49,7 @@ pub fn ingest(
         }
         let mut files = batches.into_iter().flatten().peekable();
         while files.peek().is_some() {
-            store.write(|tx| {
+            store.stage(|tx| {
                 let mut bytes = 0;
                 while bytes < TRANSACTION_BYTES
                     && let Some(((path, entry), content)) = files.next()
@@ -66,7 +66,7 @@ pub fn ingest(
         }
         Result::<()>::Ok(())
     })?;
-    store.write(|tx| write_trees(tx, root))?;
+    store.stage(|tx| write_trees(tx, root))?;
     Ok(unreadable)
 }
 

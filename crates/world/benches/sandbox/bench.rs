@@ -17,6 +17,7 @@ pub struct Bench {
     project: PathBuf,
     /// Numbers the stores and copies. None is deleted until the end: ext4 is slow to reuse freed inodes.
     generation: Cell<u32>,
+    env: Vec<(&'static str, PathBuf)>,
 }
 
 impl Bench {
@@ -38,8 +39,28 @@ impl Bench {
                 .collect();
             fs::write(folder.join(format!("f{number}.c")), lines).unwrap();
         }
-        let bench = Self { top, project, generation: Cell::new(0) };
-        bench.shell("sync -f .");
+        let bench = Self { top, project, generation: Cell::new(0), env: Vec::new() };
+        bench.shell("mkdir ~; sync -f .");
+        bench
+    }
+
+    /// A copy of a fetched project, with the Rust that built this benchmark.
+    pub fn with_real_project(name: &str) -> Self {
+        let fetched = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../../target/tools/projects")
+            .canonicalize()
+            .unwrap();
+        let toolchain = Path::new(env!("CARGO")).parent().unwrap();
+        let bench = Self {
+            env: vec![
+                ("FETCHED", fetched),
+                ("PATH", format!("{}:{}", toolchain.display(), search_path()).into()),
+            ],
+            ..Self::with_files(1)
+        };
+        bench.shell(&format!(
+            "rm -r d0; cp -rT $FETCHED/{name} .; cp -r $FETCHED/cargo-home ~/.cargo"
+        ));
         bench
     }
 
@@ -105,8 +126,7 @@ impl Bench {
     }
 
     fn command<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Command {
-        let programs = Path::new(env!("CARGO_BIN_EXE_world")).parent().unwrap();
-        let path = format!("/usr/bin:/bin:{}", programs.display());
+        let path = search_path();
         // Found beforehand, so that neither tool pays for the search.
         let program = words.next().unwrap();
         let mut command = Command::new(
@@ -123,9 +143,17 @@ impl Bench {
             .env("PATH", path)
             .env("HOME", self.top.path().join("home"));
         command.env("WORLD_HOME", self.top.path().join(format!("state-{}", self.generation.get())));
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .envs(self.env.clone())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
+}
+
+fn search_path() -> String {
+    format!("/usr/bin:/bin:{}", Path::new(env!("CARGO_BIN_EXE_world")).parent().unwrap().display())
 }
 
 /// The median of each, in milliseconds. They take turns, so that a drifting machine treats them alike.
@@ -145,7 +173,7 @@ pub fn median_ms(rounds: usize, work: &dyn Fn() -> Duration) -> f64 {
 pub fn report(work: &str, world_ms: f64, peer: &str, peer_ms: f64, target: &str) {
     let target = if target.is_empty() { String::new() } else { format!(" (target {target})") };
     println!(
-        "{work}: {world_ms:.1} ms; {peer} {peer_ms:.1} ms; ratio {:.2}{target}",
+        "{work}: {world_ms:.1} ms; {peer} {peer_ms:.1} ms; ratio {:.3}{target}",
         world_ms / peer_ms
     );
 }

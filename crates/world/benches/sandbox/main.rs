@@ -1,6 +1,7 @@
 //! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
 //!
-//! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale` or `output`.
+//! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output` or
+//! `projects`. The last needs what `scripts/install-tools` fetches.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 mod bench;
@@ -12,8 +13,13 @@ const RUN: &str = "world run -- true";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 4] =
-        [("start", start), ("fork", fork), ("scale", scale), ("output", output)];
+    let sections: [(&str, fn()); 5] = [
+        ("start", start),
+        ("fork", fork),
+        ("scale", scale),
+        ("output", output),
+        ("projects", projects),
+    ];
     for (_, section) in sections
         .iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
@@ -30,6 +36,18 @@ fn start() {
     let [world, peer] =
         in_turn(200, [&|| bench.time("world run -w named -- true"), &|| bench.time(BUBBLEWRAP)]);
     report("the same, continuing a workspace", world, "bubblewrap", peer, "");
+
+    bench.shell(
+        "cd ~; mkdir -p .cargo .rustup .npm .pyenv .cache/pip .local/bin; git init -q ../project",
+    );
+    let [world, peer] = in_turn(200, [&|| bench.time(RUN), &|| bench.time(BUBBLEWRAP)]);
+    report(
+        "the same in a git repository, with six toolchain folders",
+        world,
+        "bubblewrap",
+        peer,
+        "",
+    );
 }
 
 fn fork() {
@@ -91,4 +109,34 @@ fn output() {
         2048.0 * 1000.0 / ms,
         bench.peak_mib(command)
     );
+}
+
+/// Each project's own build and tests, inside and outside. Whatever one side builds, the other does not see.
+fn projects() {
+    let work = [
+        ("rust", "echo /target > .gitignore", "cargo test --offline --tests --quiet", 9),
+        (
+            "python",
+            "printf '.venv\\n__pycache__\\n' > .gitignore; python3 -m venv .venv; .venv/bin/pip install -q --no-index -f $FETCHED/wheels .",
+            "cd tests; ../.venv/bin/python -m unittest",
+            21,
+        ),
+        ("node", "echo node_modules > .gitignore", "npm run tests-plain", 41),
+    ];
+    for (name, setup, command, rounds) in work {
+        let bench = Bench::with_real_project(name);
+        bench.shell(&format!("{setup}; echo '{command}' > work.sh; test ! -f package.json || npm pkg set \"scripts.tests-plain=tape 'test/**/*.js'\"; {RUN}"));
+        let inside = || {
+            let time = bench.time("world run -- sh -e work.sh");
+            bench.shell("world discard || true");
+            time
+        };
+        let outside = || {
+            let time = bench.time("sh -e work.sh");
+            bench.shell("rm -rf target");
+            time
+        };
+        let [world, peer] = in_turn(rounds, [&inside, &outside]);
+        report(&format!("the {name} project's tests"), world, "no sandbox", peer, "1.03");
+    }
 }

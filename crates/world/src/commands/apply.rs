@@ -72,6 +72,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         ));
     }
     summary::tell_auto_run(&applied.auto_run);
+    if applied.closed && applied.workspace.written.ignored > 0 {
+        output::tell(format!(
+            "{} stayed behind",
+            count(applied.workspace.written.ignored, "ignored path")
+        ));
+    }
     summary::tell_kept(&applied.kept);
     summary::tell_withheld(&applied.withheld);
     Ok(Exit::YES)
