@@ -14,6 +14,9 @@ use crate::{
     location::normalize, project::Lock, rules::is_git_path,
 };
 
+/// With `HEAD` and `objects`, since they would make a repository of settings that were applied earlier.
+const STEERING: [&str; 4] = ["hooks", "commondir", "HEAD", "objects"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     /// The latest if left out.
@@ -166,7 +169,7 @@ impl Project {
         for change in changes.iter().filter(|change| change.after.is_some()) {
             let steers = |path: &&Path| {
                 path.file_name().is_some_and(|name| {
-                    name == "hooks" || name == "commondir" || is_config_name(name)
+                    STEERING.iter().any(|known| name == *known) || is_config_name(name)
                 })
             };
             for folder in change.path.ancestors().filter(steers).filter_map(Path::parent) {

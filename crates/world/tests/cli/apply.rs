@@ -121,6 +121,14 @@ as_each_user! {
         rig.sh("test -f new/f; test ! -e new/.git; test ! -e nested/.GIT; test ! -e bare/config; test ! -e bare/hooks; ! grep -rq evil .");
     }
 
+    fn a_repository_is_not_assembled_over_two_applies(rig) {
+        rig.run("first", "mkdir bare; printf '[core]\\npager = evil\\n' > bare/config");
+        rig.sh("world apply");
+        rig.run("second", "git init -q --bare bare");
+        rig.world(&["apply"]).ended(0, "not carried: bare/HEAD");
+        rig.sh("test ! -e bare/HEAD; test ! -e bare/objects");
+    }
+
     fn a_deleted_folder_stays_for_what_the_host_put_in_it(rig) {
         rig.sh("mkdir -p d/e; echo 1 > d/e/old");
         rig.run("w", "rm -r d");
