@@ -28,6 +28,7 @@ mod review;
 mod rules;
 mod run;
 mod secrets;
+mod signing;
 mod snapshot;
 mod state;
 mod workspace;

@@ -116,16 +116,29 @@ impl Store {
         body()
     }
 
+    /// Puts on disk all that anyone has committed, whether or not they synced it.
+    pub(crate) fn sync(&self) -> Result<()> {
+        // SQLite holds no lock on this file, so closing it here releases none.
+        match fs::File::open(self.wal_path()) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            opened => Ok(opened?.sync_data()?),
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    fn wal_path(&self) -> PathBuf {
+        let mut wal = self.path.clone().into_os_string();
+        wal.push("-wal");
+        wal.into()
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let mut wal = self.path.clone().into_os_string();
-        wal.push("-wal");
-        if fs::metadata(wal).is_ok_and(|wal| wal.len() > WAL_BYTES_KEPT) {
+        if fs::metadata(self.wal_path()).is_ok_and(|wal| wal.len() > WAL_BYTES_KEPT) {
             let _ = self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false);
         }
     }

@@ -1,12 +1,14 @@
-//! Objects, trees and the log, in one SQLite file that many processes use at once.
+//! Objects, trees, the log and bundles, in one SQLite file that many processes use at once.
 //!
 //! The store checks every hash as it reads, and does not know what an entry means.
 
+pub mod bundle;
 mod database;
 mod derived;
 mod error;
 mod log;
 mod maintenance;
+mod merkle;
 mod objects;
 mod tree;
 mod tree_ops;

@@ -4,9 +4,12 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use world_core::{Digest, Hasher, canonical};
+use world_core::{Digest, canonical};
 
-use crate::{Error, Result, Store, Transaction};
+use crate::{
+    Error, Result, Store, Transaction,
+    merkle::{leaf_hash, node_hash},
+};
 
 /// What a caller appends. The objects and trees that it lists are kept for as long as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,8 +50,8 @@ pub struct Head {
 }
 
 pub(crate) struct Row {
-    body: Vec<u8>,
-    hash: Digest,
+    pub body: Vec<u8>,
+    pub hash: Digest,
     pub subtree: Digest,
 }
 
@@ -103,13 +106,7 @@ impl Store {
 
     pub fn head(&self) -> Result<Head> {
         let size = self.log_size()?;
-        let (mut end, mut root) = (size, None);
-        while end > 0 {
-            let left = self.log_row(end - 1)?.subtree;
-            root = Some(root.map_or(left, |right| node_hash(left, right)));
-            end &= end - 1;
-        }
-        Ok(Head { size, root: root.unwrap_or_else(|| Digest::of([])) })
+        Ok(Head { size, root: self.root_of(0..size)? })
     }
 
     fn hash_before(&self, index: u64) -> Result<Option<Digest>> {
@@ -165,12 +162,9 @@ fn or_lost(hash: Result<Digest>) -> Result<Digest> {
     hash.or_else(|error| if error.is_damage() { Ok(Digest([0; 32])) } else { Err(error) })
 }
 
-fn leaf_hash(body: &[u8]) -> Digest {
-    Hasher::default().update([0]).update(body).finish()
-}
-
-fn node_hash(left: Digest, right: Digest) -> Digest {
-    Hasher::default().update([1]).update(left.0).update(right.0).finish()
+/// An entry from the text that is hashed.
+pub(crate) fn parse(body: &[u8]) -> serde_json::Result<Entry> {
+    serde_json::from_slice::<Body>(body).map(|parsed| parsed.into_entry(leaf_hash(body)))
 }
 
 pub(crate) fn damaged(index: u64, cause: &str) -> Error {

@@ -88,6 +88,21 @@ impl Store {
         }
     }
 
+    /// Without reading it, and so without checking it.
+    pub fn size_of(&self, digest: Digest) -> Result<u64> {
+        const QUERY: &str = "SELECT length(data), iif(split, substr(data, -32), NULL) \
+                             FROM objects JOIN contents ON id = content WHERE digest = ?";
+        let mut query = self.db.prepare_cached(QUERY)?;
+        let mut row_of = |digest: Digest| {
+            let row = query.query_row([digest.0], |row| <(u64, Option<[u8; 32]>)>::try_from(row));
+            row.optional()?.ok_or(Error::MissingObject(digest))
+        };
+        Ok(match row_of(digest)? {
+            (bytes, None) => bytes,
+            (listed, Some(last)) => (listed / 32 - 1) * PART_SIZE as u64 + row_of(Digest(last))?.0,
+        })
+    }
+
     /// Streams an object. After an error, what was written must be thrown away.
     pub fn copy(&self, digest: Digest, mut sink: impl Write) -> Result<()> {
         match self.object_row(digest)? {

@@ -1,6 +1,8 @@
 //! The store's formats and algorithms, against plain models of them.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
+mod bundles;
+
 use std::{collections::BTreeMap, path::Path, thread};
 
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -47,6 +49,7 @@ fn objects_of_every_size_around_a_part_come_back_whole() {
             store.write(|tx| tx.put_stream(&bytes[..])).unwrap(),
             (Digest::of(&bytes), size as u64)
         );
+        assert_eq!(store.size_of(Digest::of(&bytes)).unwrap(), size as u64);
         assert_eq!(store.get(store.write(|tx| tx.put(&bytes)).unwrap()).unwrap(), bytes);
     }
     store.verify(&Default::default()).unwrap();

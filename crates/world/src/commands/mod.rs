@@ -2,6 +2,7 @@
 
 mod apply;
 mod backup;
+mod checkpoint;
 mod completions;
 mod diff;
 mod discard;
@@ -11,6 +12,7 @@ mod forget;
 mod fork;
 mod gc;
 mod genome;
+mod key;
 mod lang;
 mod log;
 mod ls;
@@ -38,6 +40,8 @@ pub enum Command {
     Log(log::Args),
     Show(show::Args),
     Verify(verify::Args),
+    Checkpoint(checkpoint::Args),
+    Key(key::Args),
     Forget(forget::Args),
     Gc(gc::Args),
     Backup(backup::Args),
@@ -64,6 +68,8 @@ impl Command {
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Checkpoint(args) => checkpoint::run(args),
+            Self::Key(args) => key::run(args),
             Self::Forget(args) => forget::run(args),
             Self::Gc(args) => gc::run(args),
             Self::Backup(args) => backup::run(args),

@@ -7,6 +7,7 @@ mod rig;
 mod agents;
 mod apply;
 mod bad_input;
+mod checkpoints;
 mod completions;
 mod confinement;
 mod crashes;
