@@ -30,7 +30,12 @@ pub struct Location {
 
 impl Location {
     pub fn of_process() -> Result<Self> {
-        let cwd = env::current_dir().at("the current folder")?;
+        Self::of_folder(&env::current_dir().at("the current folder")?)
+    }
+
+    /// As if World had been started there.
+    pub fn of_folder(folder: &Path) -> Result<Self> {
+        let cwd = folder.canonicalize().at(folder)?;
         let (home, world_home) = (user_home(), Self::world_home()?);
         let unfit = |folder: &Path| why_unfit(folder, &home);
         // A repository of dotfiles in HOME does not make all of HOME one project.

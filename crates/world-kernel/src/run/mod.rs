@@ -7,6 +7,7 @@ mod layout;
 mod live;
 mod plan;
 mod recorder;
+mod service;
 mod sign_in;
 mod toolchains;
 mod traffic;

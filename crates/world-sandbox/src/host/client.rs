@@ -1,5 +1,7 @@
 //! Starting or joining a sandbox, and running a command in it.
 
+pub mod service;
+
 use std::{
     fs::{File, TryLockError},
     io,

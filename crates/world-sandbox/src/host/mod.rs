@@ -6,6 +6,7 @@ mod guards;
 pub mod probe;
 mod relay;
 
+pub use client::service::{Loopback, Service};
 pub use client::{Attendant, Prepared, Sandbox};
 pub use guards::Guards;
 pub(crate) use guards::{free_bytes, usable_of};
