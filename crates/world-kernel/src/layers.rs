@@ -23,6 +23,8 @@ use crate::{
 };
 
 pub const WORKSPACES: &str = "workspaces";
+/// Folders that wait for the next run to remove them while its command runs.
+const DROPPED: &str = "dropped";
 pub const UPPER: &str = "upper";
 pub const HOME: &str = "home";
 pub const OVERLAY_PREFIX: &str = "over-";
@@ -87,6 +89,12 @@ impl Project {
         Ok(folder.rename(rebuilt, folder, upper)?)
     }
 
+    /// Removing even empty layers takes a third of a short run, so that is left for later.
+    pub(crate) fn drop_layers(&self, _: &Lock, id: &str) -> Result<()> {
+        let (all, dropped) = (self.state.enter(WORKSPACES)?, self.state.make_folders(DROPPED)?);
+        Ok(all.rename(id.as_ref(), &dropped, id.as_ref())?)
+    }
+
     /// Removes the folders of all but the open workspaces and the `closed_kept` latest closed ones.
     pub(crate) fn prune_layers(&self, _: &Lock, closed_kept: u32) -> Result<()> {
         let closed = self.undoable(closed_kept)?.into_iter().map(|undoable| undoable.workspace);
@@ -96,6 +104,7 @@ impl Project {
             .chain(closed)
             .map(|workspace| workspace.id.into())
             .collect();
+        clear_dropped(&self.state);
         let all = self.state.make_folders(WORKSPACES)?;
         for (id, _) in all.list()?.iter().filter(|(id, _)| !kept.contains(id)) {
             // Should this be interrupted, what is left must not pass for checked.
@@ -171,6 +180,14 @@ impl Layers {
 
     fn mark_checked(&self) -> io::Result<()> {
         std::fs::File::create(self.folder.path_to(boot_mark())).map(drop)
+    }
+}
+
+/// It needs no lock: nothing uses these folders, and what one caller misses the next removes.
+pub fn clear_dropped(state: &Folder) {
+    let Ok(dropped) = state.folder(DROPPED) else { return };
+    for (id, _) in dropped.list().unwrap_or_default() {
+        let _ = dropped.remove_all(&id);
     }
 }
 

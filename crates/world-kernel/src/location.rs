@@ -26,6 +26,8 @@ pub struct Location {
     pub home: PathBuf,
     /// Holds the state of all the user's projects.
     pub world_home: PathBuf,
+    /// The `world` command, if sandboxes are to have it.
+    pub program: Option<PathBuf>,
 }
 
 impl Location {
@@ -58,7 +60,7 @@ impl Location {
             );
             return Err(Error::refused(message, "Set WORLD_HOME to a folder outside the project."));
         }
-        Ok(Self { root, cwd, home, world_home })
+        Ok(Self { root, cwd, home, world_home, program: None })
     }
 
     /// `$WORLD_HOME`, else `world` in the XDG data folder.

@@ -1,8 +1,14 @@
 //! Settles the intents of processes that died.
 
-use std::fs::{File, TryLockError};
+use std::{
+    ffi::OsStr,
+    fs::{File, TryLockError},
+};
 
-use world_sandbox::{Guards, Sandbox, files::if_present};
+use world_sandbox::{
+    Guards, Sandbox,
+    files::{Folder, if_present},
+};
 
 use crate::{
     Event, Notice, Project, Result,
@@ -42,7 +48,7 @@ impl Project {
         let mut gaps =
             vec!["World died during this run, so its output and exit status are lost".to_owned()];
         let record = || {
-            if self.runs_in(&workspace)? == 1 {
+            if count_owners(&layers.folder)? == 0 {
                 Sandbox::await_end(&layers.folder)?;
             }
             self.record_files(lock, &workspace, layers)
@@ -79,11 +85,23 @@ impl Layers {
     }
 
     fn is_running(&self, run: &str) -> Result<bool> {
-        match if_present(self.folder.file(run_lock_name(run)))?.map(|(file, _)| file.try_lock()) {
-            Some(Err(TryLockError::WouldBlock)) => Ok(true),
-            Some(Err(TryLockError::Error(error))) => Err(error.into()),
-            _ => Ok(false),
-        }
+        is_held(&self.folder, run_lock_name(run).as_ref())
+    }
+}
+
+/// How many runs and sessions have a workspace's folder open.
+pub(crate) fn count_owners(own: &Folder) -> Result<usize> {
+    let locks =
+        own.list()?.into_iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"run-"));
+    locks.map(|(name, _)| is_held(own, &name).map(usize::from)).sum()
+}
+
+/// Shared, so that two who ask at once do not take each other for the owner.
+fn is_held(own: &Folder, name: &OsStr) -> Result<bool> {
+    match if_present(own.file(name))?.map(|(file, _)| file.try_lock_shared()) {
+        Some(Err(TryLockError::WouldBlock)) => Ok(true),
+        Some(Err(TryLockError::Error(error))) => Err(error.into()),
+        _ => Ok(false),
     }
 }
 
@@ -103,7 +121,7 @@ pub(crate) fn lock_idle_state(state: &std::path::Path) -> Result<Option<File>> {
     for workspace in
         if_present(std::fs::read_dir(state.join(crate::layers::WORKSPACES)))?.into_iter().flatten()
     {
-        if Sandbox::join(&world_sandbox::files::Folder::open(workspace?.path())?).is_some() {
+        if Sandbox::join(&Folder::open(workspace?.path())?).is_some() {
             return Err(crate::Error::refused(
                 "a command is still running in this project",
                 "End it first.",

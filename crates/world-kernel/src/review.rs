@@ -67,8 +67,9 @@ impl Project {
     ) -> Result<Option<Review>> {
         let name = selection.workspace.as_deref();
         let workspace = match self.find_workspace(name)? {
+            Some(workspace) => workspace,
             None if selection.paths.is_empty() => return Ok(None),
-            _ => self.required_workspace(name)?,
+            None => self.required_workspace(name)?,
         };
         let workspace = self.brought_up_to_date(lock, workspace)?;
         let mut changes = self.source_changes(workspace.agreed, workspace.head)?;
@@ -158,9 +159,11 @@ impl Project {
 
     /// Git takes any folder that looks like a repository for one, whatever its name, and obeys it.
     fn git_steering(&self, workspace: &Workspace, changes: &[Change]) -> Result<HashSet<Raw>> {
-        let head = TreeReader::new(&self.store, workspace.head);
+        // The host may hold other parts, from another workspace.
+        let (head, host) = (TreeReader::new(&self.store, workspace.head), self.host()?);
         let exists = |path: PathBuf| -> Result<bool> {
             Ok(head.node(&path)?.is_some()
+                || host.status_at(&path).is_ok_and(|status| status.is_some())
                 || changes
                     .binary_search_by(|change| change.path.0.as_os_str().cmp(path.as_os_str()))
                     .is_ok())

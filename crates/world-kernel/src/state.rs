@@ -78,6 +78,13 @@ pub struct Undoable {
     pub journal: Option<Journal>,
 }
 
+impl Workspace {
+    /// Whether it holds no work, with this written besides.
+    pub(crate) fn is_untouched(&self, written: &Written) -> bool {
+        self.head == self.base.project.tree && *written == Written::default()
+    }
+}
+
 impl Base {
     pub fn areas(&self) -> impl Iterator<Item = &Area> {
         [&self.project].into_iter().chain(&self.git)

@@ -1,11 +1,16 @@
 //! Naming, listing, forking and discarding workspaces.
 
+use std::path::Path;
+
 use world_core::{Digest, Raw, diagnostic::nearest, escape};
+use world_sandbox::files::if_present;
 
 use crate::{
     Error, Event, Project, Result, Workspace,
     error::At,
+    layers::WORKSPACES,
     project::{Lock, new_id},
+    recovery::count_owners,
     review::reviewable,
     state::Pending,
 };
@@ -26,7 +31,7 @@ impl Project {
     /// Latest first.
     pub fn workspaces(&self) -> Result<Vec<Listed>> {
         let listed = self.open_workspaces()?.into_iter().map(|workspace| {
-            let changes = reviewable(self.source_changes(workspace.agreed, workspace.head)?).len();
+            let changes = self.count_changes(&workspace)?;
             Ok(Listed {
                 command: workspace
                     .command
@@ -73,7 +78,7 @@ impl Project {
         let (workspace, name) = (id.clone(), new_name.to_owned());
         // A live parent may have written more between being recorded and being copied.
         let files = self
-            .is_live(&parent)?
+            .has_runs(&parent)?
             .then(|| self.record_files(&lock, &parent, &layers))
             .transpose()?;
         let captured =
@@ -92,7 +97,7 @@ impl Project {
         let workspace = self.required_workspace(name)?;
         if self.is_live(&workspace)? {
             return Err(Error::refused(
-                format!("a command is still running in {}", workspace.name),
+                format!("a command or an agent is still running in {}", workspace.name),
                 "End it first.",
             ));
         }
@@ -143,7 +148,17 @@ impl Project {
             .unwrap_or_default())
     }
 
+    pub(crate) fn count_changes(&self, workspace: &Workspace) -> Result<usize> {
+        Ok(reviewable(self.source_changes(workspace.agreed, workspace.head)?).len())
+    }
+
+    /// Whether a command runs in it, or an agent is connected to it.
     pub(crate) fn is_live(&self, workspace: &Workspace) -> Result<bool> {
+        let folder = if_present(self.state.folder(Path::new(WORKSPACES).join(&workspace.id)))?;
+        Ok(self.has_runs(workspace)? || folder.map(|own| count_owners(&own)).transpose()? > Some(0))
+    }
+
+    pub(crate) fn has_runs(&self, workspace: &Workspace) -> Result<bool> {
         Ok(self.runs_in(workspace)? > 0)
     }
 
@@ -161,7 +176,7 @@ impl Project {
         lock: &Lock,
         workspace: Workspace,
     ) -> Result<Workspace> {
-        if !workspace.unrecorded && !self.is_live(&workspace)? {
+        if !workspace.unrecorded && !self.has_runs(&workspace)? {
             return Ok(workspace);
         }
         let files = self.record_files(lock, &workspace, &self.checked_layers(lock, &workspace)?)?;

@@ -21,7 +21,9 @@ mod sys;
 mod wire;
 
 pub use error::{Error, Result, Step};
-pub use host::{Attendant, Guards, Loopback, Prepared, Sandbox, Service, Streams, probe};
+pub use host::{
+    Attendant, Canceller, Guards, Loopback, Prepared, Sandbox, Service, Streams, probe,
+};
 pub use inside::serve_if_launched;
 pub use outcome::{End, Enforced, Keeping, Limit, Outcome, Stop, Usage};
 pub use plan::{Job, Layout, Limits, Mount, SYSTEM_FOLDERS, Seed, Source};

@@ -26,7 +26,7 @@ const FRAME_BYTES_MAX: usize = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// With the lock and the door. Under root, a `Lend` follows for each of the layout's roots.
+    /// With the lock, the door and perhaps one to close. Under root, a `Lend` follows for each of the layout's roots.
     Build(Layout),
     /// With a detached, idmapped mount.
     Lend,
@@ -34,6 +34,8 @@ pub enum Request {
     Join,
     /// Asks for unbound sockets in the sandbox's network, one for each of at most [`FDS_MAX`] kinds.
     Sockets(Vec<SocketKind>),
+    /// Asks for a folder as the sandbox sees it.
+    Open(Raw),
     /// With the cgroup's member file and the host watch, as far as the order says.
     Run(Box<Order>),
     Cancel {
@@ -59,6 +61,7 @@ pub enum SocketKind {
     Tcp4,
     Tcp6,
     Udp4,
+    Unix,
 }
 
 /// How the command's standard streams are connected.
@@ -76,6 +79,7 @@ pub enum Reply {
     Launched,
     Joined,
     Sockets,
+    Opened,
     /// With the output, then the errors unless merged, then both ends of the input pipe unless a terminal.
     Started,
     /// A program is about to start, and the host watch has events.

@@ -35,6 +35,7 @@ pub struct Profile {
     /// Absent even if they appear during the run.
     hidden: &'static [&'static str],
     /// Each is put first, unless the user gave an argument that starts like one of those beside it.
+    /// `$PROJECT` stands for the project's path, as a quoted string.
     arguments: &'static [(&'static [&'static str], &'static [&'static str])],
     env: &'static [(&'static str, &'static str)],
     /// Variables that hold a key.
@@ -130,6 +131,7 @@ const PROFILES: &[Profile] = &[
                     "--yolo",
                 ],
             ),
+            (&["--config", "projects={$PROJECT={trust_level=\"trusted\"}}"], &[]),
         ],
         env: &[],
         keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
@@ -138,9 +140,9 @@ const PROFILES: &[Profile] = &[
 ];
 
 /// A profile as it is being fitted to one run.
-pub struct Setup<'a, 'v> {
+pub struct Setup<'a> {
     location: &'a Location,
-    view: &'a mut View<'v>,
+    view: &'a mut View,
     state: PathBuf,
     pub hosts: Vec<HostRule>,
     pub credentials: Vec<Credential>,
@@ -164,11 +166,13 @@ impl Profile {
             argv.iter()
                 .any(|word| starts.iter().any(|start| word.bytes().starts_with(start.as_bytes())))
         };
+        let project = json!(location.root.to_string_lossy()).to_string();
         let added: Vec<_> = self
             .arguments
             .iter()
             .filter(|(_, unless)| !given(unless))
-            .flat_map(|(words, _)| words.iter().map(Raw::new))
+            .flat_map(|(words, _)| *words)
+            .map(|word| Raw::new(word.replace("$PROJECT", &project)))
             .collect();
         argv.splice(1..1, added);
         self.env.iter().for_each(|(name, value)| view.set(name, value));
@@ -235,7 +239,7 @@ impl Profile {
     }
 }
 
-impl Setup<'_, '_> {
+impl Setup<'_> {
     /// Returns the placeholder. A key goes to the agent's first host alone, unless it has signed in.
     fn lend(
         &mut self,

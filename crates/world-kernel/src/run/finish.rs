@@ -2,33 +2,32 @@
 
 use world_sandbox::{Outcome, Sandbox};
 
-use super::{Started, recorder::Recorder};
-use crate::{
-    Error, Event, Project, Result, Workspace, Written, event::RunEnd, recovery::run_lock_name,
-    workspace::CLOSED_KEPT,
-};
+use super::{Site, Tape};
+use crate::{Error, Event, Project, Result, Workspace, event::RunEnd};
 
 impl Project {
     pub(super) fn finish(
         &self,
-        started: Started,
+        site: &Site,
+        started: u64,
         outcome: &world_sandbox::Result<Outcome>,
-        recorders: [Recorder; 2],
+        tapes: &[Tape; 2],
         mut gaps: Vec<String>,
+        is_last: bool,
     ) -> Result<(Option<Workspace>, u64)> {
         let lock = self.lock()?;
-        let workspace = self.workspace_by_id(&started.workspace)?;
+        let workspace = self.workspace_by_id(&site.id)?;
         gaps.extend(outcome.as_ref().err().map(ToString::to_string));
-        let alone = self.runs_in(&workspace)? == 1;
+        let alone = is_last && site.is_alone()?;
         if outcome.is_err() && alone {
-            Sandbox::await_end(&started.layers.folder)?;
+            Sandbox::await_end(&site.layers.folder)?;
         }
-        let files = self.record_files(&lock, &workspace, &started.layers);
+        let files = self.record_files(&lock, &workspace, &site.layers);
         gaps.extend(
             files.as_ref().err().map(|error| format!("its files could not be recorded: {error}")),
         );
         let streams = self.store.stage(|tx| {
-            recorders.map(|recorder| recorder.store(tx)).into_iter().collect::<Result<Vec<_>>>()
+            tapes.iter().map(|tape| tape.recorder().store(tx)).collect::<Result<Vec<_>>>()
         });
         gaps.extend(
             streams
@@ -38,18 +37,16 @@ impl Project {
         );
         let mut streams = streams.unwrap_or_default().into_iter();
 
-        let untouched = files
-            .as_ref()
-            .is_ok_and(|files| files.changed == 0 && files.written == Written::default());
-        let dropped = started.provisional
+        let dropped = site.provisional
             && alone
-            && untouched
-            && workspace.used == started.entry
-            && workspace.head == workspace.base.project.tree;
+            && workspace.used == started
+            && files
+                .as_ref()
+                .is_ok_and(|files| files.changed == 0 && workspace.is_untouched(&files.written));
         let end = RunEnd {
             workspace: workspace.id.clone(),
             name: workspace.name.clone(),
-            started: started.entry,
+            started,
             exit_status: outcome.as_ref().ok().map(Outcome::exit_status),
             outcome: outcome.clone().ok(),
             stdout: streams.next(),
@@ -75,10 +72,9 @@ impl Project {
             .commit(&lock, [Event::RunFinished(Box::new(end))].into_iter().chain(drop_event))
             .map_err(kept_for_now)?[0]
             .index;
-        started.layers.folder.remove(run_lock_name(&started.run).as_ref())?;
         files.map_err(kept_for_now)?;
         if dropped {
-            return self.prune_layers(&lock, CLOSED_KEPT).map(|()| (None, entry));
+            return self.drop_layers(&lock, &site.id).map(|()| (None, entry));
         }
         Ok((Some(self.workspace_by_id(&workspace.id)?), entry))
     }

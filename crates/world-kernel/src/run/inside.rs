@@ -15,7 +15,7 @@ const TIME_MAX: Duration = Duration::from_secs(300);
 pub struct Inside<'a> {
     project: &'a Project,
     layers: Layers,
-    view: View<'a>,
+    view: View,
     /// Keeps the sandbox up between errands.
     _held: Sandbox,
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     io::Write,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use world_sandbox::{Layout, Mount, Prepared, Sandbox, Source, files::Folder};
 
 use super::{
     live::LiveFolders,
-    view::{View, home_inside, is_system},
+    view::{PROGRAMS, View, home_inside, is_system},
 };
 use crate::{
     Error, Project, Result,
@@ -53,7 +54,8 @@ impl Project {
         self.mount_host(&mut mounts, view).at(&layers.path)?;
         self.mount_project(lock, &mut mounts, base, live)?;
         mounts.all.sort_by(|a, b| a.at.cmp(&b.at));
-        let sandbox = prepared.build(&Layout {
+        let watch = live.watch.as_deref().map(OwnedFd::try_clone).transpose()?;
+        let sandbox = prepared.closing(watch).build(&Layout {
             state: Raw::new(&self.state_path),
             own: Raw::new(&layers.path),
             mounts: mounts.all,
@@ -97,6 +99,9 @@ impl Project {
                     lower.into_iter().for_each(|source| mounts.add(at, Source::ReadOnly(source)))
                 }
             }
+        }
+        if let Some(program) = self.location.program.as_ref().filter(|program| program.is_file()) {
+            mounts.add(&Path::new(PROGRAMS).join("world"), Source::ReadOnly(Raw::new(program)));
         }
         let state = Some(world_home).filter(|path| is_system(path) && !path.starts_with(&home));
         view.covered

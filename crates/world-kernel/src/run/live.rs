@@ -6,10 +6,10 @@
 
 use std::{
     io,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicI64, Ordering},
     },
 };
@@ -17,11 +17,8 @@ use std::{
 use rayon::prelude::*;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use world_core::{Digest, Raw};
-use world_sandbox::{
-    Attendant,
-    files::{FileType, Folder, Status, if_present},
-};
-use world_store::TreeEntry;
+use world_sandbox::files::{FileType, Folder, Status, if_present};
+use world_store::{Store, TreeEntry};
 
 use crate::{
     Notice, Project, Result,
@@ -34,22 +31,21 @@ use crate::{
     state::Base,
 };
 
-pub struct LiveFolders<'a> {
-    project: &'a Project,
+pub struct LiveFolders {
     workspace: String,
     forked_ns: i64,
     hidden: Hidden,
     folders: Vec<Raw>,
-    watch: Option<OwnedFd>,
+    pub watch: Option<Arc<OwnedFd>>,
     secrets: Vec<PathBuf>,
     /// The latest change to anything in them, if times were read.
     newest_ns: i64,
 }
 
-impl<'a> LiveFolders<'a> {
+impl LiveFolders {
     /// A workspace that was forked just now cannot be behind the host, so its survey reads no times.
     pub fn survey(
-        project: &'a Project,
+        project: &Project,
         id: &str,
         base: &Base,
         layers: &Layers,
@@ -61,7 +57,6 @@ impl<'a> LiveFolders<'a> {
         }
         let forked_ns = base.taken_at.as_nanosecond() as i64;
         let mut live = Self {
-            project,
             workspace: id.to_owned(),
             forked_ns,
             hidden: Hidden::new(&project.location, &base.hide),
@@ -72,9 +67,11 @@ impl<'a> LiveFolders<'a> {
         };
         if !live.folders.is_empty() {
             let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
-            live.watch =
-                watch.map_err(|errno| (project.notify)(Notice::Unwatched(errno.into()))).ok();
-            live.walk(read_times)?
+            live.watch = watch
+                .map_err(|errno| (project.notify)(Notice::Unwatched(errno.into())))
+                .ok()
+                .map(Arc::new);
+            live.walk(project, read_times)?
                 .into_iter()
                 .for_each(|cause| (project.notify)(Notice::Unwatched(cause)));
         }
@@ -91,15 +88,21 @@ impl<'a> LiveFolders<'a> {
     }
 
     /// The sources, as the sandbox names them, that differ from the host's and are older than its outputs.
-    pub fn stale_paths(&self, lock: &Lock) -> Result<Vec<Raw>> {
-        let (project, mut stale) = (self.project, Vec::new());
+    pub fn stale_paths(&self, project: &Project, lock: &Lock) -> Result<Vec<Raw>> {
+        let mut stale = Vec::new();
         if self.newest_ns >= self.forked_ns - CLOCK_TICK_NS {
             let workspace = project.workspace_by_id(&self.workspace)?;
-            let head = match project.is_live(&workspace)? {
+            let head = match project.has_runs(&workspace)? {
                 true => project.capture(lock, &workspace, &project.layers(&workspace.id)?)?.0,
                 false => workspace.head,
             };
-            self.find_stale(&project.location.root, head, Some(&project.host()?), &mut stale)?;
+            self.find_stale(
+                &project.store,
+                &project.location.root,
+                head,
+                Some(&project.host()?),
+                &mut stale,
+            )?;
         }
         Ok(stale)
     }
@@ -107,21 +110,18 @@ impl<'a> LiveFolders<'a> {
     /// Times are compared and not content: the host may have built from an edit that it then took back.
     fn find_stale(
         &self,
+        store: &Store,
         path: &Path,
         tree: Digest,
         host: Option<&Folder>,
         stale: &mut Vec<Raw>,
     ) -> Result<()> {
-        for TreeEntry { name, node } in self
-            .project
-            .store
-            .tree(tree)?
-            .entries()
-            .iter()
-            .filter(|entry| entry.node.class.is_source())
+        for TreeEntry { name, node } in
+            store.tree(tree)?.entries().iter().filter(|entry| entry.node.class.is_source())
         {
             if node.is_folder() {
                 self.find_stale(
+                    store,
                     &path.join(name),
                     node.digest,
                     host.and_then(|host| host.folder(name).ok()).as_ref(),
@@ -139,11 +139,11 @@ impl<'a> LiveFolders<'a> {
     }
 
     /// Returns why some folder could not be watched, if one could not.
-    fn walk(&mut self, read_times: bool) -> Result<Option<io::Error>> {
-        let host = self.project.host()?;
+    fn walk(&mut self, project: &Project, read_times: bool) -> Result<Option<io::Error>> {
+        let host = project.host()?;
         let walk = Walk {
             hidden: &self.hidden,
-            watch: self.watch.as_ref(),
+            watch: self.watch.as_deref(),
             read_times,
             newest_ns: AtomicI64::new(0),
             found: Mutex::default(),
@@ -160,22 +160,16 @@ impl<'a> LiveFolders<'a> {
         (self.secrets, self.newest_ns) = (secrets, walk.newest_ns.into_inner());
         Ok(unwatched)
     }
-}
 
-impl Attendant for LiveFolders<'_> {
-    fn watch(&self) -> Option<BorrowedFd<'_>> {
-        self.watch.as_ref().map(AsFd::as_fd)
-    }
-
-    fn refresh(&mut self) -> io::Result<Vec<Raw>> {
+    /// Drains the watch, and looks again.
+    pub fn refresh(&mut self, project: &Project) -> Result<Vec<Raw>> {
         while self
             .watch
             .as_ref()
             .is_some_and(|watch| rustix::io::read(watch, &mut [0; 8192]).is_ok())
         {}
-        self.walk(true)
-            .and_then(|_| self.stale_paths(&self.project.lock()?))
-            .map_err(io::Error::other)
+        self.walk(project, true)?;
+        self.stale_paths(project, &project.lock()?)
     }
 }
 

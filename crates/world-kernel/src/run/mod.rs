@@ -9,34 +9,35 @@ mod plan;
 mod recorder;
 mod service;
 mod sign_in;
+mod site;
 mod toolchains;
 mod traffic;
 mod view;
 
-use std::{collections::BTreeSet, ffi::OsStr, os::unix::ffi::OsStrExt};
+use std::{
+    ffi::OsStr,
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    sync::Arc,
+    thread,
+};
 
-use jiff::Timestamp;
 use world_core::{Digest, Raw, canonical};
 use world_sandbox::{
-    Enforced, Guards, Job, Outcome, Prepared, Sandbox, Secrets, Streams,
+    Attendant, Enforced, Guards, Job, Outcome, Prepared, Sandbox, Streams,
     net::{Attempt, Gateway, Network},
 };
-use world_store::Class;
 
 use crate::{
-    Error, Event, Policy, Project, Result, Workspace, crash,
-    error::At,
-    git::Repository,
-    layers::Layers,
-    project::{Lock, new_id},
-    review::reviewable,
-    secrets::{Hidden, Known},
-    state::Base,
+    Event, Policy, Project, Result, Workspace, crash,
+    project::{Lock, locked},
     workspace::check_name,
 };
-use live::LiveFolders;
-use plan::Plan;
-use recorder::Recorder;
+pub(crate) use recorder::{Recorder, Tape};
+pub(crate) use site::Site;
 use traffic::Traffic;
 pub(crate) use view::SEEDS;
 
@@ -66,199 +67,122 @@ pub struct Ran {
     pub unreached: Vec<Attempt>,
 }
 
+/// One command, with all that it may do.
+pub(crate) struct Command {
+    pub argv: Vec<Raw>,
+    pub cwd: Raw,
+    pub policy: Policy,
+    pub guards: Guards,
+    /// Whether its site will run no other.
+    pub is_last: bool,
+}
+
 /// A run whose intent is logged.
-struct Started {
-    workspace: String,
-    layers: Layers,
-    run: String,
-    entry: u64,
-    /// Whether the workspace goes if nothing is written in it.
-    provisional: bool,
-    secrets: Secrets,
-    _alive: std::fs::File,
+pub(crate) struct Started {
+    pub entry: u64,
+    pub tapes: [Tape; 2],
+    command: Command,
 }
 
 impl Project {
     /// Runs a command on this process's own streams. Launch `prepared` as early as possible: it sets
     /// up its namespaces meanwhile.
     pub fn run(&self, prepared: Prepared, request: &RunRequest) -> Result<Ran> {
-        request.workspace.as_deref().map(check_name).transpose()?;
-        let mut plan = self.plan_run(request)?;
-        let guards = Guards::new(&plan.policy.limits, &self.state)?;
-        let enforced = guards.enforced.clone();
-        let (started, sandbox, mut job, mut live) =
-            self.start(prepared, request, &mut plan, &enforced)?;
+        let (site, sandbox, started) = self.begin(prepared, request)?;
+        thread::scope(|scope| {
+            let state = &self.state;
+            scope.spawn(move || crate::layers::clear_dropped(state));
+            self.carry_out(&site, started, sandbox, on_streams(true))
+        })
+    }
 
-        let (secrets, own) = (&started.secrets, started.layers.folder.folder("")?);
-        let Policy { allow_net, publish, .. } = plan.policy;
+    /// Opens a site for one command alone, and logs the intent.
+    fn begin(&self, prepared: Prepared, request: &RunRequest) -> Result<(Site, Sandbox, Started)> {
+        request.workspace.as_deref().map(check_name).transpose()?;
+        let plan = self.plan_run(request)?;
+        let guards = Guards::new(&plan.policy.limits, &self.state)?;
+
+        let lock = self.lock()?;
+        let (site, sandbox, forked) =
+            self.open_site(&lock, prepared, request.workspace.as_deref(), plan)?;
+        let command = Command {
+            argv: site.plan.argv.clone(),
+            cwd: Raw::new(&self.location.cwd),
+            policy: site.plan.policy.clone(),
+            guards,
+            is_last: true,
+        };
+        let started = self.start_run(&lock, &site, command, forked)?;
+        self.settle_site(&lock, &site)?;
+        Ok((site, sandbox, started))
+    }
+
+    /// Logs the intent, together with the events that lead up to it.
+    pub(crate) fn start_run(
+        &self,
+        lock: &Lock,
+        site: &Site,
+        command: Command,
+        before: Option<Event>,
+    ) -> Result<Started> {
+        let secrets = &site.known.all;
+        let mask = |word: &Raw| Raw::new(OsStr::from_bytes(&secrets.redact(word.bytes())));
+        let started = Event::RunStarted {
+            workspace: site.id.clone(),
+            name: site.name.clone(),
+            run: site.owner.clone(),
+            command: self.put_json(&command.argv.iter().map(mask).collect::<Vec<_>>())?,
+            cwd: command.cwd.clone(),
+            policy: self.put_json(&command.policy)?,
+            enforced: command.guards.enforced.clone(),
+        };
+        let entries = self.commit(lock, before.into_iter().chain([started]))?;
+        let tapes = [(); 2].map(|()| Tape::new(Recorder::new(secrets)));
+        Ok(Started { entry: entries.last().map_or(0, |entry| entry.index), tapes, command })
+    }
+
+    /// Runs the command to its end, and records all that it did.
+    pub(crate) fn carry_out(
+        &self,
+        site: &Site,
+        started: Started,
+        sandbox: Sandbox,
+        supervise: impl Supervise,
+    ) -> Result<Ran> {
+        let Started { entry, tapes, command } = started;
+        let Command { argv, cwd, policy, guards, is_last } = command;
+        let (view, secrets, enforced) = (&site.plan.view, &site.known.all, guards.enforced.clone());
+        let own_variables = [("PWD", cwd.clone()), ("WORLD_WORKSPACE", Raw::new(&site.name))]
+            .map(|(name, value)| (Raw::new(name), value));
+        let env = own_variables.into_iter().chain(view.env.clone()).collect();
+        let touch = locked(&site.stale).clone();
+        let mut job = Job { argv, env, cwd, seeds: view.seeds.clone(), touch };
         let network = Network {
-            allow: Vec::from_iter(allow_net),
-            publish: Vec::from_iter(publish),
-            credentials: plan.credentials,
-            authorities: plan.view.authorities,
+            allow: Vec::from_iter(policy.allow_net),
+            publish: Vec::from_iter(policy.publish),
+            credentials: site.plan.credentials.clone(),
+            authorities: view.authorities.clone(),
             secrets: secrets.clone(),
         };
-        let traffic = Traffic::new(&self.store, started.entry, secrets.clone());
-        let (reporter, [mut output, mut errors]) =
-            (traffic.clone(), [(); 2].map(|()| Recorder::new(secrets)));
+        let traffic = Traffic::new(&self.store, entry, secrets.clone());
+        let reporter = traffic.clone();
+        let watch = locked(&site.live).watch.clone();
+        let own = site.layers.folder.folder("")?;
         let outcome = Gateway::open(&sandbox, own, network, &mut job, move |attempt| {
             reporter.report(attempt)
         })
         .and_then(|_gateway| {
-            sandbox.run(
-                job,
-                guards,
-                Streams { inherit: true, output: &mut output, errors: &mut errors },
-                &mut live,
-            )
+            let mut watcher = Watcher { project: self, site, watch, is_last };
+            supervise(sandbox, job, guards, tapes.clone(), &mut watcher)
         });
         crash::point("after the command");
+        locked(&site.stale).clear();
 
         let (unreached, gaps) = traffic.finish();
-        let (workspace, entry) = self.finish(started, &outcome, [output, errors], gaps)?;
-        let changes = workspace
-            .as_ref()
-            .map(|workspace| self.source_changes(workspace.agreed, workspace.head))
-            .transpose()?;
-        Ok(Ran {
-            workspace,
-            entry,
-            outcome: outcome?,
-            enforced,
-            changes: reviewable(changes.unwrap_or_default()).len(),
-            unreached,
-        })
-    }
-
-    fn start(
-        &self,
-        prepared: Prepared,
-        request: &RunRequest,
-        plan: &mut Plan,
-        enforced: &Enforced,
-    ) -> Result<(Started, Sandbox, Job, LiveFolders<'_>)> {
-        let lock = self.lock()?;
-        let existing = request
-            .workspace
-            .as_deref()
-            .map(|name| self.workspace_named(name))
-            .transpose()?
-            .flatten();
-        let (mut events, mut grew) = (Vec::new(), false);
-        let (id, name, base, layers) = match &existing {
-            Some(workspace) => {
-                check_hidden(workspace, &plan.policy.hide)?;
-                (
-                    workspace.id.clone(),
-                    workspace.name.clone(),
-                    workspace.base.clone(),
-                    self.checked_layers(&lock, workspace)?,
-                )
-            }
-            None => {
-                let name = request
-                    .workspace
-                    .clone()
-                    .map_or_else(|| self.free_name(&format!("w{}", self.store.log_size()?)), Ok)?;
-                let (id, base) = (new_id(), self.take_base(&lock, &plan.policy.hide, &mut grew)?);
-                let layers = self.new_layers(&id, base.project.mode)?;
-                events.push(Event::Forked {
-                    workspace: id.clone(),
-                    name: name.clone(),
-                    base: base.clone(),
-                    from: None,
-                });
-                (id, name, base, layers)
-            }
-        };
-
-        // What a workspace was forked without stays hidden in it.
-        plan.policy.hide.clone_from(&base.hide);
-        plan.view.hide(&plan.policy);
-        let live = LiveFolders::survey(self, &id, &base, &layers, existing.is_some())?;
-        let joined =
-            existing.as_ref().map(|_| self.join(&layers, &plan.view)).transpose()?.flatten();
-        let sandbox = joined
-            .map_or_else(|| self.build(&lock, prepared, (&base, &layers), &plan.view, &live), Ok)?;
-
-        let known = Known::gather(&self.host()?, &base.secret_files, &plan.given, &plan.argv);
-        plan.lent.iter().for_each(|secret| known.add_given(secret.as_bytes()));
-        known.leave_fingerprints(&layers.folder).at(&layers.path)?;
-        let (run, cwd) = (new_id(), Raw::new(&self.location.cwd));
-        let alive = layers.hold_run_lock(&run).at(&layers.path)?;
-        let own_variables = [("PWD", cwd.clone()), ("WORLD_WORKSPACE", Raw::new(&name))]
-            .map(|(name, value)| (Raw::new(name), value));
-        let env = own_variables.into_iter().chain(plan.view.env.clone()).collect();
-        let job = Job {
-            argv: plan.argv.clone(),
-            env,
-            cwd: cwd.clone(),
-            seeds: plan.view.seeds.clone(),
-            touch: live.stale_paths(&lock)?,
-        };
-
-        let masked: Vec<_> = plan
-            .argv
-            .iter()
-            .map(|word| Raw::new(OsStr::from_bytes(&known.all.redact(word.bytes()))))
-            .collect();
-        let (command, policy) = (self.put_json(&masked)?, self.put_json(&plan.policy)?);
-        events.push(Event::RunStarted {
-            workspace: id.clone(),
-            name,
-            run: run.clone(),
-            command,
-            cwd,
-            policy,
-            enforced: enforced.clone(),
-        });
-        let entry = self.commit(&lock, events)?.last().map_or(0, |entry| entry.index);
-        if grew {
-            self.prune_frozen(&lock)?;
-        }
-        let provisional = request.workspace.is_none();
-        Ok((
-            Started {
-                workspace: id,
-                layers,
-                run,
-                entry,
-                provisional,
-                secrets: known.all,
-                _alive: alive,
-            },
-            sandbox,
-            job,
-            live,
-        ))
-    }
-
-    /// Snapshots and freezes the project as it is now. Sets `grew` if that took a new layer.
-    fn take_base(&self, lock: &Lock, hide: &BTreeSet<String>, grew: &mut bool) -> Result<Base> {
-        let (root, taken_at) = (&self.location.root, Timestamp::now());
-        let mut take = |path, class, hidden| {
-            let snapshot = self.snapshot(lock, path, class, &hidden)?;
-            *grew |= self.freeze(lock, snapshot.area.tree, snapshot.previous)?.is_new;
-            Result::<_>::Ok(snapshot)
-        };
-        let project = take(root, Class::Source, Hidden::new(&self.location, hide))?;
-        let outside = Repository::at(root)
-            .map(|repository| repository.common_dir)
-            .filter(|path| !path.starts_with(root));
-        let git = outside
-            .as_ref()
-            .map(|path| take(path, Class::Git, Hidden::default()))
-            .transpose()?
-            .map(|snapshot| snapshot.area);
-        let excludes = self.put_json(&project.excludes)?;
-        Ok(Base {
-            project: project.area,
-            git,
-            excludes,
-            hide: hide.clone(),
-            secret_files: project.secret_files,
-            taken_at,
-        })
+        let (workspace, entry) = self.finish(site, entry, &outcome, &tapes, gaps, is_last)?;
+        let changes = workspace.as_ref().map(|workspace| self.count_changes(workspace));
+        let changes = changes.transpose()?.unwrap_or(0);
+        Ok(Ran { workspace, entry, outcome: outcome?, enforced, changes, unreached })
     }
 
     pub(crate) fn put_json(&self, value: &impl serde::Serialize) -> Result<Digest> {
@@ -267,11 +191,55 @@ impl Project {
     }
 }
 
-/// What was frozen and stored cannot be hidden afterwards.
-fn check_hidden(workspace: &Workspace, hide: &BTreeSet<String>) -> Result<()> {
-    hide.difference(&workspace.base.hide).next().map_or(Ok(()), |path| {
-        let message =
-            format!("{} was forked before `{}` was hidden", workspace.name, Raw::new(path));
-        Err(Error::refused(message, "Apply or discard it, and start a new workspace."))
-    })
+/// Takes a command from its start to its end, with its output and errors going to the tapes.
+pub(crate) trait Supervise:
+    FnOnce(Sandbox, Job, Guards, [Tape; 2], &mut dyn Attendant) -> world_sandbox::Result<Outcome>
+{
+}
+
+impl<
+    F: FnOnce(Sandbox, Job, Guards, [Tape; 2], &mut dyn Attendant) -> world_sandbox::Result<Outcome>,
+> Supervise for F
+{
+}
+
+/// With `inherit`, the command takes over this process's streams.
+pub(crate) fn on_streams(inherit: bool) -> impl Supervise {
+    move |sandbox: Sandbox,
+          job,
+          guards,
+          [mut output, mut errors]: [Tape; 2],
+          attendant: &mut dyn Attendant| {
+        sandbox.run(
+            job,
+            guards,
+            Streams { inherit, output: &mut output, errors: &mut errors },
+            attendant,
+        )
+    }
+}
+
+/// Keeps a command from building on what the host has built since the fork.
+struct Watcher<'a> {
+    project: &'a Project,
+    site: &'a Site,
+    watch: Option<Arc<OwnedFd>>,
+    is_last: bool,
+}
+
+impl Attendant for Watcher<'_> {
+    fn watch(&self) -> Option<BorrowedFd<'_>> {
+        self.watch.as_deref().map(AsFd::as_fd)
+    }
+
+    fn refresh(&mut self) -> io::Result<Vec<Raw>> {
+        locked(&self.site.live).refresh(self.project).map_err(io::Error::other)
+    }
+
+    /// While the sandbox still holds the watch, closing it costs nothing.
+    fn finished(&mut self) {
+        if self.is_last {
+            (self.watch, locked(&self.site.live).watch) = (None, None);
+        }
+    }
 }

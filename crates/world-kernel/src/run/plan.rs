@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{Error, Notice, Policy, Project, Result};
 
-pub struct Plan<'a> {
+pub struct Plan {
     pub policy: Policy,
-    pub view: View<'a>,
+    pub view: View,
     pub argv: Vec<Raw>,
     pub credentials: Vec<Credential>,
     /// The variables that the user handed in, any of which may be a secret.
@@ -24,7 +24,7 @@ pub struct Plan<'a> {
 }
 
 impl Project {
-    pub(super) fn plan_run(&self, request: &RunRequest) -> Result<Plan<'_>> {
+    pub(crate) fn plan_run(&self, request: &RunRequest) -> Result<Plan> {
         let mut policy = self.configured_policy()?.merged(request.policy.clone());
         let mut view = View::new(&self.location, &policy, self.git_config())?;
         let mut given: Vec<_> = policy

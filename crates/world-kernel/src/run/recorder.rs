@@ -3,13 +3,14 @@
 use std::{
     collections::VecDeque,
     io::{self, Write},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use world_core::Hasher;
 use world_sandbox::{Redactor, Secrets};
 use world_store::Transaction;
 
-use crate::{Output, Result};
+use crate::{Output, Result, project::locked};
 
 const KEPT_BYTES: usize = 32 << 20;
 
@@ -32,12 +33,12 @@ impl Recorder {
         }
     }
 
-    pub fn store(mut self, tx: &Transaction) -> Result<Output> {
+    pub fn store(&mut self, tx: &Transaction) -> Result<Output> {
         let held = self.redactor.finish();
         self.keep(&held);
         let omitted_bytes = self.bytes - (self.head.len() + self.tail.len()) as u64;
         let tail = (!self.tail.is_empty())
-            .then(|| tx.put_stream(self.tail))
+            .then(|| tx.put_stream(&*self.tail.make_contiguous()))
             .transpose()?
             .map(|(digest, _)| digest);
         Ok(Output {
@@ -60,6 +61,30 @@ impl Recorder {
             self.tail.reserve_exact(KEPT_BYTES - self.tail.len());
             self.tail.extend(rest);
         }
+    }
+}
+
+/// A recorder that others can read while it is written.
+#[derive(Clone)]
+pub struct Tape(Arc<Mutex<Recorder>>);
+
+impl Tape {
+    pub fn new(recorder: Recorder) -> Self {
+        Self(Arc::new(Mutex::new(recorder)))
+    }
+
+    pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
+        locked(&self.0)
+    }
+}
+
+impl Write for Tape {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.recorder().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

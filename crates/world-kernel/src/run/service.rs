@@ -2,15 +2,12 @@
 
 use std::io::{self, Write};
 
-use world_sandbox::{
-    Guards, Outcome, Prepared, Secrets, Service,
-    net::{Gateway, Network},
-};
+use world_sandbox::{Attendant, Outcome, Prepared, Sandbox, Secrets, Service};
 
-use super::{RunRequest, recorder::Recorder, traffic::Traffic};
+use super::{RunRequest, Tape};
 use crate::{Project, Result};
 
-struct Both<'a>(&'a mut Recorder, &'a mut (dyn Write + Send));
+struct Both<'a>(Tape, &'a mut (dyn Write + Send));
 
 impl Project {
     /// Blocks until the program ends, or `started` lets go of it. The run is logged like any
@@ -21,37 +18,27 @@ impl Project {
         [output, errors]: [&mut (dyn Write + Send); 2],
         started: impl FnOnce(Service, Secrets),
     ) -> Result<Outcome> {
-        let (prepared, request) =
-            (Prepared::launch()?, &RunRequest { workspace: None, ..request.clone() });
-        let mut plan = self.plan_run(request)?;
-        let guards = Guards::new(&plan.policy.limits, &self.state)?;
-        let (run, sandbox, mut job, mut live) =
-            self.start(prepared, request, &mut plan, &guards.enforced)?;
-        let (secrets, own) = (&run.secrets, &run.layers.folder);
-        let network = Network {
-            allow: Vec::from_iter(plan.policy.allow_net),
-            publish: Vec::new(),
-            credentials: plan.credentials,
-            authorities: plan.view.authorities,
-            secrets: secrets.clone(),
+        let request = RunRequest { workspace: None, ..request.clone() };
+        let (site, sandbox, mut run) = self.begin(Prepared::launch()?, &request)?;
+        run.command.policy.publish.clear();
+        let serve = |sandbox: Sandbox,
+                     job,
+                     guards,
+                     [of_output, of_errors]: [Tape; 2],
+                     attendant: &mut dyn Attendant| {
+            sandbox.serve(
+                (job, guards, &site.layers.folder),
+                [&mut Both(of_output, output), &mut Both(of_errors, errors)],
+                attendant,
+                |service| started(service, site.known.all.clone()),
+            )
         };
-        let traffic = Traffic::new(&self.store, run.entry, secrets.clone());
-        let (reporter, mut records) = (traffic.clone(), [(); 2].map(|()| Recorder::new(secrets)));
-        let report = move |attempt| reporter.report(attempt);
-        let outcome = Gateway::open(&sandbox, own.folder("")?, network, &mut job, report).and_then(
-            |_gateway| {
-                let [of_output, of_errors] = &mut records;
-                sandbox.serve(
-                    (job, guards, own),
-                    [&mut Both(of_output, output), &mut Both(of_errors, errors)],
-                    &mut live,
-                    |service| started(service, secrets.clone()),
-                )
-            },
-        );
-        let (workspace, _) = self.finish(run, &outcome, records, traffic.finish().1)?;
-        workspace.map(|workspace| self.discard(Some(&workspace.name))).transpose()?;
-        Ok(outcome?)
+        let (ran, name) = (self.carry_out(&site, run, sandbox, serve), site.name.clone());
+        drop(site);
+        if self.has_workspace(&name)? {
+            self.discard(Some(&name))?;
+        }
+        Ok(ran?.outcome)
     }
 }
 

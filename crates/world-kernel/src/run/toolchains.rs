@@ -49,6 +49,11 @@ pub const PLACES: &[Place] = &[
     moved(".pyenv", "PYENV_ROOT"),
     moved(".cache/pip", "PIP_CACHE_DIR"),
     moved(".cache/uv", "UV_CACHE_DIR"),
+    Place {
+        hidden: &["credentials"],
+        scrubbed: &[("uv.toml", scrub::settings)],
+        ..at(".config/uv")
+    },
     moved(".local/share/uv/python", "UV_PYTHON_INSTALL_DIR"),
     moved(".local/share/uv/tools", "UV_TOOL_DIR"),
     at(".local/share/pipx"),

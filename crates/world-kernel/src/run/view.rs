@@ -23,6 +23,8 @@ use crate::{
 
 /// Seeds go here, so that the private HOME starts empty.
 pub const SEEDS: &str = "/run/world";
+/// Holds `world` itself, last on PATH.
+pub const PROGRAMS: &str = "/run/world/bin";
 const PATH_DEFAULT: &str = "/usr/local/bin:/usr/bin:/bin";
 const XDG_FOLDERS: [(&str, &str); 3] = [
     (".cache", "XDG_CACHE_HOME"),
@@ -30,8 +32,8 @@ const XDG_FOLDERS: [(&str, &str); 3] = [
     (".local/share", "XDG_DATA_HOME"),
 ];
 
-pub struct View<'a> {
-    location: &'a Location,
+pub struct View {
+    location: Location,
     /// By the path at which the sandbox sees each. None lies within another.
     pub shown: BTreeMap<PathBuf, Shown>,
     /// Paths in the system folders, or in what is shown read-only, that the policy hides.
@@ -53,10 +55,10 @@ pub struct Shown {
     pub required: bool,
 }
 
-impl<'a> View<'a> {
-    pub fn new(location: &'a Location, policy: &Policy, git: &UserConfig) -> Result<Self> {
+impl View {
+    pub fn new(location: &Location, policy: &Policy, git: &UserConfig) -> Result<Self> {
         let mut view = Self {
-            location,
+            location: location.clone(),
             shown: BTreeMap::new(),
             covered: Vec::new(),
             env: BTreeMap::new(),
@@ -151,7 +153,7 @@ impl<'a> View<'a> {
     /// Says why not, if the path cannot be shown.
     pub fn show(&mut self, at: &Path, writable: bool, required: bool) -> Result<(), &'static str> {
         let found = at.metadata().map_err(|_| "does not exist")?;
-        let Location { root, home, world_home, .. } = self.location;
+        let Location { root, home, world_home, .. } = &self.location;
         let source = resolve(at);
         if why_unfit(&source, home).is_some()
             || world_home.starts_with(&source)
@@ -239,7 +241,10 @@ impl<'a> View<'a> {
                 _ => {}
             }
         }
-        self.set("HOME", home_inside(self.location));
+        if let Some(path) = self.env.get_mut(&Raw::new("PATH")) {
+            path.0.push(format!(":{PROGRAMS}"));
+        }
+        self.set("HOME", home_inside(&self.location));
     }
 
     /// The user's own git settings stand in for the system's.

@@ -48,7 +48,7 @@ pub struct Known {
 
 impl Known {
     /// From the environment and the project's hidden files, then from what this run is given.
-    pub fn gather(host: &Folder, secret_files: &[Raw], given: &[(Raw, Raw)], argv: &[Raw]) -> Self {
+    pub fn gather(host: &Folder, secret_files: &[Raw], given: &[(Raw, Raw)]) -> Self {
         let mut known = Self::default();
         let guess = |name: &[u8], value: &[u8]| {
             secrets_in(name, value, GUESSED_LENGTH_MIN)
@@ -59,10 +59,6 @@ impl Known {
         for text in secret_files.iter().map(|path| read_start(host, path, 1 << 20)) {
             assignments(&text).for_each(|(name, value)| guess(name, value));
         }
-        let in_argv = |secret: &&Vec<u8>| {
-            argv.iter().any(|word| memchr::memmem::find(word.bytes(), secret).is_some())
-        };
-        known.handed_in = known.all.with(|all| all.iter().filter(in_argv).cloned().collect());
         known.handed_in.extend(
             given.iter().flat_map(|(name, value)| {
                 secrets_in(name.bytes(), value.bytes(), GIVEN_LENGTH_MIN)
@@ -78,8 +74,17 @@ impl Known {
         }
     }
 
-    /// Leaves a way to recognize them with the workspace, whose files later commands will record too.
-    pub fn leave_fingerprints(&self, workspace: &Folder) -> io::Result<()> {
+    /// Leaves a way to recognize them, and those in `words`, with the workspace, whose files later
+    /// commands will record too.
+    pub fn leave_fingerprints<'a>(
+        &self,
+        workspace: &Folder,
+        words: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> io::Result<()> {
+        let is_said = |secret: &&Vec<u8>| {
+            words.clone().any(|word| memchr::memmem::find(word, secret).is_some())
+        };
+        let said: Vec<_> = self.all.with(|all| all.iter().filter(is_said).cloned().collect());
         let fingerprint = |secret: &Vec<u8>| Fingerprint {
             start: [secret[0], secret[1]],
             length: secret.len(),
@@ -87,7 +92,7 @@ impl Known {
         };
         let Fingerprints(mut all) = Fingerprints::of(workspace);
         let before = all.len();
-        all.extend(self.handed_in.iter().map(fingerprint));
+        all.extend(self.handed_in.iter().chain(&said).map(fingerprint));
         if all.len() > before {
             workspace.remove(FILE.as_ref())?;
             workspace.create(FILE.as_ref(), 0o600)?.write_all(&serde_json::to_vec(&all)?)?;

@@ -13,12 +13,14 @@ use std::{
         },
     },
     process::{Child, Command, Stdio},
+    sync::{Arc, Weak},
     thread,
     time::{Duration, Instant},
 };
 
 use rustix::{
     mount::{OpenTreeFlags, open_tree},
+    net,
     process::Signal,
 };
 use world_core::Raw;
@@ -40,17 +42,25 @@ const LOCK: &str = "live";
 pub struct Prepared {
     channel: Channel,
     launcher: Launcher,
+    slow_to_close: Option<OwnedFd>,
 }
 
 /// A connection to a live sandbox, good for one command. The sandbox ends with its last connection.
 pub struct Sandbox {
-    channel: Channel,
+    channel: Arc<Channel>,
 }
+
+/// Ends a command from another thread. It does not keep the sandbox alive.
+#[derive(Clone)]
+pub struct Canceller(Weak<Channel>);
 
 /// What the caller does while a command runs.
 pub trait Attendant {
     /// The command is confined and about to start.
     fn started(&mut self) {}
+
+    /// The command has ended, and the sandbox is about to.
+    fn finished(&mut self) {}
 
     /// While this descriptor is readable, programs in the sandbox wait at their start for [`Attendant::refresh`].
     fn watch(&self) -> Option<BorrowedFd<'_>> {
@@ -71,12 +81,19 @@ impl Prepared {
         let mut command = Command::new("/proc/self/exe");
         command.arg0(LAUNCHER_NAME).env_clear().current_dir("/");
         command.stdin(OwnedFd::from(theirs.0)).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { channel, launcher: Launcher(command.spawn().during(Step::Launch)?) })
+        let launcher = Launcher(command.spawn().during(Step::Launch)?);
+        Ok(Self { channel, launcher, slow_to_close: None })
+    }
+
+    /// Has the sandbox hold a descriptor to its very end. The last to close a watch waits on the
+    /// kernel for longer than a whole run takes, and nobody waits for the sandbox's end.
+    pub fn closing(self, slow_to_close: Option<OwnedFd>) -> Self {
+        Self { slow_to_close, ..self }
     }
 
     /// Returns before the mounts are made; a failure among them is reported by [`Sandbox::run`].
     pub fn build(self, layout: &Layout) -> Result<Sandbox> {
-        let sandbox = Sandbox { channel: self.channel };
+        let sandbox = Sandbox { channel: self.channel.into() };
         let own = Folder::open(&layout.own).during(Step::Launch)?;
         // An upper layer must never be mounted twice.
         let lock = Sandbox::await_end(&own).during(Step::Launch)?;
@@ -88,7 +105,9 @@ impl Prepared {
             return Err(unexpected()).during(Step::Launch);
         };
         let user_namespace = fds.take().during(Step::Launch)?;
-        sandbox.send(&Request::Build(layout.clone()), &[lock.as_fd(), door.as_fd()])?;
+        let mut given = vec![lock.as_fd(), door.as_fd()];
+        given.extend(self.slow_to_close.as_ref().map(AsFd::as_fd));
+        sandbox.send(&Request::Build(layout.clone()), &given)?;
         if rustix::process::geteuid().is_root() {
             for path in layout.roots() {
                 let mount = lend(path, user_namespace.as_fd(), *path == layout.state)
@@ -104,7 +123,8 @@ impl Prepared {
 impl Sandbox {
     /// Connects to the sandbox whose own folder this is, if it is live and stays so.
     pub fn join(own: &Folder) -> Option<Self> {
-        let sandbox = Self { channel: Channel(UnixStream::connect(own.path_to(DOOR)).ok()?) };
+        let sandbox =
+            Self { channel: Channel(UnixStream::connect(own.path_to(DOOR)).ok()?).into() };
         sandbox.await_built().is_ok().then_some(sandbox)
     }
 
@@ -112,6 +132,25 @@ impl Sandbox {
     pub fn await_built(&self) -> Result<()> {
         self.send(&Request::Join, &[])?;
         self.receive().map(drop)
+    }
+
+    /// A folder through the sandbox's own mounts, which is the only way to write a live overlay.
+    pub fn folder(&self, path: &Raw) -> Result<Folder> {
+        self.send(&Request::Open(path.clone()), &[])?;
+        self.receive()?.1.take().map(Folder::from).during(Step::Supervise)
+    }
+
+    /// Listens on an abstract socket that only programs in the sandbox can reach.
+    pub fn listen(&self, name: &str) -> io::Result<UnixListener> {
+        let socket = self.sockets(&[SocketKind::Unix])?.pop().ok_or(io::ErrorKind::Unsupported)?;
+        net::bind(&socket, &net::SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+        net::listen(&socket, 64)?;
+        let listener = UnixListener::from(socket);
+        listener.set_nonblocking(false).map(|()| listener)
+    }
+
+    pub fn canceller(&self) -> Canceller {
+        Canceller(Arc::downgrade(&self.channel))
     }
 
     /// Fewer come back if the kernel lacks a kind.
@@ -203,7 +242,10 @@ impl Sandbox {
             }
             match replied.then(|| self.receive()).transpose()? {
                 None => {}
-                Some((Reply::Finished(outcome), _)) => return Ok(outcome),
+                Some((Reply::Finished(outcome), _)) => {
+                    attendant.finished();
+                    return Ok(outcome);
+                }
                 Some((Reply::HostChanged, _)) => drop(
                     self.channel
                         .send(&Request::Touch(attendant.refresh().during(Step::Supervise)?), &[]),
@@ -226,6 +268,14 @@ impl Sandbox {
             (Reply::Failed(error), _) => Err(error),
             received => Ok(received),
         }
+    }
+}
+
+impl Canceller {
+    /// SIGTERM, and SIGKILL after the grace. A command that has not started never does.
+    pub fn cancel(&self) {
+        let request = Request::Cancel { signal: Signal::TERM.as_raw() };
+        let _ = self.0.upgrade().map(|channel| channel.send(&request, &[]));
     }
 }
 

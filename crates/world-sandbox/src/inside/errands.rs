@@ -24,12 +24,17 @@ pub fn send_sockets(client: &Channel, kinds: &[SocketKind]) -> io::Result<()> {
             SocketKind::Tcp4 => (AddressFamily::INET, SocketType::STREAM),
             SocketKind::Tcp6 => (AddressFamily::INET6, SocketType::STREAM),
             SocketKind::Udp4 => (AddressFamily::INET, SocketType::DGRAM),
+            SocketKind::Unix => (AddressFamily::UNIX, SocketType::STREAM),
         };
         rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)
             .ok()
     });
     let sockets: Vec<_> = sockets.collect();
     client.send(&Reply::Sockets, &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+}
+
+pub fn send_folder(client: &Channel, path: &Raw) -> io::Result<()> {
+    client.send(&Reply::Opened, &[Folder::open("/")?.enter(inner(path))?.as_fd()])
 }
 
 /// By renaming, since a joined command may be reading the file.

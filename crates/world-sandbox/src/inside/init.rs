@@ -49,6 +49,7 @@ impl Init {
             return Err(unexpected()).during(Step::Launch);
         };
         let (lock, door) = (fds.take().during(Step::Launch)?, fds.take().during(Step::Launch)?);
+        std::mem::forget(fds.take());
         let lent = (0..if under_root { layout.roots().len() } else { 0 })
             .map(|_| first.receive::<Request>()?.1.take())
             .collect::<io::Result<Vec<OwnedFd>>>()

@@ -10,7 +10,7 @@ use std::{
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 use super::{
-    errands::{plant, send_sockets, touch},
+    errands::{plant, send_folder, send_sockets, touch},
     mender,
     processes::{end_descendants, signal_descendants},
     root::Built,
@@ -44,6 +44,7 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
             (Request::Run(order), fds) => break (order, fds),
             (Request::Join, _) => client.send(&Reply::Joined, &[]),
             (Request::Sockets(kinds), _) => send_sockets(client, &kinds),
+            (Request::Open(path), _) => send_folder(client, &path),
             _ => Err(unexpected()),
         }
         .during(Step::Supervise)?;

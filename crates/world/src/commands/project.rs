@@ -7,8 +7,12 @@ use world_kernel::{Error, Location, Project, Selection};
 
 use crate::output::{self, Exit};
 
+pub fn locate() -> world_kernel::Result<Location> {
+    Ok(Location { program: std::env::current_exe().ok(), ..Location::of_process()? })
+}
+
 pub fn open() -> world_kernel::Result<Project> {
-    Project::open(Location::of_process()?, output::tell)
+    Project::open(locate()?, output::tell)
 }
 
 /// For the commands that must work on a damaged store.

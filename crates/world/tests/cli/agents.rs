@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     rig::{Rig, tool},
     server::Server,
+    terminal::Terminal,
 };
 
 const CLAUDE: [&str; 3] = ["claude", "-p", "Make the test pass"];
@@ -102,4 +103,16 @@ fn another_server_takes_the_place_of_the_usual_host_and_a_profile_can_be_decline
     rig.export("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", server.port));
     work(&rig, &server, CLAUDE, &format!("it may reach localhost:{};", server.port));
     rig.world(&[&["run", "--no-profile", "--"], &CLAUDE[..]].concat()).ended(1, "login");
+}
+
+#[test]
+fn an_interactive_agent_asks_nothing_in_a_folder_that_it_has_not_seen() {
+    for (agent, key) in [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")] {
+        let rig = Rig::for_user();
+        let Some(_server) = prepare(&rig) else { return };
+        rig.export(key, "CANARY-the-models-key");
+        let typed = format!("world run --timeout 2m -- {agent} 'Make the test pass'");
+        Terminal::open(&rig).expect(&[&typed, "Enter"], "the test passed");
+        assert!(rig.changes(&[]).contains(&"modified answer.txt".into()));
+    }
 }

@@ -127,6 +127,11 @@ as_each_user! {
         rig.run("second", "git init -q --bare bare");
         rig.world(&["apply"]).ended(0, "not carried: bare/HEAD");
         rig.sh("test ! -e bare/HEAD; test ! -e bare/objects");
+
+        rig.run("one", "mkdir split; printf '[core]\\npager = evil\\n' > split/config; echo 'ref: refs/heads/x' > split/HEAD");
+        rig.run("other", "mkdir -p split/objects split/refs");
+        rig.sh("world apply one");
+        rig.world(&["apply", "other"]).ended(0, "not carried: split/objects");
     }
 
     fn a_deleted_folder_stays_for_what_the_host_put_in_it(rig) {

@@ -30,6 +30,7 @@ mod server;
 mod store;
 mod streams;
 mod support;
+mod terminal;
 mod toolchains;
 mod workspaces;
 

@@ -73,6 +73,11 @@ class Handler(SimpleHTTPRequestHandler):
     def log_message(self, *args):
         pass
 
+    def end_headers(self):
+        if self.path.endswith(".whl"):
+            self.send_header("Cache-Control", "max-age=86400")
+        super().end_headers()
+
     def note(self, body=""):
         headers = {name.lower(): value for name, value in self.headers.items()}
         with open("requests.jsonl", "a") as log:

@@ -1,44 +1,10 @@
 //! Pipes and terminals.
 
-use crate::rig::{Rig, eventually};
-
-/// A tmux server of the test's own, with a shell in it.
-struct Terminal<'a>(&'a Rig);
-
-impl Terminal<'_> {
-    fn tmux(&self, args: &[&str]) -> String {
-        crate::support::Seen::from(
-            self.0
-                .command("tmux")
-                .arg("-S")
-                .arg(self.0.top.join("tmux"))
-                .args(args)
-                .output()
-                .unwrap(),
-        )
-        .succeeded()
-    }
-
-    #[track_caller]
-    fn expect(&self, keys: &[&str], shown: &str) {
-        self.tmux(&[&["send-keys"], keys].concat());
-        eventually(|| self.tmux(&["capture-pane", "-p"]).contains(shown));
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("{}", self.tmux(&["capture-pane", "-p"]));
-        }
-        self.tmux(&["kill-server"]);
-    }
-}
+use crate::{rig::Rig, terminal::Terminal};
 
 as_each_user! {
     fn a_terminal_has_its_size_follows_resizes_passes_ctrl_c_and_is_restored(rig) {
-        let terminal = Terminal(rig);
-        terminal.tmux(&["-f", "/dev/null", "new-session", "-d", "-x", "100", "-y", "30", "env", "PS1=outer>", "sh"]);
+        let terminal = Terminal::open(rig);
         terminal.expect(&["stty -g > $TOP/before; world run -e PS1=inner: -- sh; echo status=$?", "Enter"], "\ninner:");
         terminal.expect(&["stty size; tty", "Enter"], "30 100\n/dev/pts/0");
         terminal.expect(&["(trap 'stty size; exit' WINCH; echo wait$((1+1)); while :; do sleep 0.05; done)", "Enter"], "wait2");

@@ -44,18 +44,19 @@ fn copy_in(rig: &Rig, name: &str, to: &str) -> bool {
 
 as_each_user! {
     fn credential_files_beside_the_caches_cannot_be_read(rig) {
-        rig.sh(r#"cd ~; mkdir -p .cargo/registry .m2/repository .gradle/caches .npm/_logs .nvm .config/pip .config/go .config/gh .cache/huggingface .local/bin .local/share/keyrings tools/bin
+        rig.sh(r#"cd ~; mkdir -p .cargo/registry .m2/repository .gradle/caches .npm/_logs .nvm .config/pip .config/uv .config/go .config/gh .cache/huggingface .local/bin .local/share/keyrings tools/bin
             for f in .cargo/credentials.toml .m2/settings-security.xml .gradle/gradle.properties .npm/_logs/a .pypirc .netrc .config/gh/hosts.yml \
                      .cache/huggingface/token .local/share/keyrings/a tools/notes; do echo CANARY > $f; done
             printf '[registry]\ntoken = "CANARY"\n[build]\njobs = 1\n' > .cargo/config.toml
             printf 'fund=false\n//example.test/:_authToken=CANARY\n' > .npmrc
             printf '[global]\nindex-url = https://me:CANARY@example.test/simple\n' > .config/pip/pip.conf
+            echo 'index-url = "https://me:CANARY@example.test/simple"' > .config/uv/uv.toml
             echo GOPROXY=https://me:CANARY@example.test > .config/go/env
             echo '<settings><offline>true</offline><servers><server><password>CANARY</password></server></servers></settings>' > .m2/settings.xml
             printf '#!/bin/sh\necho mine\n' > tools/bin/mine; chmod +x tools/bin/mine"#);
         rig.add_to_path(&["tools/bin", "", "code"]);
         rig.export("PIP_INDEX_URL", "https://me:CANARY@example.test/simple");
-        let mut running = rig.start(&[], "echo ready; read go; ! grep -rs CANAR[Y] ~ /run /proc/self/environ || exit 1; mine; grep jobs ~/.cargo/config.toml; npm config get fund; go env GOPROXY");
+        let mut running = rig.start(&[], "echo ready; read go; ! grep -rs --exclude=world CANAR[Y] ~ /run /proc/self/environ || exit 1; mine; grep jobs ~/.cargo/config.toml; npm config get fund; go env GOPROXY");
         rig.sh("echo CANARY > ~/.cargo/credentials");
         running.proceed();
         assert_eq!(running.finish().succeeded(), "mine\njobs = 1\nfalse\nhttps://example.test\n");
@@ -67,15 +68,16 @@ as_each_user! {
         rig.add_to_path(&[".local/bin", ".pyenv/versions/own/bin", ".nvm/versions/node/own/bin"]);
         let server = Server::start_as_upstream(rig);
         serve_packages(rig);
-        // Pip keeps the wheels that it builds, and here it is asked to build none, so its cache is looked at directly.
+        // Pip asks an index anew each time, so offline it can install only by address.
         rig.sh(r#"host=https://packages.example.test; printf 'node_modules\n.venv\n' > .gitignore; npm init -y; python3 -m venv ~/.pyenv/versions/own
             mkdir -p ~/.nvm/versions/node/own/bin; ln -s $(command -v node) ~/.nvm/versions/node/own/bin/node; printf 'registry=%s\nupdate-notifier=false\ncafile=%s\n' $host $SSL_CERT_FILE > ~/.npmrc
-            npm install --no-audit tiny; uv venv -q; uv pip install -q -i $host/simple tiny
-            mkdir -p ~/.cache/pip/wheels; cp $TOP/server/www/simple/tiny/*.whl ~/.cache/pip/wheels; rm -r node_modules .venv"#);
+            npm install --no-audit tiny; uv venv -q; mkdir -p ~/.config/uv; echo "index-url = '$host/simple'" > ~/.config/uv/uv.toml; uv pip install -q tiny
+            echo $host/simple/tiny/$(basename $TOP/server/www/simple/tiny/*.whl) > requirements.txt
+            pip download --cert $SSL_CERT_FILE -q --disable-pip-version-check -d $TOP/downloaded -r requirements.txt; rm -r node_modules .venv"#);
         drop(server);
         let before = rig.sh(CACHES);
-        let script = r#"npm ci --offline --no-audit >&2; ls node_modules; uv venv -q; uv pip install -q --offline -i https://packages.example.test/simple tiny; uv pip freeze -q
-            pip install -q --disable-pip-version-check --no-index -f $(pip cache dir)/wheels tiny; pip freeze; uv cache clean -q; npm cache clean --force"#;
+        let script = r#"npm ci --offline --no-audit >&2; ls node_modules; uv venv -q; uv pip install -q --offline tiny; uv pip freeze -q
+            pip install -q --disable-pip-version-check -r requirements.txt; pip list --disable-pip-version-check --format freeze | grep tiny; uv cache clean -q; npm cache clean --force"#;
         assert_eq!(rig.run("w", script), "tiny\ntiny==1.0\ntiny==1.0\n");
         assert!(rig.changes(&[]).is_empty());
         assert_eq!(rig.sh(CACHES), before);
