@@ -68,7 +68,7 @@ pub enum Transfer {
     NotReproduced,
     /// The target has nothing for some step to act on.
     PreconditionsUnmet,
-    /// The budget ran out first.
+    /// The challenge was cut short or could not judge.
     Unknown,
 }
 
@@ -80,6 +80,8 @@ pub struct Challenge {
     pub worlds: u64,
     /// One for each site where it reproduces.
     pub findings: Vec<Finding>,
+    /// Why the outcome is unknown, if it is.
+    pub doubts: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -198,9 +200,14 @@ impl Genome {
         let mut sites = BTreeSet::new();
         findings.retain(|finding| sites.insert(finding.schedule.to_string()));
         findings.extend(findings.is_empty().then(|| self.replay_on_origin(&search)).flatten());
+        let mut doubts = search.doubts(&tally, unconfirmed);
+        doubts.extend(
+            model.scenario.vacuities(Some(&self.violates)).into_iter().filter(|_| was_tried),
+        );
+        doubts.retain(|_| findings.is_empty());
         let outcome = match () {
             () if !findings.is_empty() => Transfer::Reproduced,
-            () if tally.is_over_budget || unconfirmed > 0 => Transfer::Unknown,
+            () if !doubts.is_empty() => Transfer::Unknown,
             () if was_tried => Transfer::NotReproduced,
             () => Transfer::PreconditionsUnmet,
         };
@@ -210,6 +217,7 @@ impl Genome {
             preconditions,
             worlds: tally.worlds,
             findings,
+            doubts,
         }
     }
 

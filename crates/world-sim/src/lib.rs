@@ -38,6 +38,7 @@ pub mod scenario;
 mod search;
 pub mod time;
 mod tolerance;
+mod vacuity;
 
 pub use self::{
     engine::{Cause, Decided, Model, Outcome, Received, Subject, Trace, Verdict, Violation, World},
@@ -47,7 +48,7 @@ pub use self::{
     scenario::Scenario,
     search::{
         Evidence, Finding, Margin, MergeError, Options, Player, Progress, Report, Search, Shard,
-        ShardResult, Strategy, System, corruptions, margins,
+        ShardResult, Silence, Strategy, System, corruptions, margins,
     },
     tolerance::{COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
 };

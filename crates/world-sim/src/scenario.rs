@@ -36,6 +36,9 @@ pub struct Scenario {
     pub invariants: Vec<Invariant>,
     /// The `faults:` block.
     pub tolerance: Option<Tolerance>,
+    /// Kinds, sources, ids and labels that are read, and that no event is meant to have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<Name>,
     #[serde(skip)]
     pub(crate) digest: OnceLock<Digest>,
 }

@@ -31,7 +31,7 @@ pub use self::{
     focus::Part,
     margins::{Margin, margins},
     report::{Evidence, Report},
-    shard::{MergeError, Shard, ShardResult},
+    shard::{MergeError, Shard, ShardResult, Silence},
 };
 use crate::{
     engine::{Model, Subject, Violation, World},

@@ -8,7 +8,7 @@ use world_core::Diagnostic;
 use super::{
     Selection,
     reader::{self, Fields, Reader},
-    scenario::known_role,
+    scenario::{check_kind, known_role},
     shape,
     yaml::Node,
 };
@@ -170,12 +170,8 @@ fn check_names(reader: &mut Reader, params: &Fields, scenario: &Scenario) {
         .chain([matched])
         .flatten()
     {
-        if let Some(kind) = node.text().filter(|kind| scenario.truth.of_kind(kind).is_empty()) {
-            let warning =
-                Diagnostic::warning("never-occurs", format!("no event has the kind `{kind}`"));
-            reader.report(
-                warning.at(node.span(), "").suggest(kind, scenario.truth.kinds().map(|it| &**it)),
-            );
+        if let Some(doubt) = node.text().and_then(|kind| check_kind(kind, scenario)) {
+            reader.report(doubt.at(node.span(), ""));
         }
     }
 }

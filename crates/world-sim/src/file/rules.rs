@@ -7,7 +7,7 @@ use world_core::Diagnostic;
 
 use super::{
     reader::{Fields, Reader},
-    scenario::known_role,
+    scenario::{check_kind, known_role},
     shape,
     yaml::Node,
 };
@@ -229,24 +229,24 @@ fn parse<T>(
     });
     let parsed = parsed.ok()?;
     for mention in parser.mentions.iter().take(CALLS_MAX) {
-        if let Some(doubt) = check_mention(mention, &scenario.truth) {
+        if let Some(doubt) = check_mention(mention, scenario) {
             reader.report(doubt.at(place(mention.span.clone()), ""));
         }
     }
     Some(parsed)
 }
 
-fn check_mention(mention: &Mention, truth: &Truth) -> Option<Diagnostic> {
-    let Mention { field, kind, literal, .. } = mention;
-    if let (Field::Kind | Field::Source, Some(Value::String(name))) = (field, literal) {
-        let (events, known): (_, Vec<_>) = match field {
-            Field::Kind => (truth.of_kind(name), truth.kinds().collect()),
-            _ => (truth.from_source(name), truth.sources().collect()),
-        };
-        return events.is_empty().then(|| {
-            Diagnostic::warning("never-occurs", format!("no event has the {field} `{name}`"))
-                .suggest(name, known.into_iter().map(|it| &**it))
-        });
+fn check_mention(mention: &Mention, scenario: &Scenario) -> Option<Diagnostic> {
+    let (Mention { field, kind, literal, .. }, truth) = (mention, &scenario.truth);
+    match (field, literal) {
+        (Field::Kind, Some(Value::String(name))) => return check_kind(name, scenario),
+        (Field::Source, Some(Value::String(name))) => {
+            return (truth.from_source(name).is_empty() && !scenario.is_absent(name)).then(|| {
+                Diagnostic::warning("never-occurs", format!("no event has the {field} `{name}`"))
+                    .suggest(name, truth.sources().map(|it| &**it))
+            });
+        }
+        _ => {}
     }
     let events = truth.within(kind.as_deref()).map(|event| &truth[event]);
     let mut present = events.clone().filter(|event| event.get(field) != Scalar::Missing).peekable();

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
+use world_core::{Diagnostic, diagnostic::nearest};
 
 use super::{
     Selection, invariants,
@@ -58,12 +59,14 @@ pub fn read<'a>(
         outages: Vec::new(),
         invariants: Vec::new(),
         tolerance: None,
+        absent: reader.names(&top, "absent"),
         digest: Default::default(),
     };
     scenario.outages = outages(reader, &top, &scenario);
     scenario.rules = rules::read(reader, &top, &scenario);
     scenario.invariants = invariants::select(reader, &top, &scenario, library, selection);
     scenario.tolerance = top.get("faults").and_then(|it| tolerance(reader, it, &scenario.truth));
+    warn_of_unread_kinds(reader, event_nodes, &scenario);
     for (is_empty, key) in
         [(event_nodes.is_empty(), "events"), (scenario.rules.is_empty(), "rules")]
     {
@@ -72,6 +75,43 @@ pub fn read<'a>(
         }
     }
     Some(scenario)
+}
+
+/// A slip in one event's kind hides that event from every check.
+fn warn_of_unread_kinds(reader: &mut Reader, events: &[Node], scenario: &Scenario) {
+    const KINDS_COMPARED_MAX: usize = 200;
+    let read = scenario.kinds_read();
+    let unread = scenario.truth.kinds().filter(|kind| !read.contains(&***kind));
+    for kind in unread.take(KINDS_COMPARED_MAX) {
+        let candidates = read.iter().copied().take(KINDS_COMPARED_MAX);
+        let occurring = candidates.filter(|it| !scenario.truth.of_kind(it).is_empty());
+        let Some(meant) = probably_meant(kind, occurring) else { continue };
+        let mut written = events.iter().filter_map(|event| event.get("kind"));
+        if let Some(node) = written.find(|it| it.text() == Some(kind)) {
+            let warning = Diagnostic::warning("unread-kind", format!("nothing reads `{kind}`"));
+            reader.report(warning.at(node.span(), "").help(format!("did you mean `{meant}`?")));
+        }
+    }
+}
+
+/// Short names, such as `s1` and `s2`, are all close to each other.
+fn probably_meant<'k>(typed: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    nearest(typed, known).filter(|_| typed.len() > 3)
+}
+
+/// For a kind that is read: an error if it looks like a slip for one that occurs, and otherwise
+/// a warning if it does not occur.
+pub fn check_kind(kind: &str, scenario: &Scenario) -> Option<Diagnostic> {
+    if !scenario.truth.of_kind(kind).is_empty() || scenario.is_absent(kind) {
+        return None;
+    }
+    let message = format!("no event has the kind `{kind}`");
+    Some(match probably_meant(kind, scenario.truth.kinds().map(|it| &**it)) {
+        Some(meant) => Diagnostic::error("unknown-kind", message)
+            .help(format!("did you mean `{meant}`? If not, list `{kind}` under `absent`")),
+        None => Diagnostic::warning("never-occurs", message)
+            .help("nothing can be proved until an event has it, or `absent` lists it"),
+    })
 }
 
 /// Sets the start that timestamps count from, and returns the horizon.
@@ -183,10 +223,8 @@ fn roles<'a>(reader: &mut Reader<'a>, top: &Fields<'_, 'a>, truth: &Truth) -> Ve
         let sees_all = fields.get("visibility").is_none() || allowed.iter().any(|it| &**it == "*");
         for label in allowed.iter().filter(|label| &***label != "*" && !labels.contains(&***label))
         {
-            let warning = world_core::Diagnostic::warning(
-                "unused-label",
-                format!("no event has the label `{label}`"),
-            );
+            let warning =
+                Diagnostic::warning("unused-label", format!("no event has the label `{label}`"));
             reader.report(
                 warning.at(fields.span_of("visibility"), "").suggest(label, labels.iter().copied()),
             );

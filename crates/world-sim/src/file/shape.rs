@@ -88,6 +88,7 @@ shapes! {
         may(&["outages", "transitions"], List(&OUTAGE), "Times whose events are never delivered"),
         may(&["invariants"], IdsOr(&INVARIANT), "What must hold: ids, or invariants written here"),
         may(&["faults"], Holds::Map(&FAULTS), "What the system must survive"),
+        may(&["absent"], Texts, "Names that are read, and that no event is meant to have"),
         may(&["specimen"], Bool, "Marks a scenario that is meant to fail"),
         may(&["provenance"], FreeMap, "Where the data came from");
     CLOCK "the clock":

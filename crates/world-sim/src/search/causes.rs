@@ -42,6 +42,8 @@ pub struct Tally {
     pub worlds: u64,
     pub is_over_budget: bool,
     pub has_more_causes: bool,
+    /// It rests on what shards say that they did not find.
+    pub is_hearsay: bool,
 }
 
 impl Identity {

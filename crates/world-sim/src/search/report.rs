@@ -108,21 +108,7 @@ impl Search<'_> {
             (&self.model.scenario, &self.options);
         let is_exhaustive = *strategy == Strategy::Exhaustive;
         let (findings, unconfirmed) = self.findings(tally);
-        let mut doubts = self.system.doubts();
-        if tally.is_over_budget {
-            doubts.push(format!(
-                "the classes of schedule outnumber the budget of {} worlds",
-                self.budget()
-            ));
-        }
-        if tally.has_more_causes || tally.broken_on_time.len() > CAUSES_MAX {
-            doubts.push(format!(
-                "there are more than {CAUSES_MAX} causes, and the rest are left out"
-            ));
-        }
-        doubts.extend((unconfirmed > 0).then(|| {
-            format!("of the failures found, {unconfirmed} did not recur when checked again")
-        }));
+        let mut doubts = self.doubts(tally, unconfirmed);
         doubts.extend(shard.as_ref().map(|it| format!("this is only shard {}", it.shard)));
         let is_whole = doubts.is_empty();
         let on_time = World::new(self.model);
@@ -142,10 +128,16 @@ impl Search<'_> {
             };
             invariants.push(Standing { id: invariant.id.clone(), result });
         }
+        let vacuities = scenario.vacuities(None);
+        if !vacuities.is_empty() {
+            let passed = invariants.iter_mut().filter(|it| it.result == Outcome::Pass);
+            passed.for_each(|it| it.result = Outcome::Unknown);
+        }
+        doubts.extend(vacuities);
         let verdict = match () {
             () if !findings.is_empty() => Evidence::Failed,
             () if !doubts.is_empty() => Evidence::Unknown,
-            () if is_exhaustive => Evidence::ProvedWithinModel,
+            () if is_exhaustive && !tally.is_hearsay => Evidence::ProvedWithinModel,
             () => Evidence::EmpiricallyValidated,
         };
         let model = Premises {
@@ -176,6 +168,26 @@ impl Search<'_> {
             nearest: None,
             shard,
         }
+    }
+
+    /// Why a search may have missed something.
+    pub(crate) fn doubts(&self, tally: &Tally, unconfirmed: usize) -> Vec<String> {
+        let mut doubts = self.system.doubts();
+        if tally.is_over_budget {
+            doubts.push(format!(
+                "the classes of schedule outnumber the budget of {} worlds",
+                self.budget()
+            ));
+        }
+        if tally.has_more_causes || tally.broken_on_time.len() > CAUSES_MAX {
+            doubts.push(format!(
+                "there are more than {CAUSES_MAX} causes, and the rest are left out"
+            ));
+        }
+        doubts.extend((unconfirmed > 0).then(|| {
+            format!("of the failures found, {unconfirmed} did not recur when checked again")
+        }));
+        doubts
     }
 
     /// The findings in order, and how many failures did not bear checking.
@@ -240,6 +252,7 @@ impl Search<'_> {
     fn survivable(&self, first: &Tally) -> Option<Tolerance> {
         let (mut tolerance, mut latest) = (self.options.tolerance.clone(), None);
         if !first.broken_on_time.is_empty()
+            || !self.model.scenario.vacuities(None).is_empty()
             || World::new(self.model).outcomes(&[]).any(|it| it == Outcome::Unknown)
         {
             return None;

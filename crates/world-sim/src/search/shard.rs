@@ -3,11 +3,11 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use world_core::Digest;
 
 use super::{
-    Report, Search,
+    Evidence, Report, Search,
     causes::{Failure, Tally},
 };
 use crate::{
@@ -33,6 +33,17 @@ pub struct ShardResult {
     is_over_budget: bool,
     has_more_causes: bool,
     failures: Vec<(Subject, Value)>,
+    /// Of all the above. It shows damage and edits, though not a forgery.
+    seal: Digest,
+}
+
+/// What a merge makes of shards that found nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Silence {
+    /// It searches again, since only that can show that there is nothing to find.
+    Checked,
+    /// It takes their word, which is no proof.
+    Trusted,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,6 +54,10 @@ pub enum MergeError {
     Incomplete(String),
     #[error("shard {0} reports a failure that does not happen")]
     Damaged(Shard),
+    #[error("shard {0} was changed after it was written")]
+    Edited(Shard),
+    #[error("the shards report no failure, but there is one: {0}")]
+    Omitted(String),
 }
 
 impl Shard {
@@ -57,26 +72,36 @@ impl Shard {
     }
 }
 
+impl ShardResult {
+    fn content(&self) -> Digest {
+        let Self { shard, search, worlds, is_over_budget, has_more_causes, failures, .. } = self;
+        let mut content = json!([shard, search, worlds, is_over_budget, has_more_causes, failures]);
+        content.sort_all_objects();
+        digest_of(&content)
+    }
+}
+
 impl Search<'_> {
     /// The report holds this shard's own findings, and under `shard` what [`Self::merge`] needs.
     pub fn explore_shard(&self, shard: Shard) -> Report {
         let tally = self.run(shard);
         let to_json =
             |it: &Failure| (it.subject, schedule_to_json(&it.schedule, &self.model.scenario));
-        let result = ShardResult {
+        let mut result = ShardResult {
             shard,
             search: self.digest(),
             worlds: tally.worlds,
             is_over_budget: tally.is_over_budget,
             has_more_causes: tally.has_more_causes,
             failures: tally.causes.values().map(to_json).collect(),
+            seal: self.digest(),
         };
+        result.seal = result.content();
         self.report(&tally, Some(result))
     }
 
-    /// Gives the report that [`Self::explore`] would. Each failure is played again, but a shard
-    /// that says it found none is believed.
-    pub fn merge(&self, results: &[ShardResult]) -> Result<Report, MergeError> {
+    /// Gives the report that [`Self::explore`] would. Each failure is played again.
+    pub fn merge(&self, results: &[ShardResult], silence: Silence) -> Result<Report, MergeError> {
         let mut shards: Vec<_> = results.iter().map(|result| result.shard).collect();
         shards.sort_by_key(|shard| shard.index);
         let count = shards.len() as u64;
@@ -89,6 +114,9 @@ impl Search<'_> {
         for result in results {
             if result.search != self.digest() {
                 return Err(MergeError::OtherSearch(result.shard));
+            }
+            if result.seal != result.content() {
+                return Err(MergeError::Edited(result.shard));
             }
             tally.worlds = tally.worlds.saturating_add(result.worlds);
             tally.is_over_budget |= result.is_over_budget;
@@ -107,7 +135,16 @@ impl Search<'_> {
                 );
             }
         }
-        Ok(self.conclude(tally))
+        tally.is_hearsay = true;
+        let report = self.conclude(tally);
+        if report.verdict != Evidence::EmpiricallyValidated || silence == Silence::Trusted {
+            return Ok(report);
+        }
+        let report = self.explore();
+        match report.findings.first() {
+            Some(finding) => Err(MergeError::Omitted(finding.headline.clone())),
+            None => Ok(report),
+        }
     }
 
     fn digest(&self) -> Digest {

@@ -130,11 +130,7 @@ fn bad_predicates_say_what_is_wrong() {
 #[test]
 fn a_rule_that_can_do_nothing_is_warned_of() {
     for (from, to, message) in [
-        (
-            "kind='revoked'",
-            "kind='revokd'",
-            "no event has the kind `revokd` (did you mean `revoked`?)",
-        ),
+        ("kind='revoked'", "kind='stolen'", "no event has the kind `stolen`"),
         ("at: 25m", "at: 5m", "every `revoked` event happens after this rule has decided"),
         ("country='NO'", "country=47", "of another type"),
         ("then: deny", "then: open", "this rule has one option"),
@@ -149,6 +145,18 @@ fn a_rule_that_can_do_nothing_is_warned_of() {
         assert!(warnings.len() == 1 && warnings[0].contains(message), "{warnings:?}");
     }
     assert_eq!(report(PLAIN, Severity::Warning), [""; 0]);
+}
+
+#[test]
+fn a_misspelled_kind_is_an_error() {
+    let misspelled = PLAIN.replace("kind='revoked'", "kind='revokd'");
+    let errors = report(&misspelled, Severity::Error);
+    assert!(errors[0].contains("the kind `revokd` (did you mean `revoked`?"), "{errors:?}");
+    let declared = misspelled.replace("events:", "absent: [revokd]\nevents:");
+    assert_eq!(report(&declared, Severity::Error), [""; 0]);
+    let slipped = PLAIN.replace("events:\n", "events:\n  - {at: 1m, source: a, kind: revokd}\n");
+    let warnings = report(&slipped, Severity::Warning);
+    assert!(warnings[0].contains("nothing reads `revokd` (did you mean `revoked`?)"));
 }
 
 #[test]

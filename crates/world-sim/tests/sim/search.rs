@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use world_sim::{
-    Evidence, Fault, FaultKind, MergeError, Model, Options, Player, Search, Strategy, System,
-    World,
+    Evidence, Fault, FaultKind, MergeError, Model, Options, Player, Search, Silence, Strategy,
+    System, World,
     genome::{Genome, Transfer},
 };
 
@@ -96,10 +96,76 @@ fn results_depend_on_neither_threads_nor_shards() {
             |it| it["complete"] == false && it["worlds"].as_u64() < expected["worlds"].as_u64()
         ));
         let results = shards.map(|it| serde_json::from_value(it["shard"].clone()).unwrap());
-        assert_eq!(json!(search.merge(&results).unwrap()), expected);
-        assert!(matches!(search.merge(&results[1..]), Err(MergeError::Incomplete(_))));
+        assert_eq!(json!(search.merge(&results, Silence::Checked).unwrap()), expected);
+        assert!(matches!(
+            search.merge(&results[1..], Silence::Checked),
+            Err(MergeError::Incomplete(_))
+        ));
         let other = Search::new(&model, Options { seed: 6, ..search.options.clone() });
-        assert!(matches!(other.merge(&results), Err(MergeError::OtherSearch(_))));
+        assert!(matches!(other.merge(&results, Silence::Checked), Err(MergeError::OtherSearch(_))));
+    }
+}
+
+/// Finds nothing, whatever it is given.
+struct Blind;
+
+impl System for Blind {
+    fn player(&self) -> Box<dyn Player + '_> {
+        Box::new(Self)
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl Player for Blind {
+    fn broken(&mut self, _: &[Fault]) -> Vec<world_sim::Subject> {
+        Vec::new()
+    }
+
+    fn explain(&mut self, _: &[Fault], _: world_sim::Subject) -> Option<world_sim::Violation> {
+        None
+    }
+}
+
+#[test]
+fn an_empty_shard_is_not_believed() {
+    let model = votes("exists(id='vote-007')", "");
+    let (honest, whole) = (search(&model), "1/1".parse().unwrap());
+    let mut emptied = json!(honest.explore_shard(whole))["shard"].clone();
+    emptied["failures"] = json!([]);
+    let emptied = [serde_json::from_value(emptied).unwrap()];
+    for silence in [Silence::Checked, Silence::Trusted] {
+        assert_eq!(honest.merge(&emptied, silence).unwrap_err(), MergeError::Edited(whole));
+    }
+    let forged = [Search { system: &Blind, ..search(&model) }.explore_shard(whole).shard.unwrap()];
+    let refusal = honest.merge(&forged, Silence::Checked).unwrap_err().to_string();
+    assert!(refusal.contains("no failure, but there is one: clerk chooses rest"), "{refusal}");
+    let trusted = honest.merge(&forged, Silence::Trusted).unwrap();
+    assert_eq!(trusted.verdict, Evidence::EmpiricallyValidated);
+}
+
+#[test]
+fn a_name_that_no_event_has_proves_nothing_unless_it_is_declared_absent() {
+    let checked =
+        |it: &str| format!("invariants: [decision.consistent_with_truth, {{id: i, {it}}}]");
+    for (when, more) in [
+        ("exists(kind='ghost')", String::new()),
+        ("exists(kind!='ghost')", String::new()),
+        ("exists(source='ghost')", String::new()),
+        ("exists(id='ghost')", String::new()),
+        ("acknowledged(ack_kind='ghost')", String::new()),
+        ("exists()", checked("kind: absence, params: {match: {kind: ghost}}")),
+        ("exists()", checked("kind: absence, params: {match: {label: ghost}}")),
+        ("exists()", checked("kind: duplicate, params: {match: {source: ghost}}")),
+    ] {
+        let report = search(&votes(when, &more)).explore();
+        assert_eq!(report.verdict, Evidence::Unknown, "{when} {more}");
+        assert!(report.doubts[0].contains("`ghost`, which no event has"), "{report:?}");
+        assert!(report.invariants.iter().all(|it| it.result == world_sim::Outcome::Unknown));
+        let declared = votes(when, &format!("{more}\nabsent: [ghost]"));
+        assert_eq!(search(&declared).explore().verdict, Evidence::ProvedWithinModel);
     }
 }
 

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Context;
 use serde::Deserialize;
-use world_sim::{Evidence, Report, Scenario, Search, Shard, ShardResult, Strategy};
+use world_sim::{Evidence, Report, Scenario, Search, Shard, ShardResult, Silence, Strategy};
 
 use self::flags::SearchFlags;
 use super::scenario::{
@@ -33,6 +33,9 @@ pub struct Args {
     /// Join the --json reports of all the shards of this search
     #[arg(long, value_name = "REPORT", num_args = 1.., conflicts_with = "shard")]
     merge: Vec<PathBuf>,
+    /// If the shards found nothing, take their word and do not search again. That is no proof
+    #[arg(long, requires = "merge")]
+    trust_shards: bool,
     /// List every finding, not only the first few of each sort
     #[arg(long)]
     all: bool,
@@ -56,7 +59,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let report = args.search.with_progress(&model, |search: &Search| match args.shard {
         Some(shard) => Ok(search.explore_shard(shard)),
         None if parts.is_empty() => Ok(search.explore()),
-        None => search.merge(&parts),
+        None if args.trust_shards => search.merge(&parts, Silence::Trusted),
+        None => search.merge(&parts, Silence::Checked),
     })?;
     if let Some(path) = &args.junit {
         write(path, junit::render(&report))?;

@@ -158,7 +158,7 @@ fn show(page: &mut Page, Trial { file, immune_control, challenge, .. }: &Trial) 
                 format!("it needs {}", unmet.map_or("more", |it| &it.needs)),
             )
         }
-        _ => (Tone::Unsure, "unknown", "the budget ran out; raise --budget".into()),
+        _ => (Tone::Unsure, "unknown", challenge.doubts.join("; ")),
     };
     page.blank()?;
     page.labelled(

@@ -93,6 +93,11 @@ fn verdict(page: &mut Page, report: &Report) -> io::Result<()> {
             "PROVED_WITHIN_MODEL",
             format!("{name} survives these faults, by an exhaustive search of {worlds}"),
         ),
+        Evidence::EmpiricallyValidated if report.strategy == Strategy::Exhaustive => (
+            Tone::Good,
+            "EMPIRICALLY_VALIDATED",
+            format!("{name} has no finding in {worlds}, which is no proof"),
+        ),
         Evidence::EmpiricallyValidated => (
             Tone::Good,
             "EMPIRICALLY_VALIDATED",
