@@ -28,4 +28,5 @@ pub use self::{
 pub(crate) use self::{
     model::{Entities, Entity},
     probe::{Measure, Probe},
+    world::{Answers, Slot},
 };

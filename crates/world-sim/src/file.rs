@@ -2,10 +2,13 @@
 
 mod invariants;
 mod reader;
+mod readings;
+mod request;
 mod rules;
 mod scenario;
 mod schedule;
 mod shape;
+mod system;
 
 use serde_json::Value;
 use world_core::Diagnostic;

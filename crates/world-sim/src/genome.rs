@@ -13,7 +13,7 @@ use crate::{
     fault::{Fault, FaultKind, Target},
     file::reload_schedule,
     scenario::digest_of,
-    search::{Focus, Level, Site, Space, Tally},
+    search::{Focus, Level, Site, Tally},
 };
 
 const FORMAT: &str = "world.genome.v1";
@@ -100,7 +100,7 @@ impl Genome {
         };
         let kinds = finding.faults.iter().map(op).collect();
         let tolerance = Tolerance { kinds, ..search.options.tolerance.clone() };
-        let focus = Space::new(model, &tolerance).focus(finding.subject, faults);
+        let focus = search.space(&tolerance).focus(finding.subject, faults);
         let step = |fault: &Fault| {
             let concern = match fault.target {
                 Target::Event(event) if !op(fault).is_wide() => focus.concern(event),
@@ -154,7 +154,7 @@ impl Genome {
         let options =
             Options { tolerance, strategy: Strategy::Exhaustive, ..search.options.clone() };
         let search = Search { options, ..search.clone() };
-        let space = Space::new(model, &search.options.tolerance);
+        let space = search.space(&search.options.tolerance);
         let mut tally = Tally::new(search.system.player().broken(&[]), Shard::WHOLE);
         let mut subjects = space.subjects();
         subjects
@@ -215,7 +215,7 @@ impl Genome {
             scenario: model.scenario.id.clone(),
             outcome,
             preconditions,
-            worlds: tally.worlds,
+            worlds: search.system.observed().map_or(tally.worlds, |it| it.worlds),
             findings,
             doubts,
         }

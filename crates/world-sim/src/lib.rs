@@ -33,6 +33,7 @@ mod file;
 pub mod genome;
 pub mod invariant;
 pub mod predicate;
+pub mod program;
 mod reduce;
 pub mod scenario;
 mod search;
@@ -47,8 +48,8 @@ pub use self::{
     invariant::Invariant,
     scenario::Scenario,
     search::{
-        Evidence, Finding, Margin, MergeError, Options, Player, Progress, Report, Search, Shard,
-        ShardResult, Silence, Strategy, System, corruptions, margins,
+        Evidence, Finding, Interval, Margin, MergeError, Options, Player, Progress, Report, Search,
+        Shard, ShardResult, Silence, Strategy, System, Trials, corruptions, margins,
     },
     tolerance::{COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
 };

@@ -10,6 +10,7 @@ use crate::{
     event::{Event, EventIx, Field, Name},
     invariant::Invariant,
     predicate::{Call, Expr, Filter},
+    program::Setup,
     time::Time,
     tolerance::Tolerance,
 };
@@ -39,6 +40,9 @@ pub struct Scenario {
     /// Kinds, sources, ids and labels that are read, and that no event is meant to have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<Name>,
+    /// The `system:` block.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<Setup>,
     #[serde(skip)]
     pub(crate) digest: OnceLock<Digest>,
 }
@@ -137,6 +141,15 @@ impl Role {
 }
 
 impl Rule {
+    /// Whether it says how to decide. If not, only a real program can.
+    pub fn is_modelled(&self) -> bool {
+        !self.cases.is_empty()
+    }
+
+    pub fn is_fired_by(&self, content: &Event) -> bool {
+        matches!(&self.firing, Firing::On { trigger, .. } if trigger.admits(content))
+    }
+
     pub fn option_name(&self, option: Option<usize>) -> &str {
         option.map_or(NO_DECISION, |option| &self.options[option])
     }

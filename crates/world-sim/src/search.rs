@@ -7,6 +7,7 @@
 //!   those in which the comparisons come out alike.
 //! - [`slack`]: a count far from its threshold cannot be moved across it by a few faults.
 
+mod bracket;
 mod causes;
 mod classes;
 mod corruption;
@@ -14,6 +15,7 @@ mod exhaustive;
 mod finding;
 mod focus;
 mod margins;
+mod opaque;
 mod report;
 mod sample;
 mod shard;
@@ -24,8 +26,8 @@ mod space;
 
 use serde::Serialize;
 
-pub(crate) use self::{causes::Tally, exhaustive::Level, focus::Focus, site::Site, space::Space};
 pub use self::{
+    bracket::Interval,
     corruption::corruptions,
     finding::Finding,
     focus::Part,
@@ -33,9 +35,18 @@ pub use self::{
     report::{Evidence, Report},
     shard::{MergeError, Shard, ShardResult, Silence},
 };
+pub(crate) use self::{
+    causes::{Tally, size},
+    exhaustive::Level,
+    finding::circumstances,
+    focus::Focus,
+    site::Site,
+    space::Space,
+};
 use crate::{
     engine::{Model, Subject, Violation, World},
     fault::Fault,
+    program::{Observed, Reset, Setup},
     tolerance::Tolerance,
 };
 
@@ -51,6 +62,24 @@ pub trait System: Sync {
     fn is_the_model(&self) -> bool {
         false
     }
+
+    /// What there is to report of a real program.
+    fn observed(&self) -> Option<Observed> {
+        None
+    }
+}
+
+/// How often one world failed, where it is played more than once.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Trials {
+    pub failed: usize,
+    pub of: usize,
+}
+
+impl Trials {
+    pub fn all_failed(self) -> bool {
+        self.failed == self.of
+    }
 }
 
 /// A schedule that describes no world breaks nothing.
@@ -62,6 +91,10 @@ pub trait Player {
 
     fn breaks(&mut self, schedule: &[Fault], subject: Subject) -> bool {
         self.broken(schedule).contains(&subject)
+    }
+
+    fn trials(&mut self, schedule: &[Fault], subject: Subject) -> Trials {
+        Trials { failed: self.breaks(schedule, subject).into(), of: 1 }
     }
 
     /// As [`Self::breaks`], by a slower road that shares less with the search.
@@ -128,7 +161,12 @@ impl<'a> Search<'a> {
         let Options { tolerance, strategy, budget, .. } = &self.options;
         let watched = self.model.lanes.iter().map(|lane| lane.watched.len()).max();
         let touched = watched.filter(|_| tolerance.kinds.iter().any(|kind| kind.is_wide()));
-        let affordable = 20_000_000 / (1 + touched.unwrap_or(0) / DELIVERIES_PER_WORLD) as u64;
+        let affordable = match self.program() {
+            Some(Setup { resolution: Some(_), .. }) => 500,
+            Some(Setup { reset: Reset::Restart, .. }) => 5000,
+            Some(_) => (1_000_000 / self.model.scenario.truth.len().max(10)) as u64,
+            None => 20_000_000 / (1 + touched.unwrap_or(0) / DELIVERIES_PER_WORLD) as u64,
+        };
         budget.unwrap_or(if *strategy == Strategy::Exhaustive {
             affordable
         } else {
@@ -141,8 +179,17 @@ impl<'a> Search<'a> {
         self.conclude(self.run(Shard::WHOLE))
     }
 
+    /// The real program that the worlds are played on, if they are.
+    fn program(&self) -> Option<&'a Setup> {
+        self.model.scenario.system.as_ref().filter(|_| !self.system.is_the_model())
+    }
+
+    pub(crate) fn space<'s>(&'s self, tolerance: &'s Tolerance) -> Space<'s> {
+        Space::new(self.model, tolerance).on(self.program())
+    }
+
     fn run(&self, shard: Shard) -> Tally {
-        let space = Space::new(self.model, &self.options.tolerance);
+        let space = self.space(&self.options.tolerance);
         let mut tally = Tally::new(self.system.player().broken(&[]), shard);
         match self.options.strategy {
             Strategy::Exhaustive => self.exhaust(&space, shard, &mut tally),
@@ -158,7 +205,8 @@ impl System for Model {
     }
 
     fn doubts(&self) -> Vec<String> {
-        Vec::new()
+        let unmodelled = self.scenario.rules.iter().filter(|rule| !rule.is_modelled());
+        unmodelled.map(|rule| format!("only the real program can decide {}", rule.id)).collect()
     }
 
     fn is_the_model(&self) -> bool {

@@ -81,6 +81,10 @@ impl World<'_> {
         let mut subjects = self.model.broken_on_time.clone();
         let roles = || (0..self.overlays.len()).filter(|&it| !self.overlays[it].patches.is_empty());
         roles().for_each(|role| self.disturbed_decisions(role, &mut subjects));
+        for slot in self.answers.keys() {
+            let invariants = self.model.plans[slot.rule].invariants.iter();
+            subjects.extend(invariants.map(|&it| Subject::new(it, slot.rule, slot.occasion)));
+        }
         subjects.sort_unstable();
         subjects.dedup();
         roles().for_each(|role| self.disturbed_deliveries(role, &mut subjects));

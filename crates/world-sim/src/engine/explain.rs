@@ -122,7 +122,7 @@ impl World<'_> {
         Some(violation)
     }
 
-    fn choice(&self, decision: &Decision, contrast: &str) -> String {
+    pub(crate) fn choice(&self, decision: &Decision, contrast: &str) -> String {
         let rule = &self.model.scenario.rules[decision.rule];
         let entity = self.model.plans[decision.rule].entities.name(decision.entity);
         let occasion = match (&rule.firing, decision.trigger) {
@@ -202,6 +202,16 @@ impl World<'_> {
         let (model, rule) = (self.model, &self.model.scenario.rules[decision.rule]);
         let (truth, lane, base) =
             (&model.scenario.truth, &model.lanes[rule.role], model.omniscient(rule.role));
+        let modelled =
+            || model.decide(self.inbox(rule.role), decision.rule, decision.entity, decision.at);
+        // Where a real program parts from its rule, the rule cannot say which events mattered.
+        if !self.answers.is_empty() && (!rule.is_modelled() || Some(modelled()) != decision.option)
+        {
+            let is_struck = |&event: &EventIx| {
+                self.fate(rule.role, event) != Fate::untouched(&truth[event], lane.receipt(event))
+            };
+            return truth.indices().filter(is_struck).collect();
+        }
         let overlay = &mut self.scratch.borrow_mut()[rule.role];
         let mut gives_wrong_option = |events: &[EventIx]| {
             overlay.clear(lane);

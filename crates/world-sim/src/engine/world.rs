@@ -1,6 +1,6 @@
 //! One world: a schedule played on a model, and the decisions made in it.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use smallvec::SmallVec;
 
@@ -25,7 +25,19 @@ pub struct World<'m> {
     /// The same number again, for laying parts of this world over the truth.
     pub(super) scratch: RefCell<Vec<Overlay>>,
     touched: Vec<EventIx>,
+    pub(super) answers: Answers,
 }
+
+/// One decision of a world. A trigger that is copied fills several.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub rule: usize,
+    pub occasion: u32,
+    pub nth: usize,
+}
+
+/// What a real program chose, and what was right, in place of what the model would say.
+pub type Answers = BTreeMap<Slot, (Option<usize>, Option<usize>)>;
 
 /// Options are positions in the rule's list. `None` means that the rule does not fire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,16 +54,23 @@ pub struct Decision {
 impl<'m> World<'m> {
     pub fn new(model: &'m Model) -> Self {
         let overlays = || model.lanes.iter().map(|_| Overlay::default()).collect::<Vec<_>>();
-        let (schedule, touched) = Default::default();
-        Self { model, schedule, overlays: overlays(), scratch: overlays().into(), touched }
+        let (schedule, touched, answers) = Default::default();
+        Self { model, schedule, overlays: overlays(), scratch: overlays().into(), touched, answers }
     }
 
     /// After an error this is the world with no fault.
     pub fn play(&mut self, schedule: &[Fault]) -> Result<(), Impossible> {
+        self.answers.clear();
         self.schedule.clear();
         self.schedule.extend_from_slice(schedule);
         let played = (0..self.overlays.len()).try_for_each(|role| self.play_for(role));
         played.or_else(|error| self.play(&[]).and(Err(error)))
+    }
+
+    /// Holds until the next [`Self::play`].
+    pub(crate) fn with(&mut self, answers: Answers) -> &Self {
+        self.answers = answers;
+        self
     }
 
     /// Works out every delivery to a role afresh, trusting no shortcut about which ones matter.
@@ -149,6 +168,11 @@ impl<'m> World<'m> {
                 }
             }
         }
+        for (nth, decision) in decisions.iter_mut().enumerate() {
+            if let Some(&answer) = self.answers.get(&Slot { rule, occasion, nth }) {
+                (decision.option, decision.truth_option) = answer;
+            }
+        }
         decisions
     }
 
@@ -210,6 +234,10 @@ impl<'m> World<'m> {
 
     /// Every decision of a rule, in no particular order.
     pub(super) fn all_decisions(&self, rule: usize) -> impl Iterator<Item = Decision> + '_ {
+        self.slots(rule).map(|(_, decision)| decision)
+    }
+
+    pub(crate) fn slots(&self, rule: usize) -> impl Iterator<Item = (Slot, Decision)> + '_ {
         let definition = &self.model.scenario.rules[rule];
         let is_triggered = matches!(definition.firing, Firing::On { .. });
         let forged = self.overlays[definition.role].patches.iter().filter(move |(event, fate)| {
@@ -218,7 +246,10 @@ impl<'m> World<'m> {
                 && self.model.plans[rule].fired_by(*event).is_none()
         });
         let occasions = self.model.occasions(rule).chain(forged.map(|(event, _)| *event));
-        occasions.flat_map(move |occasion| self.decisions(rule, occasion))
+        occasions.flat_map(move |occasion| {
+            let decisions = self.decisions(rule, occasion).into_iter().enumerate();
+            decisions.map(move |(nth, decision)| (Slot { rule, occasion, nth }, decision))
+        })
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Fields<'n, 'a> {
     pub span: Range<usize>,
     shape: &'static Shape,
     entries: SmallVec<[Option<&'n [Node<'a>; 2]>; 16]>,
+    /// The keys that were probably meant by unknown ones.
+    misspelled: Vec<String>,
 }
 
 impl<'n, 'a> Fields<'n, 'a> {
@@ -43,6 +45,10 @@ impl<'n, 'a> Fields<'n, 'a> {
 
     pub fn get(&self, name: &str) -> Option<&'n Node<'a>> {
         self.entry(name).map(|[_, value]| value)
+    }
+
+    pub fn is_misspelled(&self, name: &str) -> bool {
+        self.misspelled.iter().any(|it| it == name)
     }
 
     /// Where a value stands, or else the map that lacks it.
@@ -141,6 +147,38 @@ impl<'a> Reader<'a> {
         Some(self.sort_entries(entries, span, shape))
     }
 
+    /// As [`Self::fields`], where nothing at all stands for an empty map.
+    pub fn fields_or_none<'n>(
+        &mut self,
+        node: &'n Node<'a>,
+        shape: &'static Shape,
+    ) -> Option<Fields<'n, 'a>> {
+        match node.is_null() {
+            true => Some(self.sort_entries(&[], node.span(), shape)),
+            false => self.fields(node, shape),
+        }
+    }
+
+    /// Which of some keys is given, where no two may be.
+    pub fn one_of(
+        &mut self,
+        fields: &Fields,
+        keys: &[&'static str],
+        is_required: bool,
+    ) -> Option<&'static str> {
+        let mut given = keys.iter().copied().filter(|key| fields.get(key).is_some());
+        let (first, second) = (given.next(), given.next());
+        if let Some((first, second)) = first.zip(second) {
+            let message = format!("`{first}` and `{second}` do not go together");
+            self.error("repeated-key", fields.span_of(second), message);
+        } else if first.is_none() && is_required && !keys.iter().any(|it| fields.is_misspelled(it))
+        {
+            let message = format!("{} needs one of `{}`", fields.shape.name, keys.join("`, `"));
+            self.error("missing-key", fields.span.clone(), message);
+        }
+        first
+    }
+
     /// The fields of a map that may be left out.
     pub fn nested<'n>(
         &mut self,
@@ -153,6 +191,7 @@ impl<'a> Reader<'a> {
                 span: node.span(),
                 shape,
                 entries: SmallVec::from_elem(None, shape.keys.len()),
+                misspelled: Vec::new(),
             }),
             None => self.sort_entries(&[], parent.span.clone(), shape),
         }
@@ -164,8 +203,8 @@ impl<'a> Reader<'a> {
         span: Range<usize>,
         shape: &'static Shape,
     ) -> Fields<'n, 'a> {
-        let mut fields =
-            Fields { span, shape, entries: SmallVec::from_elem(None, shape.keys.len()) };
+        let unset = SmallVec::from_elem(None, shape.keys.len());
+        let mut fields = Fields { span, shape, entries: unset, misspelled: Vec::new() };
         let mut misspelled = Vec::new();
         for entry @ [key, value] in entries {
             let written = key.text().unwrap_or_default();
@@ -189,7 +228,7 @@ impl<'a> Reader<'a> {
                 self.error("missing-key", fields.span.clone(), message);
             }
         }
-        fields
+        Fields { misspelled, ..fields }
     }
 
     /// Returns the key that was probably meant, so that it is not also reported as missing.
@@ -342,6 +381,21 @@ impl<'a> Reader<'a> {
         if time < 0 {
             self.error("bad-time", fields.span_of(name), format!("`{name}` cannot be negative"));
             return None;
+        }
+        Some(time)
+    }
+
+    pub fn duration_within(
+        &mut self,
+        fields: &Fields,
+        name: &str,
+        range: RangeInclusive<Time>,
+    ) -> Option<Time> {
+        let time = self.duration(fields, name)?;
+        if !range.contains(&time) {
+            let [least, most] = [*range.start(), *range.end()].map(time::exact);
+            let message = format!("`{name}` must be from {least} to {most}");
+            self.error("out-of-range", fields.span_of(name), message);
         }
         Some(time)
     }

@@ -46,6 +46,14 @@ pub fn read<'a>(reader: &mut Reader<'a>, top: &Fields<'_, 'a>, scenario: &Scenar
                 reader.error("too-large", fields.span_of("id"), message);
                 return rules;
             }
+            let decisions = top.get("system").and_then(|it| it.get("decisions"));
+            if fields.get("options").is_some()
+                && decisions.and_then(|it| it.get(&rule.id)).is_none()
+            {
+                let message =
+                    "only a program can decide this rule, so `system.decisions` must name it";
+                reader.error("missing-key", fields.span_of("id"), message);
+            }
             if role.is_some() {
                 warn_of_idle_parts(reader, &fields, &rule, scenario);
             }
@@ -79,8 +87,24 @@ fn rule<'a>(
     let nodes = reader.list(fields, "cases");
     let nodes = reader.limited(nodes, CALLS_MAX, "cases");
     let listed: Vec<_> = nodes.iter().filter_map(|it| reader.fields(it, &shape::CASE)).collect();
-    match (fields.get("when"), fields.get("then"), nodes.is_empty()) {
-        (Some(_), Some(_), true) | (None, None, false) => {}
+    let has = |key| fields.get(key).is_some();
+    match (has("when"), has("then"), nodes.is_empty()) {
+        (false, false, true) if has("options") && !has("otherwise") => {
+            let listed = reader.names(fields, "options").into_iter().map(&mut option);
+            if listed.max().is_none_or(|last| last == 0) {
+                reader.error("empty", fields.span_of("options"), "a decision needs two options");
+            }
+        }
+        _ if has("options") => {
+            let message = "`options` stands in place of `when`, `then`, `cases` and `otherwise`";
+            reader.error("unknown-key", fields.span_of("options"), message);
+        }
+        (true, true, true) | (false, false, false) if has("otherwise") => {}
+        // A misspelled key has been reported as that.
+        (true, true, true) | (false, false, false) if fields.is_misspelled("otherwise") => {}
+        (true, true, true) | (false, false, false) => {
+            reader.error("missing-key", fields.span.clone(), "a rule needs `otherwise`")
+        }
         _ => reader.error(
             "missing-key",
             fields.span.clone(),
@@ -94,7 +118,10 @@ fn rule<'a>(
             .and_then(|it| parse(reader, it, scenario, &mut calls, |it| it.predicate()));
         cases.extend(when.zip(reader.name(case, "then").map(&mut option)));
     }
-    let otherwise = option(reader.name(fields, "otherwise").unwrap_or_default());
+    let otherwise = match has("options") {
+        true => 0,
+        false => option(reader.name(fields, "otherwise").unwrap_or_default()),
+    };
     let known = || options.iter().map(|it| &**it).chain([NO_DECISION]);
     for word in reader.words(fields, "harmful") {
         reader.among(("unknown-option", "option"), word, known());

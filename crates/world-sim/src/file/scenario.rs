@@ -9,7 +9,7 @@ use world_core::{Diagnostic, diagnostic::nearest};
 use super::{
     Selection, invariants,
     reader::{Fields, Reader},
-    rules, shape,
+    rules, shape, system,
     yaml::Node,
 };
 use crate::{
@@ -60,12 +60,14 @@ pub fn read<'a>(
         invariants: Vec::new(),
         tolerance: None,
         absent: reader.names(&top, "absent"),
+        system: None,
         digest: Default::default(),
     };
     scenario.outages = outages(reader, &top, &scenario);
     scenario.rules = rules::read(reader, &top, &scenario);
     scenario.invariants = invariants::select(reader, &top, &scenario, library, selection);
     scenario.tolerance = top.get("faults").and_then(|it| tolerance(reader, it, &scenario.truth));
+    scenario.system = system::read(reader, &top, &scenario);
     warn_of_unread_kinds(reader, event_nodes, &scenario);
     for (is_empty, key) in
         [(event_nodes.is_empty(), "events"), (scenario.rules.is_empty(), "rules")]

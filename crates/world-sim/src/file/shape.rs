@@ -88,6 +88,7 @@ shapes! {
         may(&["outages", "transitions"], List(&OUTAGE), "Times whose events are never delivered"),
         may(&["invariants"], IdsOr(&INVARIANT), "What must hold: ids, or invariants written here"),
         may(&["faults"], Holds::Map(&FAULTS), "What the system must survive"),
+        may(&["system"], Holds::Map(&SYSTEM), "A real program to play the worlds against"),
         may(&["absent"], Texts, "Names that are read, and that no event is meant to have"),
         may(&["specimen"], Bool, "Marks a scenario that is meant to fail"),
         may(&["provenance"], FreeMap, "Where the data came from");
@@ -119,7 +120,8 @@ shapes! {
         may(&["when"], Text, "The predicate"),
         may(&["then"], Text, "The option if the predicate holds"),
         may(&["cases"], List(&CASE), "Several predicates; the first that holds gives the option"),
-        must(&["otherwise"], Text, "The option if no predicate holds"),
+        may(&["otherwise"], Text, "The option if no predicate holds"),
+        may(&["options"], Texts, "In place of predicates: what a real program may choose"),
         may(&["harmful"], Texts, "The options that do harm when wrong; all by default");
     CASE "a case":
         must(&["when"], Text, "The predicate"),
@@ -148,6 +150,43 @@ shapes! {
         may(&["max_copies"], Integer, "How many copies a duplicate makes; 1 by default"),
         may(&["max_skew"], Time, "How far a clock may be off; 60s by default"),
         may(&["corrupt_values"], FreeMap, "For each payload field, what it may be corrupted to");
+    SYSTEM "the system":
+        may(&["start"], Texts, "The command, run in the sandbox: a list of words, or a shell line"),
+        may(&["env"], FreeMap, "Variables for the command"),
+        may(&["port"], Integer, "Where the command serves HTTP; without it, JSON lines over stdio"),
+        may(&["url"], Text, "In place of `start`: a program that runs on this machine's loopback"),
+        may(&["ready"], Holds::Map(&REQUEST), "A request that succeeds once the program is ready"),
+        may(&["reset"], Any, "A request to send before each world, or `restart`"),
+        may(&["headers"], FreeMap, "Sent with every request"),
+        may(&["send"], MapOf(&REQUEST), "The request for each kind of event; `*` is all others"),
+        may(&["decisions"], MapOf(&READING), "For each rule, how the program's option is read"),
+        may(&["callback_port"], Integer, "Where World listens for the program's callbacks"),
+        may(&["time"], OneOf(&["virtual", "real"]), "`real` if the program has timers of its own"),
+        may(&["resolution"], Time, "In real time, the step of a threshold; 25ms by default"),
+        may(&["trials"], Integer, "How often each world is played; 1, or 5 in real time"),
+        may(&["timeout"], Time, "How long an answer may take; 10s by default"),
+        may(&["start_timeout"], Time, "How long it may take to become ready; 60s by default");
+    REQUEST "a request":
+        may(&["get"], Text, "The path"), may(&["post"], Text, "The path"),
+        may(&["put"], Text, "The path"), may(&["patch"], Text, "The path"),
+        may(&["delete"], Text, "The path"),
+        may(&["headers"], FreeMap, "Its headers"),
+        may(&["json"], Any, "A body of JSON"),
+        may(&["form"], FreeMap, "A body of form fields"),
+        may(&["text"], Text, "A body of text"),
+        may(&["accept"], Texts, "Statuses that are as good as success");
+    LINE "a line over stdio": must(&["json"], Any, "");
+    READING "a decision":
+        may(&["ask"], Holds::Map(&REQUEST), "A request whose response holds the decision"),
+        may(&["poll"], Holds::Map(&REQUEST), "The same, repeated until it does"),
+        may(&["every"], Time, "The pause between polls; 20ms by default"),
+        may(&["callback"], Text, "The path that the program calls when it decides"),
+        may(&["match"], FreeMap, "What a callback holds if it is about this decision"),
+        may(&["wait"], Time, "How long to poll, or to wait for a callback"),
+        may(&["read"], Text, "Where the value is: `status`, `body`, or a part such as `body.result`"),
+        may(&["values"], FreeMap, "The option that each value stands for, besides its own name"),
+        may(&["option"], Text, "In place of `read`: the option that any answer stands for"),
+        may(&["nothing"], Text, "The option that no answer stands for");
     INVARIANT "an invariant":
         must(&["id"], Text, "Its name"),
         may(&["version"], Text, "Recorded with its verdicts"),

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Number, Value};
 
+use super::space::Space;
 use crate::{
     engine::{Entity, Measure, Model},
     event::{Event, EventIx, Field},
@@ -53,7 +54,9 @@ pub fn corruptions(
 }
 
 impl Forgeries {
-    pub fn new(model: &Model, tolerance: &Tolerance, role: usize) -> Self {
+    pub fn new(Space { model, tolerance, program, .. }: &Space, role: usize) -> Self {
+        // A real program may read what its rule does not.
+        let is_opaque = program.is_some_and(|setup| setup.role == role);
         let (truth, literals) = (&model.scenario.truth, literals(&model.scenario));
         let mut forgeries = Self::default();
         for event in truth.indices().filter(|&event| model.receipt(role, event).is_some()) {
@@ -62,7 +65,7 @@ impl Forgeries {
                 let mut content = truth[event].clone();
                 corruption.apply(&mut content);
                 let appearance = Appearance::of(model, role, &content);
-                if !seen.contains(&appearance) {
+                if is_opaque || !seen.contains(&appearance) {
                     forgeries.add(event, corruption, &appearance);
                     seen.push(appearance);
                 }

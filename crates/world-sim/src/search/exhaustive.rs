@@ -226,6 +226,7 @@ impl Level<'_> {
         let _ = self.walk(&task.prepared, known, task.unit.first, &mut |combination| {
             let mut smallest: Option<Vec<_>> = None;
             combination.into_iter().for_each(|combination| {
+                self.play_ahead(&combination, subject);
                 combination.for_each(|schedule| {
                     worlds += 1;
                     if player.breaks(schedule, subject)
@@ -241,6 +242,16 @@ impl Level<'_> {
         });
         (self.search.progress)(Progress::Tried(worlds));
         (worlds, failures)
+    }
+
+    /// A world in real time is mostly waiting, so those of one combination wait side by side.
+    /// The judge remembers how each went.
+    fn play_ahead(&self, combination: &Combination, subject: Subject) {
+        if self.space.resolution(subject).is_some() {
+            let (system, mut schedules) = (self.search.system, Vec::new());
+            combination.for_each(|schedule| schedules.push(schedule.to_vec()));
+            schedules.par_iter().for_each(|it| _ = system.player().breaks(it, subject));
+        }
     }
 
     /// Visits the combinations that start with one site and hold no known cause.

@@ -3,14 +3,21 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Player, Search, causes::Failure, shrink::Shrinker, space::Space};
+use super::{
+    Player, Search, Trials,
+    bracket::{Interval, bracket},
+    causes::Failure,
+    shrink::Shrinker,
+    space::Space,
+};
 use crate::{
     ENGINE,
     engine::{Subject, Violation},
+    event::{EventIx, Name},
     fault::{Effect, Fault, Impossible, Target, schedule_to_json},
     file::reload_schedule,
     scenario::Scenario,
-    time::{Nanos, Time, brief},
+    time::{Nanos, TIME_MAX, Time, brief},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -25,6 +32,12 @@ pub struct Finding {
     pub threshold_ns: Option<Nanos>,
     /// If so, and a longer delay is harmless again: the last that fails.
     pub until_ns: Option<Nanos>,
+    /// For a program with real timers, the delays between which the threshold lies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Interval>,
+    /// If each world is played more than once: how often the schedule failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trials: Option<Trials>,
     #[serde(skip)]
     pub faults: Vec<Fault>,
     #[serde(skip)]
@@ -67,10 +80,25 @@ impl Search<'_> {
                 )
             });
         let tolerance = crate::Tolerance::default();
-        let space = Space::new(self.model, &tolerance);
+        let space = self.space(&tolerance);
         Ok(subject.and_then(|subject| {
             self.finding(&space, &mut *player, Failure { subject, schedule: schedule.into() }, true)
         }))
+    }
+
+    /// The message to a real program that a delay is just long enough to fall behind.
+    fn overtaker(&self, fault: &Fault, by: Time) -> Option<&Name> {
+        let (setup, truth) = (self.program()?, &self.model.scenario.truth);
+        let receipt = |event| self.model.receipt(setup.role, event);
+        let Target::Event(late) = fault.target else { return None };
+        let arrival = receipt(late)?.saturating_add(by);
+        let overtakes = |&event: &EventIx| {
+            event != late
+                && setup.request_for(&truth[event].kind).is_some()
+                && receipt(event).is_some_and(|it| (arrival - 1..=arrival).contains(&it))
+                && !self.model.scenario.rules.iter().any(|rule| rule.is_fired_by(&truth[event]))
+        };
+        truth.indices().rfind(overtakes).map(|event| &truth[event].id)
     }
 
     /// `None` if the failure does not bear checking.
@@ -83,24 +111,25 @@ impl Search<'_> {
     ) -> Option<Finding> {
         let (scenario, subject) = (&self.model.scenario, failure.subject);
         let mut shrinker = Shrinker { space, player, subject };
-        let faults = shrinker.shrink(failure.schedule);
-        let (threshold, until) = match &faults[..] {
-            &[
+        let mut faults = shrinker.shrink(failure.schedule);
+        let interval = match (&mut faults[..], space.resolution(subject)) {
+            ([fault], Some(step)) if let Effect::Delay { by: by @ 1.. } = fault.effect => {
+                let longest = self.options.tolerance.max_delay.unwrap_or(TIME_MAX).max(by);
+                Some(bracket((shrinker.player, subject), fault, (by, longest), step))
+            }
+            _ => None,
+        };
+        let (threshold, until) = match faults[..] {
+            [Fault { effect: Effect::Delay { by }, .. }] if let Some(interval) = interval => {
+                (Some(interval.always_ns.map_or(by, |it| it.0)), None)
+            }
+            [
                 Fault {
                     role: Some(role),
                     target: Target::Event(event),
                     effect: Effect::Delay { by },
                 },
-            ] if by > 0 => {
-                let mut later =
-                    shrinker.boundaries(role, event).into_iter().filter(|&delay| delay > by);
-                let is_harmless = |&by: &Time| {
-                    !shrinker
-                        .player
-                        .breaks(&[Fault::on(role, event, Effect::Delay { by })], subject)
-                };
-                (Some(by), later.find(is_harmless).map(|delay| delay - 1))
-            }
+            ] if by > 0 => (Some(by), shrinker.last_failing(role, event, by)),
             _ => (None, None),
         };
         // What is checked is what the user will replay: the file, not the search's own values.
@@ -113,10 +142,39 @@ impl Search<'_> {
             return None;
         }
         let violation = player.explain(&replayed, subject)?;
-        let headline =
-            headline(scenario, &violation, &faults, threshold.map(|least| (least, until)));
+        let is_repeated = self.program().is_some_and(|setup| setup.trials > 1);
+        let trials = is_repeated.then(|| player.trials(&replayed, subject));
+        let headline = match (interval, trials) {
+            (Some(Interval { never_ns, always_ns: Some(always) }), _) => {
+                let ((message, role), outcome) = (names(scenario, &faults[0]), &violation.outcome);
+                let [never, always] = [never_ns.0, always.0].map(brief);
+                format!(
+                    "{outcome} if {message} reaches {role} late: in no trial at {never}, in all at {always}"
+                )
+            }
+            (_, Some(Trials { failed, of })) => {
+                let headline = headline(scenario, &violation, &faults, None);
+                format!("{headline}, in {failed} of {of} trials")
+            }
+            _ => {
+                let stretch = threshold.map(|least| (least, until));
+                let overtaker = threshold.and_then(|by| self.overtaker(&faults[0], by));
+                let swap = overtaker.map(|id| format!(", and so behind {id}")).unwrap_or_default();
+                headline(scenario, &violation, &faults, stretch) + &swap
+            }
+        };
         let (threshold_ns, until_ns) = (threshold.map(Nanos), until.map(Nanos));
-        Some(Finding { headline, violation, schedule, threshold_ns, until_ns, faults, subject })
+        Some(Finding {
+            headline,
+            violation,
+            schedule,
+            threshold_ns,
+            until_ns,
+            interval,
+            trials,
+            faults,
+            subject,
+        })
     }
 }
 
@@ -138,10 +196,17 @@ fn headline(
             };
             format!("{outcome} if {message} reaches {role} {lateness} late")
         }
-        _ => {
-            let clauses: Vec<_> = faults.iter().map(|fault| describe(scenario, fault)).collect();
-            format!("{outcome} if {}", clauses.join(" and "))
-        }
+        _ => format!("{outcome} {}", circumstances(scenario, faults)),
+    }
+}
+
+/// A schedule as a clause.
+pub fn circumstances(scenario: &Scenario, faults: &[Fault]) -> String {
+    let clauses: Vec<_> = faults.iter().map(|fault| describe(scenario, fault)).collect();
+    if clauses.is_empty() {
+        "with no fault".into()
+    } else {
+        format!("if {}", clauses.join(" and "))
     }
 }
 

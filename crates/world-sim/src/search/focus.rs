@@ -98,7 +98,7 @@ impl Focus {
         self.concerns.binary_search_by_key(&event, |it| it.event).ok().map(|it| &self.concerns[it])
     }
 
-    fn add(
+    pub(super) fn add(
         &mut self,
         events: impl IntoIterator<Item = EventIx>,
         part: Option<Part>,
@@ -199,7 +199,11 @@ impl Space<'_> {
                 }
             });
         }
-        let mut focus = self.finish(focus, moment.latest);
+        let latest = match self.deciding(rule) {
+            Some(setup) => self.widen(&mut focus, setup, rule, moment.latest),
+            None => moment.latest,
+        };
+        let mut focus = self.finish(focus, latest);
         self.mark_corrections(&mut focus, rule);
         focus
     }

@@ -15,6 +15,7 @@ use crate::{
     engine::{Outcome, World},
     event::Name,
     fault::{Effect, Fault, FaultKind, overtaking_delay},
+    program::Observed,
     time::{MILLISECOND, Nanos, SECOND, Time},
     tolerance::Tolerance,
 };
@@ -59,6 +60,9 @@ pub struct Report {
     pub survives: Option<String>,
     /// After a proof: the shortest single delay, beyond the tolerance, that does break something.
     pub nearest: Option<Finding>,
+    /// Set if the worlds were played on a real program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<Observed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardResult>,
 }
@@ -107,6 +111,7 @@ impl Search<'_> {
         let (scenario, Options { tolerance, strategy, seed, .. }) =
             (&self.model.scenario, &self.options);
         let is_exhaustive = *strategy == Strategy::Exhaustive;
+        let is_the_model = self.system.is_the_model();
         let (findings, unconfirmed) = self.findings(tally);
         let mut doubts = self.doubts(tally, unconfirmed);
         doubts.extend(shard.as_ref().map(|it| format!("this is only shard {}", it.shard)));
@@ -137,7 +142,7 @@ impl Search<'_> {
         let verdict = match () {
             () if !findings.is_empty() => Evidence::Failed,
             () if !doubts.is_empty() => Evidence::Unknown,
-            () if is_exhaustive && !tally.is_hearsay => Evidence::ProvedWithinModel,
+            () if is_exhaustive && is_the_model && !tally.is_hearsay => Evidence::ProvedWithinModel,
             () => Evidence::EmpiricallyValidated,
         };
         let model = Premises {
@@ -152,20 +157,22 @@ impl Search<'_> {
                 .collect(),
             combination: tolerance.combination(),
         };
+        let system = self.system.observed();
         Report {
             scenario: scenario.id.clone(),
             scenario_digest: scenario.digest(),
             engine: ENGINE,
             verdict,
             strategy: *strategy,
-            worlds: tally.worlds,
-            complete: is_exhaustive && is_whole,
+            worlds: system.as_ref().map_or(tally.worlds, |it| it.worlds),
+            complete: is_exhaustive && is_whole && is_the_model,
             doubts,
             model,
             invariants,
             findings,
             survives: None,
             nearest: None,
+            system,
             shard,
         }
     }
@@ -173,6 +180,10 @@ impl Search<'_> {
     /// Why a search may have missed something.
     pub(crate) fn doubts(&self, tally: &Tally, unconfirmed: usize) -> Vec<String> {
         let mut doubts = self.system.doubts();
+        // Nothing is played after it, so all else follows from it.
+        if self.system.observed().is_some_and(|it| it.trouble.is_some()) {
+            return doubts;
+        }
         if tally.is_over_budget {
             doubts.push(format!(
                 "the classes of schedule outnumber the budget of {} worlds",
@@ -204,9 +215,10 @@ impl Search<'_> {
         failures.sort_by_cached_key(|it| self.precedence(it.subject, &it.schedule));
         let tolerance =
             Tolerance { max_faults: self.options.tolerance.max_faults, ..Tolerance::default() };
-        let (space, count) = (Space::new(model, &tolerance), failures.len());
+        let (space, count) = (self.space(&tolerance), failures.len());
         let thorough = (THOROUGH_DELIVERIES_MAX / model.scenario.truth.len().max(1)).max(8);
-        let findings = failures.into_par_iter().enumerate().with_min_len(32).map_init(
+        let together = if self.system.is_the_model() { 32 } else { 1 };
+        let findings = failures.into_par_iter().enumerate().with_min_len(together).map_init(
             || self.system.player(),
             |player, (rank, failure)| self.finding(&space, &mut **player, failure, rank < thorough),
         );

@@ -58,6 +58,8 @@ pub enum MergeError {
     Edited(Shard),
     #[error("the shards report no failure, but there is one: {0}")]
     Omitted(String),
+    #[error("the search of a real program cannot be split")]
+    RealProgram,
 }
 
 impl Shard {
@@ -102,6 +104,9 @@ impl Search<'_> {
 
     /// Gives the report that [`Self::explore`] would. Each failure is played again.
     pub fn merge(&self, results: &[ShardResult], silence: Silence) -> Result<Report, MergeError> {
+        if !self.system.is_the_model() {
+            return Err(MergeError::RealProgram);
+        }
         let mut shards: Vec<_> = results.iter().map(|result| result.shard).collect();
         shards.sort_by_key(|shard| shard.index);
         let count = shards.len() as u64;

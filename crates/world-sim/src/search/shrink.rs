@@ -32,7 +32,9 @@ impl Shrinker<'_> {
             for position in (0..schedule.len()).rev() {
                 self.narrow(&mut schedule, position);
             }
-            for position in 0..schedule.len() {
+            let is_bracketed = self.space.resolution(self.subject).is_some()
+                && matches!(schedule[..], [Fault { effect: Effect::Delay { .. }, .. }]);
+            for position in (0..schedule.len()).filter(|_| !is_bracketed) {
                 self.lessen(&mut schedule, position);
             }
             if schedule == before {
@@ -46,7 +48,7 @@ impl Shrinker<'_> {
         reduce(schedule, usize::MAX, |rest| self.player.breaks(rest, self.subject))
     }
 
-    /// Keeps a change to one fault if the subject still fails.
+    /// Keeps a change to one fault if the subject still fails, in every trial.
     fn attempt(
         &mut self,
         schedule: &mut [Fault],
@@ -55,7 +57,7 @@ impl Shrinker<'_> {
     ) -> bool {
         let kept = schedule[position].clone();
         change(&mut schedule[position]);
-        let still_breaks = self.player.breaks(schedule, self.subject);
+        let still_breaks = self.player.trials(schedule, self.subject).all_failed();
         if !still_breaks {
             schedule[position] = kept;
         }
@@ -101,25 +103,45 @@ impl Shrinker<'_> {
                 self.attempt(schedule, position, |fault| set_amount(&mut fault.effect, 0, delay))
             });
         }
+        let resolution = self.space.resolution(self.subject).unwrap_or(1);
         for dial in 0..3 {
             let Some((mut failing, mut harmless)) = amount(&schedule[position].effect, dial) else {
                 break;
             };
+            let is_count =
+                dial == 0 && matches!(schedule[position].effect, Effect::Duplicate { .. });
+            let step = if is_count { 1 } else { resolution.min((harmless - failing).abs()) };
             let mut attempt = |value| {
                 self.attempt(schedule, position, |it| set_amount(&mut it.effect, dial, value))
             };
             if failing == harmless
-                || !attempt(failing + (harmless - failing).signum())
+                || !attempt(failing + step * (harmless - failing).signum())
                 || attempt(harmless)
             {
                 continue;
             }
-            failing += (harmless - failing).signum();
-            while failing.abs_diff(harmless) > 1 {
+            failing += step * (harmless - failing).signum();
+            while failing.abs_diff(harmless) > step as u64 {
                 let middle = failing.midpoint(harmless);
                 *(if attempt(middle) { &mut failing } else { &mut harmless }) = middle;
             }
         }
+    }
+
+    /// If a longer delay than this failing one is harmless again: the last that fails.
+    pub fn last_failing(&mut self, role: usize, event: EventIx, mut failing: Time) -> Option<Time> {
+        let later = self.boundaries(role, event).into_iter().filter(move |&it| it > failing);
+        let mut fails =
+            |by| self.player.breaks(&[Fault::on(role, event, Effect::Delay { by })], self.subject);
+        let mut harmless = later.into_iter().find(|&by| !fails(by))?;
+        // A real program may change between the boundaries too.
+        if self.space.program.is_some() && !fails(harmless - 1) {
+            while harmless - failing > 1 {
+                let middle = failing.midpoint(harmless);
+                *(if fails(middle) { &mut failing } else { &mut harmless }) = middle;
+            }
+        }
+        Some(harmless - 1)
     }
 
     /// The delays of one delivery at which the subject can change, ascending.

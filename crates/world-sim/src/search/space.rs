@@ -7,6 +7,7 @@ use crate::{
     engine::{Model, Subject},
     fault::FaultKind,
     invariant::Check,
+    program::Setup,
     time::{NEVER, Time},
     tolerance::Tolerance,
 };
@@ -14,13 +15,31 @@ use crate::{
 pub struct Space<'a> {
     pub model: &'a Model,
     pub tolerance: &'a Tolerance,
+    /// Set if the worlds are played on a real program.
+    pub program: Option<&'a Setup>,
     /// For each role.
     forgeries: Vec<OnceLock<Forgeries>>,
 }
 
 impl<'a> Space<'a> {
     pub fn new(model: &'a Model, tolerance: &'a Tolerance) -> Self {
-        Self { model, tolerance, forgeries: model.lanes.iter().map(|_| OnceLock::new()).collect() }
+        let forgeries = model.lanes.iter().map(|_| OnceLock::new()).collect();
+        Self { model, tolerance, program: None, forgeries }
+    }
+
+    pub fn on(self, program: Option<&'a Setup>) -> Self {
+        Self { program, ..self }
+    }
+
+    /// The least difference in time that can be told, if that is more than a nanosecond.
+    pub fn resolution(&self, subject: Subject) -> Option<Time> {
+        let is_decision = self.model.check(subject).judges_decisions();
+        self.deciding(subject.owner()).filter(|_| is_decision)?.resolution
+    }
+
+    /// The real program, if it is what decides a rule.
+    pub fn deciding(&self, rule: usize) -> Option<&'a Setup> {
+        self.program.filter(|setup| setup.readings.contains_key(&rule))
     }
 
     pub fn allows(&self, kind: FaultKind) -> bool {
@@ -33,7 +52,7 @@ impl<'a> Space<'a> {
 
     pub(super) fn forgeries(&self, role: usize) -> &Forgeries {
         self.forgeries[role].get_or_init(|| match self.allows(FaultKind::Corrupt) {
-            true => Forgeries::new(self.model, self.tolerance, role),
+            true => Forgeries::new(self, role),
             false => Forgeries::default(),
         })
     }

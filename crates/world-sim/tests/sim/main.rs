@@ -6,6 +6,7 @@ mod agreement;
 mod brute_force;
 mod files;
 mod generate;
+mod programs;
 mod reference;
 mod search;
 mod stories;

@@ -11,12 +11,16 @@ use std::{
 
 use anyhow::Context;
 use serde::Deserialize;
-use world_sim::{Evidence, Report, Scenario, Search, Shard, ShardResult, Silence, Strategy};
+use world_drive::Driven;
+use world_sim::{
+    Evidence, MergeError, Report, Scenario, Search, Shard, ShardResult, Silence, Strategy,
+};
 
 use self::flags::SearchFlags;
 use super::scenario::{
     input::{self, Input},
     page::{self, Page},
+    program::{self, Recorded},
 };
 use crate::output::Exit;
 
@@ -56,12 +60,17 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     args.search.limits.start_threads()?;
     let model = args.input.load()?;
     let parts = args.merge.iter().map(|path| read_shard(path)).collect::<Result<Vec<_>, _>>()?;
-    let report = args.search.with_progress(&model, |search: &Search| match args.shard {
+    args.search.limits.program.expect_programs(model.scenario.system.iter().count())?;
+    let explore = |search: &Search| match args.shard {
+        Some(_) if !search.system.is_the_model() => Err(MergeError::RealProgram),
         Some(shard) => Ok(search.explore_shard(shard)),
         None if parts.is_empty() => Ok(search.explore()),
         None if args.trust_shards => search.merge(&parts, Silence::Trusted),
         None => search.merge(&parts, Silence::Checked),
-    })?;
+    };
+    let Driven { value: report, trouble, recording } =
+        args.search.with_progress((&args.input.file, &model), explore)?;
+    let report = report?;
     if let Some(path) = &args.junit {
         write(path, junit::render(&report))?;
     }
@@ -69,11 +78,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         write_schedules(folder, &report, &model.scenario)?;
     }
     if args.json {
-        page::print_json(&report)?;
+        page::print_json(&Recorded { result: &report, recording: recording.as_ref() })?;
     } else {
         let mut page = Page::new();
         text::render(&mut page, &report, &model.scenario, args.all)?;
         page.finish()?;
+        trouble.iter().for_each(program::show_output);
+        recording
+            .iter()
+            .for_each(|it| page::note(format_args!("Every exchange is in {}", it.path)));
         hint(&args, &report);
     }
     Ok(match report.verdict {
@@ -120,16 +133,17 @@ fn hint(args: &Args, report: &Report) {
     match &args.out {
         _ if args.shard.is_some() => page::note("To --merge the shards, run each with --json."),
         _ if report.verdict == Evidence::Unknown
-            && !report.complete
+            && report.doubts.iter().any(|doubt| doubt.contains("the budget of"))
             && report.strategy == Strategy::Exhaustive =>
         {
             page::note("A larger --budget, or fewer or shorter faults, may settle it.");
         }
         _ if report.findings.is_empty() => {}
         Some(folder) => page::note(format_args!(
-            "Replay the first with: world scenario run {} --schedule {}",
+            "Replay the first with: world scenario run {} --schedule {}{}",
             page::shell_word(&args.input.file),
             page::shell_word(&schedule_path(folder, 1)),
+            args.search.limits.program.for_another_command(),
         )),
         None => page::note("To replay a finding, write its schedule file with --out DIR."),
     }

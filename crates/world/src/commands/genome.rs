@@ -16,6 +16,7 @@ use super::{
         input::{self, Library},
         minimize::Choice,
         page::{self, Page, Tone, counted},
+        program,
     },
 };
 use crate::output::Exit;
@@ -84,14 +85,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn extract(choice: &Choice) -> anyhow::Result<Exit> {
-    choice.search.limits.start_threads()?;
-    let model = choice.input.load()?;
-    let genome = choice.search.with_progress(&model, |search| {
-        anyhow::Ok(
-            choice.finding(search)?.map(|finding| Genome::extract(search, &finding)).transpose()?,
-        )
-    })?;
-    let Some(genome) = genome else {
+    let genome = choice.with_finding(&choice.load()?, |search, it| Genome::extract(search, &it))?;
+    let Some(genome) = genome.transpose()? else {
         page::note("Nothing fails, so there is no mechanism to extract.");
         return Ok(Exit::NO);
     };
@@ -104,15 +99,21 @@ fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
     args.limits.start_threads()?;
     let genome = Genome::from_json(&input::read(&args.genome)?)
         .with_context(|| format!("cannot use {}", args.genome.display()))?;
+    let selection = match args.library.selection() {
+        Selection::All => Selection::All,
+        _ => Selection::With(&genome.origin.invariant),
+    };
+    let paths = args.targets.iter().chain(&args.immune);
+    let models = paths.clone().map(|path| args.library.load(path, selection));
+    let models = models.collect::<Result<Vec<_>, _>>()?;
+    args.limits
+        .program
+        .expect_programs(models.iter().flat_map(|it| &it.scenario.system).count())?;
     let mut trials = Vec::new();
-    for (position, path) in args.targets.iter().chain(&args.immune).enumerate() {
-        let selection = if args.library.selection() == Selection::All {
-            Selection::All
-        } else {
-            Selection::With(&genome.origin.invariant)
-        };
-        let model = args.library.load(path, selection)?;
-        let challenge = args.limits.with_progress(&model, |search| genome.challenge(search));
+    for (position, (path, model)) in paths.zip(&models).enumerate() {
+        let driven = args.limits.with_progress((path, model), |search| genome.challenge(search))?;
+        driven.trouble.iter().for_each(program::show_output);
+        let challenge = driven.value;
         trials.push(Trial {
             file: path.display().to_string(),
             immune_control: position >= args.targets.len(),

@@ -5,6 +5,7 @@ pub mod input;
 mod margins;
 pub mod minimize;
 pub mod page;
+pub mod program;
 mod replay;
 mod validate;
 

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{REPOSITORY, folder_with, shell};
+use crate::support::{REPOSITORY, Seen, folder_with, shell};
 
 /// A folder that holds a copy of the examples.
 pub fn examples() -> TempDir {
@@ -18,17 +18,21 @@ pub fn json_of(folder: &TempDir, line: &str) -> Value {
     serde_json::from_str(&seen.stdout).unwrap_or_else(|_| panic!("{seen}"))
 }
 
-/// Each `console` block must be what is seen, where a line `...` stands for any number of lines.
 #[test]
 fn the_tutorial_shows_what_happens() {
-    let (tutorial, folder) =
-        (fs::read_to_string(format!("{REPOSITORY}/docs/explore.md")).unwrap(), examples());
+    let folder = examples();
+    assert_shown("explore.md", |line| shell(&folder, line));
+}
+
+/// Each `console` block must be what is seen, where a line `...` stands for any number of lines.
+pub fn assert_shown(page: &str, shell: impl Fn(&str) -> Seen) {
+    let tutorial = fs::read_to_string(format!("{REPOSITORY}/docs/{page}")).unwrap();
     let blocks = tutorial.split("```").filter_map(|block| block.strip_prefix("console"));
     let exchanges: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert_eq!(exchanges.len(), tutorial.matches("\n$ ").count());
     for exchange in exchanges {
         let (line, expected) = exchange.split_once('\n').unwrap_or((exchange, ""));
-        let seen = shell(&folder, &format!("{{ {line}; }} 2>&1")).stdout;
+        let seen = shell(&format!("{{ {line}; }} 2>&1")).stdout;
         let expected = format!("{}\n", expected.trim_end());
         let (mut pieces, mut rest) = (expected.split("...\n"), format!("{}\n", seen.trim_end()));
         assert!(rest.starts_with(pieces.next().unwrap()), "{line}\n{seen}");

@@ -1,13 +1,16 @@
 //! The flags that shape a search, shared by every command that runs one.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{num::NonZeroUsize, path::Path, time::Duration};
 
 use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use world_drive::Driven;
 use world_sim::{
     COPIES_MAX, FAULTS_AT_ONCE_MAX, FaultKind, Model, Options, Progress, Search, Strategy,
     time::{self, Time},
 };
+
+use crate::commands::scenario::program::ProgramFlags;
 
 /// A search that ends sooner than this shows no bar at all.
 const QUIET_START: Duration = Duration::from_millis(200);
@@ -42,12 +45,14 @@ pub struct Limits {
     /// How far a clock may be off [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_skew: Option<Time>,
-    /// The most worlds to try [default: up to 20000000 if exhaustive, else up to 20000]
+    /// The most worlds to try [default: up to 20000000 if exhaustive, else up to 20000; fewer for a real program]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     budget: Option<u64>,
     /// Threads to use; results do not depend on it [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub program: ProgramFlags,
 }
 
 #[derive(Clone)]
@@ -70,8 +75,12 @@ enum StrategyFlag {
 
 impl SearchFlags {
     /// Runs some work on the search that the flags describe.
-    pub fn with_progress<T>(&self, model: &Model, work: impl FnOnce(&Search) -> T) -> T {
-        self.limits.with_progress(model, |search| {
+    pub fn with_progress<T: Send>(
+        &self,
+        scenario: (&Path, &Model),
+        work: impl FnOnce(&Search) -> T + Send,
+    ) -> anyhow::Result<Driven<T>> {
+        self.limits.with_progress(scenario, |search| {
             let mut search = search.clone();
             let Options { tolerance, strategy, seed, .. } = &mut search.options;
             if let Some(Kinds(kinds)) = &self.faults {
@@ -101,7 +110,12 @@ impl Limits {
     }
 
     /// Runs some work on a search within these limits, with a bar if stderr is a terminal.
-    pub fn with_progress<T>(&self, model: &Model, work: impl FnOnce(&Search) -> T) -> T {
+    pub fn with_progress<T: Send>(
+        &self,
+        (file, model): (&Path, &Model),
+        work: impl FnOnce(&Search) -> T + Send,
+    ) -> anyhow::Result<Driven<T>> {
+        let access = self.program.access(file, &model.scenario, self.jobs)?;
         let style = ProgressStyle::with_template(
             "{wide_bar} {human_pos} of {human_len} worlds planned so far",
         );
@@ -117,10 +131,13 @@ impl Limits {
                 }
             }
         };
-        let result =
-            work(&Search { progress: &progress, ..Search::new(model, self.options(model)) });
+        let work = |search: &Search| work(&Search { progress: &progress, ..search.clone() });
+        let result = match access {
+            Some(access) => world_drive::search(model, self.options(model), &access, work),
+            None => Ok(Driven::plain(work(&Search::new(model, self.options(model))))),
+        };
         bar.finish_and_clear();
-        result
+        Ok(result?)
     }
 
     fn options(&self, model: &Model) -> Options {

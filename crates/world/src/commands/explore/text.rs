@@ -2,7 +2,7 @@
 
 use std::io;
 
-use world_sim::{Evidence, Finding, Report, Scenario, Strategy, invariant::Check};
+use world_sim::{Evidence, Finding, Report, Scenario, Strategy, invariant::Check, time::brief};
 
 use crate::commands::scenario::page::{Page, Tone, counted};
 
@@ -34,6 +34,12 @@ pub fn render(page: &mut Page, report: &Report, scenario: &Scenario, all: bool) 
             findings,
             if all { usize::MAX } else { SHOWN_PER_SECTION },
         )?;
+    }
+    let disagreements = report.system.as_ref().map_or(&[][..], |it| &it.disagreements);
+    if !disagreements.is_empty() {
+        page.heading("The program differs from its rule")?;
+        disagreements.iter().try_for_each(|it| page.line(format_args!("     {}", it.headline)))?;
+        page.blank()?;
     }
     verdict(page, report)?;
     if let Some(block) = &report.survives {
@@ -103,6 +109,9 @@ fn verdict(page: &mut Page, report: &Report) -> io::Result<()> {
             "EMPIRICALLY_VALIDATED",
             format!("{name} has no finding in a sample of {worlds}, which is no proof"),
         ),
+        Evidence::Unknown if report.system.is_some() => {
+            (Tone::Unsure, "UNKNOWN", format!("{name} could not be judged, after {worlds}"))
+        }
         Evidence::Unknown => (
             Tone::Unsure,
             "UNKNOWN",
@@ -113,6 +122,16 @@ fn verdict(page: &mut Page, report: &Report) -> io::Result<()> {
     let mut row = |name: &str, text: &str| page.line(format_args!("  {name:<11} {text}"));
     let lead = if report.verdict == Evidence::Unknown { "because" } else { "also" };
     report.doubts.iter().try_for_each(|doubt| row(lead, doubt))?;
+    if let Some(system) = &report.system {
+        row(if system.is_recording { "replay of" } else { "program" }, &system.program)?;
+        for (rule, oracle) in &system.oracles {
+            row("decides", &format!("{rule}, held against {oracle}"))?;
+        }
+        if let Some(step) = system.resolution_ns {
+            let trials = counted(system.trials, "trial");
+            row("real time", &format!("{trials} of each world, in steps of {}", brief(step.0)))?;
+        }
+    }
     let invariants: Vec<_> = report.invariants.iter().map(|it| &*it.id).collect();
     row("invariants", &invariants.join(", "))?;
     row("seed", &format!("{}, which fixes jitter and loss", model.scenario_seed))?;

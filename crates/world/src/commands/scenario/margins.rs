@@ -6,10 +6,13 @@ use world_sim::{Margin, time::in_seconds};
 use super::{
     input::Input,
     page::{self, Page},
+    program,
 };
 use crate::output::Exit;
 
 /// For each message, the least delay that changes a decision, to the nanosecond
+///
+/// These are the margins of the rules as written. A real program is not asked.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -27,6 +30,7 @@ struct Margins<'a> {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let model = args.input.load()?;
+    program::require_rules(&model.scenario)?;
     let margins = world_sim::margins(&model);
     if args.json {
         page::print_json(&Margins { scenario: &model.scenario.id, margins: &margins })?;

@@ -4,11 +4,11 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{bail, ensure};
 use world_core::diagnostic::nearest;
-use world_sim::{Evidence, Finding, Search};
+use world_sim::{Evidence, Finding, Model, Search};
 
 use super::{
     input::{self, Input},
-    page,
+    page, program,
 };
 use crate::{commands::explore::flags::SearchFlags, output::Exit};
 
@@ -43,10 +43,8 @@ pub struct Choice {
 }
 
 pub fn run(Args { choice, .. }: Args) -> anyhow::Result<Exit> {
-    choice.search.limits.start_threads()?;
-    let model = choice.input.load()?;
-    let Some(finding) = choice.search.with_progress(&model, |search| choice.finding(search))?
-    else {
+    let model = choice.load()?;
+    let Some(finding) = choice.with_finding(&model, |_, finding| finding)? else {
         page::note("Nothing fails, so there is nothing to shrink.");
         return Ok(Exit::NO);
     };
@@ -56,7 +54,24 @@ pub fn run(Args { choice, .. }: Args) -> anyhow::Result<Exit> {
 }
 
 impl Choice {
-    pub fn finding(&self, search: &Search) -> anyhow::Result<Option<Finding>> {
+    pub fn load(&self) -> anyhow::Result<Model> {
+        self.search.limits.start_threads()?;
+        let model = self.input.load()?;
+        self.search.limits.program.expect_programs(model.scenario.system.iter().count())?;
+        Ok(model)
+    }
+
+    /// `None` if nothing fails.
+    pub fn with_finding<T: Send>(
+        &self,
+        model: &Model,
+        work: impl FnOnce(&Search, Finding) -> T + Send,
+    ) -> anyhow::Result<Option<T>> {
+        let work = |search: &Search| Ok(self.finding(search)?.map(|it| work(search, it)));
+        program::untroubled(self.search.with_progress((&self.input.file, model), work)?)?
+    }
+
+    fn finding(&self, search: &Search) -> anyhow::Result<Option<Finding>> {
         let (scenario, wanted) = (&search.model.scenario, self.invariant.as_deref());
         let checked = || scenario.invariants.iter().map(|invariant| &*invariant.id);
         if let Some(id) = wanted.filter(|id| checked().all(|known| known != *id)) {

@@ -2,14 +2,21 @@
 
 use std::{io, path::PathBuf};
 
+use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 use world_core::Digest;
-use world_sim::{Decided, Outcome, Trace, World, fault::schedule_to_json, time::brief};
+use world_sim::{
+    Decided, Outcome, System, Trace, World,
+    fault::schedule_to_json,
+    program::{Judge, Observed},
+    time::brief,
+};
 
 use super::{
     input::{self, Input},
     page::{self, Page, Tone, counted},
+    program::{self, ProgramFlags, Recorded},
 };
 use crate::output::Exit;
 
@@ -32,6 +39,8 @@ pub struct Args {
     /// Print the whole trace as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    program: ProgramFlags,
 }
 
 #[derive(Serialize)]
@@ -42,6 +51,8 @@ struct Replay<'a> {
     schedule: Value,
     #[serde(flatten)]
     trace: &'a Trace,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<Observed>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -50,15 +61,30 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let schedule = args.schedule.as_ref().map(|path| input::load_schedule(path, scenario));
     let (schedule, mut world) = (schedule.transpose()?.unwrap_or_default(), World::new(&model));
     world.play(&schedule)?;
-    let trace = world.trace();
+    args.program.expect_programs(scenario.system.iter().count())?;
+    let (trace, observed, recording) =
+        match args.program.access(&args.input.file, scenario, None)? {
+            Some(access) => {
+                let play = |judge: &Judge| {
+                    (judge.play(&schedule).map(|it| it.map(|it| it.trace())), judge.observed())
+                };
+                let driven = world_drive::drive(&model, &access, play)?;
+                let recording = driven.recording.clone();
+                let (trace, observed) = program::untroubled(driven)?;
+                (trace?.context("the program gave no answer")?, observed, recording)
+            }
+            None => (world.trace(), None, None),
+        };
     if args.json {
-        page::print_json(&Replay {
+        let result = Replay {
             scenario: &scenario.id,
             scenario_digest: scenario.digest(),
             engine: world_sim::ENGINE,
             schedule: schedule_to_json(&schedule, scenario),
             trace: &trace,
-        })?;
+            system: observed,
+        };
+        page::print_json(&Recorded { result, recording: recording.as_ref() })?;
     } else {
         let mut page = Page::new();
         if args.all {
@@ -66,8 +92,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
         decisions(&mut page, &trace.decisions, args.all)?;
         verdicts(&mut page, &trace, if args.all { usize::MAX } else { VIOLATIONS_SHOWN })?;
+        for disagreement in observed.iter().flat_map(|it| &it.disagreements) {
+            page.labelled(Tone::Unsure, "DIFFERS", format_args!(" {}", disagreement.headline))?;
+        }
         page.line(format_args!("trace   {}", trace.trace_digest))?;
         page.finish()?;
+        recording
+            .iter()
+            .for_each(|it| page::note(format_args!("Every exchange is in {}", it.path)));
     }
     let fails = trace.verdicts.values().any(|verdict| verdict.result == Outcome::Fail);
     Ok(if fails { Exit::NO } else { Exit::YES })
