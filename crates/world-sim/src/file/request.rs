@@ -36,6 +36,10 @@ pub fn read<'a>(
     manner: &Manner,
     scope: Scope,
 ) -> Option<Request> {
+    if manner.is_stdio && METHODS.iter().any(|method| node.get(method).is_some()) {
+        reader.error("missing-key", node.span(), "this is HTTP, so the system needs a `port`");
+        return None;
+    }
     let fields =
         reader.fields(node, if manner.is_stdio { &shape::LINE } else { &shape::REQUEST })?;
     let mut request = Request { body: body(reader, &fields), ..Request::default() };
