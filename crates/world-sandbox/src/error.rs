@@ -27,6 +27,8 @@ pub enum Step {
     Landlock,
     Seccomp,
     MemoryLimit,
+    Container,
+    Device,
     Network,
     Supervise,
 }
@@ -45,6 +47,8 @@ impl Step {
             Self::Landlock => "enforce Landlock rules",
             Self::Seccomp => "install a seccomp filter",
             Self::MemoryLimit => "enforce a memory limit",
+            Self::Container => "use the Docker engine",
+            Self::Device => "attach the Android device",
             Self::Network => "connect its network",
             Self::Supervise => "supervise the command",
         }

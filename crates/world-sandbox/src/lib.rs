@@ -9,13 +9,17 @@
 //! [`serve_if_launched`]. Init builds the file system and lives while it has a client. A keeper
 //! serves one client: it confines the command, holds it to its limits, and ends all that it started.
 
+pub mod detached;
+pub mod driver;
 mod error;
 pub mod files;
 mod host;
 mod inside;
 pub mod net;
+mod observation;
 mod outcome;
 mod plan;
+mod program;
 mod redact;
 mod sys;
 mod wire;
@@ -24,7 +28,11 @@ pub use error::{Error, Result, Step};
 pub use host::{
     Attendant, Canceller, Guards, Loopback, Prepared, Sandbox, Service, Streams, probe,
 };
+pub use host::{Held, SharedGuards};
 pub use inside::serve_if_launched;
+pub use observation::{Load, Observation, Seen, Survey, Surveyed};
 pub use outcome::{End, Enforced, Keeping, Limit, Outcome, Stop, Usage};
-pub use plan::{Job, Layout, Limits, Mount, SYSTEM_FOLDERS, Seed, Source};
+pub use plan::{Job, Layout, Limits, Mount, SCRATCH_FOLDERS, SYSTEM_FOLDERS, Seed, Source};
+pub use program::{Program, Programs};
 pub use redact::{Redactor, Secrets};
+pub use wire::Channel;

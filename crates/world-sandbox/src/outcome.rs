@@ -16,6 +16,9 @@ pub struct Enforced {
     pub memory_bytes: Limit,
     pub processes: Limit,
     pub disk_bytes: Limit,
+    /// The image, if the command ran in a container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<world_core::Digest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +60,8 @@ pub enum Stop {
     Cancelled,
     Memory,
     Disk,
+    /// Only an observed command is ended for this. Others just fail to fork.
+    Processes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,9 @@ pub const SYSTEM_FOLDERS: [&str; 12] = [
     "/snap",
 ];
 
+/// Writable, private and in memory.
+pub const SCRATCH_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
 /// Host paths here are absolute and hold no symbolic link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {

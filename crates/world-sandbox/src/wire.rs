@@ -36,7 +36,9 @@ pub enum Request {
     Sockets(Vec<SocketKind>),
     /// Asks for a folder as the sandbox sees it.
     Open(Raw),
-    /// With the cgroup's member file and the host watch, as far as the order says.
+    /// Makes this connection's keeper the holder. All later requests are [`Minding`].
+    Hold,
+    /// With the cgroup's member file, the host watch and the observer's socket, as far as the order says.
     Run(Box<Order>),
     Cancel {
         signal: i32,
@@ -54,6 +56,16 @@ pub struct Order {
     pub wiring: Wiring,
     pub with_cgroup: bool,
     pub with_watch: bool,
+    /// Whether it is observed, and its limits are on the whole sandbox.
+    pub with_observer: bool,
+}
+
+/// Each is answered with a survey.
+#[derive(Serialize, Deserialize)]
+pub enum Minding {
+    Survey,
+    Freeze,
+    EndCommands,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -80,6 +92,8 @@ pub enum Reply {
     Joined,
     Sockets,
     Opened,
+    /// With a socket that the holder made.
+    Held,
     /// With the output, then the errors unless merged, then both ends of the input pipe unless a terminal.
     Started,
     /// A program is about to start, and the host watch has events.

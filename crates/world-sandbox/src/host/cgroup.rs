@@ -14,7 +14,8 @@ pub struct Cgroup {
     folder: PathBuf,
     /// A process joins by writing `0` here, with the rights of whoever opened it.
     pub members: File,
-    events_file: &'static str,
+    /// Whether it is removed with this.
+    is_own: bool,
 }
 
 /// Where a new cgroup can be made.
@@ -49,17 +50,14 @@ impl Parent {
 
     pub fn create(&self, bytes_max: u64) -> io::Result<Cgroup> {
         static MADE: AtomicU32 = AtomicU32::new(0);
-        let (parent, limit, (swap_limit, swap_max), members, events_file) = match self {
+        let (parent, limit, (swap_limit, swap_max), members) = match self {
             Self::V1(parent) => (
                 parent,
                 "memory.limit_in_bytes",
                 ("memory.memsw.limit_in_bytes", bytes_max),
                 "tasks",
-                "memory.oom_control",
             ),
-            Self::V2(parent) => {
-                (parent, "memory.max", ("memory.swap.max", 0), "cgroup.procs", "memory.events")
-            }
+            Self::V2(parent) => (parent, "memory.max", ("memory.swap.max", 0), "cgroup.procs"),
         };
         let folder = parent.join(format!(
             "{PREFIX}{}-{}",
@@ -74,7 +72,7 @@ impl Parent {
             .write(true)
             .open(folder.join(members))
             .inspect_err(|_| drop(fs::remove_dir(&folder)))?;
-        let cgroup = Cgroup { folder, members, events_file };
+        let cgroup = Cgroup { folder, members, is_own: true };
         fs::write(cgroup.folder.join(limit), bytes_max.to_string())?;
         // The file is absent where the kernel does not account for swap.
         let swap_limit = cgroup.folder.join(swap_limit);
@@ -82,6 +80,14 @@ impl Parent {
             fs::write(swap_limit, swap_max.to_string())?;
         }
         Ok(cgroup)
+    }
+
+    pub fn usable_version(&self) -> Option<u8> {
+        let (version, parent) = match self {
+            Self::V1(parent) => (1, parent),
+            Self::V2(parent) => (2, parent),
+        };
+        rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).ok().map(|()| version)
     }
 
     /// Removes the cgroups of callers that were killed. One that still has a process refuses to go.
@@ -100,14 +106,32 @@ impl Parent {
 }
 
 impl Cgroup {
-    pub fn killed_for_memory(&self) -> bool {
-        let events = fs::read_to_string(self.folder.join(self.events_file)).unwrap_or_default();
-        events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+    /// One that another process made, and will remove.
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let open = |name| File::options().write(true).open(folder.join(name));
+        let members = open("tasks").or_else(|_| open("cgroup.procs"))?;
+        Ok(Self { folder: folder.to_owned(), members, is_own: false })
     }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn killed_for_memory(&self) -> bool {
+        killed_for_memory_in(&self.folder)
+    }
+}
+
+pub fn killed_for_memory_in(cgroup: &Path) -> bool {
+    let read = |name| fs::read_to_string(cgroup.join(name));
+    let events = read("memory.events").or_else(|_| read("memory.oom_control")).unwrap_or_default();
+    events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
 }
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.folder);
+        if self.is_own {
+            let _ = fs::remove_dir(&self.folder);
+        }
     }
 }

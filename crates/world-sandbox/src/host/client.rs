@@ -7,12 +7,8 @@ use std::{
     io,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::{
-            net::{UnixListener, UnixStream},
-            process::CommandExt,
-        },
+        unix::net::{UnixListener, UnixStream},
     },
-    process::{Child, Command, Stdio},
     sync::{Arc, Weak},
     thread,
     time::{Duration, Instant},
@@ -25,9 +21,10 @@ use rustix::{
 };
 use world_core::Raw;
 
-use super::{Guards, Streams, relay::Relay};
+use super::{Guards, Held, Streams, relay::Relay};
 use crate::{
     End, Job, Layout, Outcome, Result, Step, Stop,
+    detached::{self, Departing},
     error::During,
     files::Folder,
     inside::LAUNCHER_NAME,
@@ -41,7 +38,7 @@ const LOCK: &str = "live";
 /// A sandbox that is setting up its namespaces while the caller works out its layout.
 pub struct Prepared {
     channel: Channel,
-    launcher: Launcher,
+    launcher: Departing,
     slow_to_close: Option<OwnedFd>,
 }
 
@@ -67,6 +64,12 @@ pub trait Attendant {
         None
     }
 
+    /// A stream socket that gets each [`crate::Observation`] as a line of JSON. The limits of an observed
+    /// command are on the whole sandbox, and it is ended at any of them.
+    fn observer(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
     /// Drains the watch, and returns the paths whose modification time should be set to now.
     fn refresh(&mut self) -> io::Result<Vec<Raw>> {
         Ok(Vec::new())
@@ -77,11 +80,10 @@ impl Attendant for () {}
 
 impl Prepared {
     pub fn launch() -> Result<Self> {
-        let (channel, theirs) = Channel::pair().during(Step::Launch)?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(LAUNCHER_NAME).env_clear().current_dir("/");
-        command.stdin(OwnedFd::from(theirs.0)).stdout(Stdio::null()).stderr(Stdio::null());
-        let launcher = Launcher(command.spawn().during(Step::Launch)?);
+        let (channel, launcher) = detached::start(LAUNCHER_NAME, |command| {
+            command.env_clear();
+        })
+        .during(Step::Launch)?;
         Ok(Self { channel, launcher, slow_to_close: None })
     }
 
@@ -95,12 +97,7 @@ impl Prepared {
     pub fn build(self, layout: &Layout) -> Result<Sandbox> {
         let sandbox = Sandbox { channel: self.channel.into() };
         let own = Folder::open(&layout.own).during(Step::Launch)?;
-        // An upper layer must never be mounted twice.
-        let lock = Sandbox::await_end(&own).during(Step::Launch)?;
-        let door = own
-            .remove(DOOR.as_ref())
-            .and_then(|()| UnixListener::bind(own.path_to(DOOR)))
-            .during(Step::Launch)?;
+        let (lock, door) = Sandbox::take_over(&own)?;
         let (Reply::Launched, mut fds) = sandbox.receive()? else {
             return Err(unexpected()).during(Step::Launch);
         };
@@ -149,6 +146,39 @@ impl Sandbox {
         listener.set_nonblocking(false).map(|()| listener)
     }
 
+    /// Ties the sandbox's life to this connection, whoever else joins it.
+    pub fn hold(self) -> Result<Held> {
+        self.send(&Request::Hold, &[])?;
+        let socket = self.receive()?.1.take().during(Step::Supervise)?;
+        let pid = net::sockopt::socket_peercred(socket).during(Step::Supervise)?.pid.as_raw_pid();
+        Ok(Held { channel: self.channel, pid })
+    }
+
+    /// `launch` mounts the layout in a container, and returns the connection that its init makes.
+    pub(crate) fn in_container(
+        layout: &Layout,
+        launch: impl FnOnce() -> Result<UnixStream>,
+    ) -> Result<Self> {
+        let own = Folder::open(&layout.own).during(Step::Launch)?;
+        let (lock, door) = Self::take_over(&own)?;
+        let sandbox = Self { channel: Channel(launch()?).into() };
+        sandbox
+            .send(&Request::Build(layout.clone()), &[lock.as_fd(), door.as_fd(), own.as_fd()])?;
+        sandbox.await_built().map(|()| sandbox)
+    }
+
+    /// The lock and the door of a new sandbox. An upper layer must never be mounted twice.
+    fn take_over(own: &Folder) -> Result<(File, UnixListener)> {
+        let lock = Self::await_end(own).during(Step::Launch)?;
+        let door = own.remove(DOOR.as_ref()).and_then(|()| UnixListener::bind(own.path_to(DOOR)));
+        Ok((lock, door.during(Step::Launch)?))
+    }
+
+    /// Whether no process of the sandbox is left.
+    pub fn has_ended(own: &Folder) -> bool {
+        File::open(own.path_to(LOCK)).map_or(true, |lock| lock.try_lock_shared().is_ok())
+    }
+
     pub fn canceller(&self) -> Canceller {
         Canceller(Arc::downgrade(&self.channel))
     }
@@ -194,6 +224,7 @@ impl Sandbox {
             .during(Step::Supervise)?;
         let (cgroup, watch) =
             (guards.cgroup.as_ref().map(|cgroup| cgroup.members.as_fd()), attendant.watch());
+        let is_observed = attendant.observer().is_some();
         let order = Order {
             job,
             enforced: guards.enforced,
@@ -201,10 +232,11 @@ impl Sandbox {
             wiring,
             with_cgroup: cgroup.is_some(),
             with_watch: watch.is_some(),
+            with_observer: is_observed,
         };
         self.send(
             &Request::Run(Box::new(order)),
-            &cgroup.into_iter().chain(watch).collect::<Vec<_>>(),
+            &cgroup.into_iter().chain(watch).chain(attendant.observer()).collect::<Vec<_>>(),
         )?;
         let (Reply::Started, fds) = self.receive()? else {
             return Err(unexpected()).during(Step::Supervise);
@@ -217,7 +249,7 @@ impl Sandbox {
             sandbox.attend(relay, signals, attendant)
         })
         .during(Step::Supervise)??;
-        if outcome.end != End::Exited(0)
+        if (is_observed || outcome.end != End::Exited(0))
             && guards.cgroup.is_some_and(|cgroup| cgroup.killed_for_memory())
         {
             outcome.stopped.get_or_insert(Stop::Memory);
@@ -293,14 +325,5 @@ fn lend(path: &Raw, user_namespace: BorrowedFd, must_map: bool) -> io::Result<Ow
         Err(error) if must_map => Err(error),
         // Unmapped, it shows only what anyone may read.
         _ => Ok(mount),
-    }
-}
-
-/// The launcher ends as soon as init is on its way.
-struct Launcher(Child);
-
-impl Drop for Launcher {
-    fn drop(&mut self) {
-        let _ = self.0.wait();
     }
 }

@@ -2,6 +2,9 @@
 
 use std::{io, os::fd::AsFd, time::Duration};
 
+use serde::{Deserialize, Serialize};
+use world_core::{Digest, Raw};
+
 use super::cgroup::{Cgroup, Parent};
 use crate::{Enforced, Keeping, Limit, Limits, Result, Step, error::During, inside::host_uid, sys};
 
@@ -20,14 +23,17 @@ pub struct Guards {
     pub(crate) cgroup: Option<Cgroup>,
 }
 
+/// The protections of a whole sandbox, for the processes that run commands in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedGuards {
+    pub enforced: Enforced,
+    sized_disk: bool,
+    cgroup: Option<Raw>,
+}
+
 impl Guards {
     /// `disk` is any open file on the disk that will hold the layers.
     pub fn new(limits: &Limits, disk: impl AsFd) -> Result<Self> {
-        let landlock_abi = sys::landlock_abi().during(Step::Landlock)?;
-        if landlock_abi < LANDLOCK_ABI_MIN {
-            return Err(io::Error::other(format!("this kernel has only ABI {landlock_abi}")))
-                .during(Step::Landlock);
-        }
         let memory_max = limits.memory_bytes.unwrap_or_else(memory_default);
         let cgroup = match (Parent::find(), limits.memory_bytes) {
             // Joining one stalls for an RCU grace period, several times a whole start: too much for a default.
@@ -37,6 +43,33 @@ impl Guards {
             ),
             (parent, _) => parent.and_then(|parent| parent.create(memory_max)).ok(),
         };
+        Self::with_cgroup(limits, disk, cgroup)
+    }
+
+    /// The engine keeps the limits on memory and processes.
+    pub(crate) fn in_container(limits: &Limits, disk: impl AsFd, image: Digest) -> Result<Self> {
+        let mut guards = Self::with_cgroup(limits, disk, None)?;
+        let enforced = &mut guards.enforced;
+        enforced.namespaces[0] = "cgroup".into();
+        enforced.host_uid = rustix::process::geteuid().as_raw();
+        enforced.memory_bytes.kept = Keeping::Enforced;
+        enforced.image = Some(image);
+        Ok(guards)
+    }
+
+    /// They hold for as long as these do.
+    pub fn shared(&self) -> SharedGuards {
+        let cgroup = self.cgroup.as_ref().map(|cgroup| Raw::new(cgroup.folder()));
+        SharedGuards { enforced: self.enforced.clone(), sized_disk: self.sized_disk, cgroup }
+    }
+
+    fn with_cgroup(limits: &Limits, disk: impl AsFd, cgroup: Option<Cgroup>) -> Result<Self> {
+        let landlock_abi = sys::landlock_abi().during(Step::Landlock)?;
+        if landlock_abi < LANDLOCK_ABI_MIN {
+            return Err(io::Error::other(format!("this kernel has only ABI {landlock_abi}")))
+                .during(Step::Landlock);
+        }
+        let memory_max = limits.memory_bytes.unwrap_or_else(memory_default);
         let free = free_bytes(disk);
         let enforced = |max| Limit { max, kept: Keeping::Enforced };
         let monitored = |max| Limit { max, kept: Keeping::Monitored };
@@ -54,6 +87,7 @@ impl Guards {
             },
             processes: enforced(limits.processes.unwrap_or(PROCESSES_DEFAULT)),
             disk_bytes: monitored(limits.disk_bytes.unwrap_or(usable_of(free))),
+            image: None,
         };
         Ok(Self { enforced, sized_disk: limits.disk_bytes.is_some(), cgroup })
     }
@@ -63,6 +97,21 @@ impl Guards {
         if let Ok(parent) = Parent::find() {
             parent.sweep();
         }
+    }
+}
+
+impl SharedGuards {
+    /// For one command, which may be given less time.
+    pub fn for_command(self, time: Option<Duration>) -> Result<Guards> {
+        let cgroup = self
+            .cgroup
+            .map(|folder| Cgroup::open(&folder))
+            .transpose()
+            .during(Step::MemoryLimit)?;
+        let mut enforced = self.enforced;
+        enforced.time_ms.max =
+            enforced.time_ms.max.min(time.unwrap_or(TIME_MAX).min(TIME_MAX).as_millis() as u64);
+        Ok(Guards { enforced, sized_disk: self.sized_disk, cgroup })
     }
 }
 

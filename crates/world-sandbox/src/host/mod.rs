@@ -3,11 +3,14 @@
 mod cgroup;
 mod client;
 mod guards;
+mod held;
 pub mod probe;
 mod relay;
 
+pub(crate) use cgroup::killed_for_memory_in;
 pub use client::service::{Loopback, Service};
 pub use client::{Attendant, Canceller, Prepared, Sandbox};
-pub use guards::Guards;
+pub use guards::{Guards, SharedGuards};
 pub(crate) use guards::{free_bytes, usable_of};
+pub use held::Held;
 pub use relay::Streams;

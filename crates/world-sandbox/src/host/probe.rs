@@ -92,6 +92,36 @@ pub fn try_memory_limit(scratch: &Path) -> Result<()> {
     Guards::new(&limits, Folder::open(scratch).during(Step::Launch)?).map(drop)
 }
 
+/// What this host can enforce, as far as that is quick to learn.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Host {
+    pub kernel: String,
+    pub machine: String,
+    pub landlock_abi: u32,
+    /// The version of cgroups in which World may limit memory, if any.
+    pub memory_cgroup: Option<u8>,
+    pub under_root: bool,
+}
+
+impl Host {
+    pub fn probe() -> Self {
+        let system = rustix::system::uname();
+        Self {
+            kernel: system.release().to_string_lossy().into(),
+            machine: system.machine().to_string_lossy().into(),
+            landlock_abi: crate::sys::landlock_abi().unwrap_or(0),
+            memory_cgroup: super::cgroup::Parent::find()
+                .ok()
+                .and_then(|parent| parent.usable_version()),
+            under_root: rustix::process::geteuid().is_root(),
+        }
+    }
+
+    pub fn fingerprint(&self) -> world_core::Digest {
+        world_core::Digest::of(world_core::canonical::to_string(self).unwrap_or_default())
+    }
+}
+
 pub fn remedy(step: Step) -> Option<String> {
     let is_zero = |setting: &str| {
         fs::read_to_string(Path::new("/proc/sys").join(setting))
@@ -99,6 +129,7 @@ pub fn remedy(step: Step) -> Option<String> {
     };
     let text = match step {
         Step::Launch | Step::Layout | Step::Network | Step::Supervise => return None,
+        Step::Container | Step::Device => return None,
         Step::Namespaces if is_zero("user/max_user_namespaces") => {
             "Allow user namespaces: sudo sysctl user.max_user_namespaces=15000"
         }

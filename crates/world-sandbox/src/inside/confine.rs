@@ -24,10 +24,12 @@ pub fn confine(order: &Order, built: &Built, cgroup: Option<OwnedFd>) -> Result<
         rustix::io::write(members, b"0").during(Step::MemoryLimit)?;
     }
     set_limits(order).during(Step::Supervise)?;
-    drop_capabilities().during(Step::Supervise)?;
+    // The engine has left a container none, and not even the right to drop them.
+    if order.enforced.image.is_none() {
+        drop_capabilities().during(Step::Supervise)?;
+    }
     restrict_paths(&built.writable_paths).map_err(io::Error::other).during(Step::Landlock)?;
-    sys::install_filter(&filter::program(!built.removable.is_empty(), order.with_watch))
-        .during(Step::Seccomp)
+    sys::install_filter(&filter::program(!built.removable.is_empty(), order)).during(Step::Seccomp)
 }
 
 /// The command's capabilities, which count only over files that the sandbox was given.
@@ -45,7 +47,10 @@ fn set_limits(order: &Order) -> io::Result<()> {
         process::setrlimit(resource, Rlimit { current: max, maximum: max })
     };
     // The kernel counts these for each user namespace, so the user's other processes do not matter.
-    lower(Resource::Nproc, order.enforced.processes.max)?;
+    // A container has no such namespace, and its engine keeps the limit.
+    if order.enforced.image.is_none() {
+        lower(Resource::Nproc, order.enforced.processes.max)?;
+    }
     // A dump would be handed to a program on the host.
     lower(Resource::Core, 0)?;
     if order.sized_disk {

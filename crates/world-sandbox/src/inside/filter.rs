@@ -67,8 +67,8 @@ const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6,
 const ALLOW: sock_filter = give(libc::SECCOMP_RET_ALLOW);
 const HOLD: sock_filter = give(libc::SECCOMP_RET_USER_NOTIF);
 
-/// Renames are always held for the mender; removals of folders and program starts only if asked.
-pub fn program(hold_removals: bool, hold_starts: bool) -> Vec<sock_filter> {
+/// Renames are always held for the mender; removals of folders, program starts and connections only if need be.
+pub fn program(hold_removals: bool, order: &crate::wire::Order) -> Vec<sock_filter> {
     const ARCH_OFFSET: u32 = 4;
     let mut program = vec![
         load(ARCH_OFFSET),
@@ -113,7 +113,12 @@ pub fn program(hold_removals: bool, hold_starts: bool) -> Vec<sock_filter> {
         );
         rule(&[RMDIR.unwrap_or(RENAMEAT)], &[HOLD]);
     }
-    if hold_starts {
+    if order.with_observer {
+        rule(&[libc::SYS_connect], &[HOLD]);
+        // A plain `send` is this call with an address of no length.
+        rule(&[libc::SYS_sendto], &among(5, &[0], ALLOW, HOLD));
+    }
+    if order.with_watch || order.with_observer {
         rule(&[libc::SYS_execve, libc::SYS_execveat], &[HOLD]);
     }
     program.push(ALLOW);

@@ -57,6 +57,17 @@ impl Init {
         Ok(Self { built: root.finish(&layout, lent)?, door: door.into(), lock })
     }
 
+    /// The engine has made the namespaces and mounts. The door stays outside, where no command can knock.
+    pub fn in_container(first: &Channel) -> Result<Self> {
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable).during(Step::Launch)?;
+        let (Request::Build(layout), mut fds) = first.receive().during(Step::Launch)? else {
+            return Err(unexpected()).during(Step::Launch);
+        };
+        let mut take = || fds.take().during(Step::Launch);
+        let (lock, door, own) = (take()?, take()?, take()?);
+        Ok(Self { built: Built::by_engine(&layout, own.into())?, door: door.into(), lock })
+    }
+
     pub fn serve(self, first: Channel) {
         let _ = serve_clients(first, self.door, &self.built);
         // The lock says that a process may still write the layers, so it goes only after they all have.

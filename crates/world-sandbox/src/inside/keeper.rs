@@ -11,21 +11,23 @@ use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 use super::{
     errands::{plant, send_folder, send_sockets, touch},
-    mender,
-    processes::{end_descendants, signal_descendants},
+    holder, mender,
+    observer::Observer,
+    processes::{self, end_descendants, signal_descendants},
     root::Built,
     spawn::{Spawned, spawn},
     watchdog::Watchdog,
 };
 use crate::{
-    End, Outcome, Result, Step, Stop, Usage,
+    End, Load, Outcome, Result, Seen, Step, Stop, Usage,
     error::During,
     sys::{self, Signals},
     wire::{Channel, Order, Reply, Request, unexpected},
 };
 
 /// How long a command has to wind up after a timeout or a cancel.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Returns whether every process that it started is gone.
 pub fn serve(client: &Channel, built: &Built) -> bool {
@@ -42,6 +44,7 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
     let (order, mut fds) = loop {
         match client.receive().during(Step::Supervise)? {
             (Request::Run(order), fds) => break (order, fds),
+            (Request::Hold, _) => sys::exit(holder::serve(client).is_err().into()),
             (Request::Join, _) => client.send(&Reply::Joined, &[]),
             (Request::Sockets(kinds), _) => send_sockets(client, &kinds),
             (Request::Open(path), _) => send_folder(client, &path),
@@ -51,6 +54,7 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
     };
     let cgroup = fds.take_if(order.with_cgroup).during(Step::Supervise)?;
     let watch = fds.take_if(order.with_watch).during(Step::Supervise)?;
+    let observer = fds.take_if(order.with_observer).during(Step::Supervise)?.map(Observer::new);
     process::set_child_subreaper(Some(process::getpid())).during(Step::Supervise)?;
     let signals = Signals::catch(&[Signal::CHILD]).during(Step::Supervise)?;
     order
@@ -69,17 +73,20 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
 
     let (touched, until_touched) = mpsc::channel();
     let (status, stopped) = thread::scope(|scope| {
-        let watch = watch.as_ref();
+        let (watch, observer) = (watch.as_ref(), observer.as_ref());
         scope.spawn(move || {
-            mender::serve(&listener, built, || await_refresh(client, watch, &until_touched))
+            mender::serve(&listener, built, observer, || {
+                await_refresh(client, watch, &until_touched)
+            })
         });
-        let ended = supervise(client, pid, &signals, &order, built, touched);
+        let ended = supervise(client, pid, &signals, &order, built, observer, touched);
         // The mender finishes the move that it is making, and returns once no process is left.
         if !end_descendants() {
             sys::exit(1)
         }
         ended
     })?;
+    observer.inspect(Observer::finish);
     // Closing a watch waits on the kernel for some milliseconds, so leave it until the process ends.
     std::mem::forget(watch);
 
@@ -101,16 +108,18 @@ fn supervise(
     signals: &Signals,
     order: &Order,
     built: &Built,
+    observer: Option<&Observer>,
     touched: mpsc::Sender<()>,
 ) -> Result<(WaitStatus, Option<Stop>)> {
     let mut deadline = Instant::now() + Duration::from_millis(order.enforced.time_ms.max);
     let mut watchdog = Watchdog::new(order, &built.own);
-    let mut stopped = None;
+    let (mut stopped, mut sampled) = (None, (Instant::now(), Load::default()));
     loop {
         while signals.next().is_some() {}
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             if pid == command {
-                return Ok((status, stopped));
+                let has_failed = status.exit_status() != Some(0);
+                return Ok((status, stopped.or_else(|| watchdog.check_at_end(has_failed))));
             }
         }
         let rest = deadline.min(watchdog.due).saturating_duration_since(Instant::now());
@@ -134,6 +143,7 @@ fn supervise(
             deadline += GRACE;
         } else if Instant::now() >= watchdog.due {
             stop = watchdog.check().map(|limit| (limit, Signal::KILL));
+            observer.inspect(|observer| sample(observer, &mut sampled));
         }
         if let Some((reason, signal)) = stop {
             stopped.get_or_insert(reason);
@@ -141,6 +151,20 @@ fn supervise(
             signal_descendants(signal);
         }
     }
+}
+
+/// An idle command is sampled once.
+fn sample(observer: &Observer, (taken, last): &mut (Instant, Load)) {
+    if taken.elapsed() >= SAMPLE_INTERVAL {
+        let (mut load, (user, system, _)) =
+            (processes::load(&processes::descendants()), sys::children_usage());
+        load.cpu_us += (user + system).as_micros() as u64;
+        if load != *last {
+            observer.note(Seen::Usage(load));
+        }
+        (*taken, *last) = (Instant::now(), load);
+    }
+    observer.flush();
 }
 
 /// Holds a program back while the client deals with what has changed on the host.

@@ -10,7 +10,7 @@ use rustix::process::{self, Pid};
 
 use super::init::Init;
 use crate::{
-    Result, Step,
+    Result, Step, detached,
     error::During,
     sys,
     wire::{Channel, Reply},
@@ -18,6 +18,9 @@ use crate::{
 
 /// The launcher's `argv[0]`.
 pub const LAUNCHER_NAME: &str = "world-sandbox";
+/// Where a container has this program, and the socket on which its caller waits.
+pub const CONTAINER_INIT: &str = "/.world/init";
+pub const CONTAINER_CALLER: &str = "/.world/caller";
 /// Under root, the sandbox's users are these host users: above every range that distributions hand out.
 const UNUSED_IDS_START: u32 = 0x7000_0000;
 const UNUSED_IDS_COUNT: u32 = 1 << 24;
@@ -30,11 +33,18 @@ const NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
 
 /// Call this first in `main`. If this process was started to become a sandbox, it does not return.
 pub fn serve_if_launched() {
-    if env::args_os().next().is_none_or(|name| name != LAUNCHER_NAME) {
+    crate::program::mind_if_launched();
+    let (client, built) = if env::args_os().next().is_some_and(|name| name == CONTAINER_INIT) {
+        let Ok(client) = UnixStream::connect(CONTAINER_CALLER).map(Channel) else { sys::exit(1) };
+        let built = Init::in_container(&client).map(Some);
+        (client, built)
+    } else if let Some(client) = detached::take_channel_as(LAUNCHER_NAME) {
+        let built = launch(&client);
+        (client, built)
+    } else {
         return;
-    }
-    let Ok(client) = take_channel() else { sys::exit(1) };
-    match launch(&client) {
+    };
+    match built {
         Ok(Some(init)) => init.serve(client),
         Ok(None) => {}
         Err(error) => drop(client.send(&Reply::Failed(error), &[])),
@@ -44,14 +54,6 @@ pub fn serve_if_launched() {
 
 pub fn host_uid() -> u32 {
     Some(process::geteuid().as_raw()).filter(|&uid| uid != 0).unwrap_or(UNUSED_IDS_START)
-}
-
-/// The channel comes as standard input. Every other inherited descriptor would be a way out.
-fn take_channel() -> io::Result<Channel> {
-    sys::close_inherited()?;
-    let channel = rustix::io::fcntl_dupfd_cloexec(io::stdin(), 3)?;
-    rustix::stdio::dup2_stdin(io::stdout())?;
-    Ok(Channel(channel.into()))
 }
 
 /// Returns twice: with `None` in the launcher, and with a built sandbox in init.

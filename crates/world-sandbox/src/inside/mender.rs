@@ -22,6 +22,7 @@ use super::{
     confine::command_capabilities,
     filter::{RENAME, RENAMEAT, RMDIR},
     mounts::mount_id,
+    observer::Observer,
     root::Built,
 };
 use crate::{
@@ -30,11 +31,17 @@ use crate::{
 };
 
 /// Answers held calls until no process is left.
-pub fn serve(listener: &Listener, built: &Built, before_start: impl Fn()) {
+pub fn serve(
+    listener: &Listener,
+    built: &Built,
+    observer: Option<&Observer>,
+    before_start: impl Fn(),
+) {
     let mender = Mender { built };
     let modest = override_modes(false).is_ok();
     while let Some(call) = listener.next() {
         let (number, [a, b, c, d, e, _]) = (libc::c_long::from(call.data.nr), call.data.args);
+        observer.inspect(|observer| observer.note_call(&call));
         let cwd = libc::AT_FDCWD as u64;
         let place = |folder, path| mender.resolve(call.pid, folder as i32, path);
         let rename = |from: Option<Place>, to: Option<Place>, flags| {
@@ -235,6 +242,6 @@ fn with_modes_overridden<T>(body: impl FnOnce() -> io::Result<T>) -> io::Result<
 fn override_modes(on: bool) -> io::Result<()> {
     let mut sets = capabilities(None)?;
     let modest = command_capabilities() | CapabilitySet::SYS_PTRACE | CapabilitySet::SYS_ADMIN;
-    sets.effective = if on { sets.permitted } else { modest };
+    sets.effective = if on { sets.permitted } else { modest & sets.permitted };
     Ok(set_capabilities(None, sets)?)
 }

@@ -11,19 +11,38 @@ use rustix::{
     process::{self, Pid, Signal, WaitOptions},
 };
 
+use crate::Load;
+
 pub struct Process {
-    pub pid: Pid,
+    pub pid: u32,
+    pub parent: u32,
+    pub state: char,
+    pub threads: u64,
+    /// With that of the children that it has waited for.
+    pub cpu_us: u64,
     pub resident_bytes: u64,
 }
 
-pub fn descendants() -> Vec<Process> {
-    let mut children: HashMap<Pid, Vec<Process>> = HashMap::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Some((parent, process)) = entry.file_name().to_str().and_then(read_process) {
-            children.entry(parent).or_default().push(process);
-        }
+impl Process {
+    /// Only init and the keepers are not, and they have no other parent than init.
+    pub fn is_of_a_command(&self) -> bool {
+        self.parent > 1
     }
-    let mut found = children.remove(&process::getpid()).unwrap_or_default();
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = Pid::from_raw(self.pid as i32).map(|pid| process::kill_process(pid, signal));
+    }
+}
+
+pub fn all() -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| read(entry.file_name().to_str()?)).collect()
+}
+
+pub fn descendants() -> Vec<Process> {
+    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
+    all().into_iter().for_each(|process| children.entry(process.parent).or_default().push(process));
+    let mut found = children.remove(&std::process::id()).unwrap_or_default();
     let mut next = 0;
     while let Some(parent) = found.get(next) {
         found.extend(children.remove(&parent.pid).unwrap_or_default());
@@ -32,21 +51,36 @@ pub fn descendants() -> Vec<Process> {
     found
 }
 
-fn read_process(name: &str) -> Option<(Pid, Process)> {
-    let pid = Pid::from_raw(name.parse().ok()?)?;
+pub fn read(name: &str) -> Option<Process> {
+    let pid = name.parse().ok()?;
     let stat = fs::read(format!("/proc/{name}/stat")).ok()?;
     // The program's name comes in brackets and may hold anything, so count from its end.
-    let mut fields =
-        str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
-    let parent = Pid::from_raw(fields.nth(1)?.parse().ok()?)?;
-    let pages: u64 = fields.nth(19)?.parse().ok()?;
-    Some((parent, Process { pid, resident_bytes: pages * rustix::param::page_size() as u64 }))
+    let fields: Vec<_> = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?)
+        .ok()?
+        .split_whitespace()
+        .collect();
+    let number = |position: usize| fields.get(position)?.parse::<u64>().ok();
+    let ticks: u64 = (11..15).filter_map(number).sum();
+    Some(Process {
+        pid,
+        parent: number(1)? as u32,
+        state: fields[0].chars().next()?,
+        threads: number(17)?,
+        cpu_us: ticks * 1_000_000 / rustix::param::clock_ticks_per_second(),
+        resident_bytes: number(21)? * rustix::param::page_size() as u64,
+    })
+}
+
+pub fn load(processes: &[Process]) -> Load {
+    Load {
+        cpu_us: processes.iter().map(|process| process.cpu_us).sum(),
+        memory_bytes: processes.iter().map(|process| process.resident_bytes).sum(),
+        processes: processes.len() as u64,
+    }
 }
 
 pub fn signal_descendants(signal: Signal) {
-    for process in descendants() {
-        let _ = process::kill_process(process.pid, signal);
-    }
+    descendants().iter().for_each(|process| process.signal(signal));
 }
 
 /// Kills and reaps until no child is left. If they outrun that, it says so and init ends the sandbox.

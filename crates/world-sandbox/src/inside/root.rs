@@ -18,7 +18,7 @@ use super::{
     sources::Sources,
 };
 use crate::{
-    Layout, Mount, Result, SYSTEM_FOLDERS, Source, Step,
+    Layout, Mount, Result, SCRATCH_FOLDERS, SYSTEM_FOLDERS, Source, Step,
     error::During,
     files::{Folder, Status, if_present},
     sys,
@@ -32,8 +32,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("stderr", "/proc/self/fd/2"),
     ("ptmx", "pts/ptmx"),
 ];
-/// Writable, private and in memory.
-pub const SCRATCH_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+pub const RESOLVER_SETTINGS: &str = "nameserver 127.0.0.1\n";
 
 pub struct Root {
     host: Folder,
@@ -52,6 +51,35 @@ pub struct Built {
     pub own: Folder,
 }
 
+impl Built {
+    fn of(layout: &Layout, own: Folder) -> Self {
+        let (mut writable_paths, mut removable) =
+            (SCRATCH_FOLDERS.map(PathBuf::from).to_vec(), Vec::new());
+        for mount in &layout.mounts {
+            match mount.source {
+                Source::Overlay { removable: true, .. } => removable.push(mount.at.to_path_buf()),
+                Source::Overlay { .. } | Source::Private(_) => {
+                    writable_paths.push(mount.at.to_path_buf())
+                }
+                Source::Cover | Source::Link(_) | Source::ReadOnly(_) => {}
+            }
+        }
+        Self { writable_paths, writable_mounts: Vec::new(), removable, own }
+    }
+
+    /// In a container, where nothing can be unmounted.
+    pub fn by_engine(layout: &Layout, own: Folder) -> Result<Self> {
+        let mut built = Self::of(layout, own);
+        built.writable_paths.append(&mut built.removable);
+        for path in &built.writable_paths {
+            built.writable_mounts.push(
+                Folder::open(path).and_then(mount_id).during_for(Step::Layout, path.display())?,
+            );
+        }
+        Ok(built)
+    }
+}
+
 impl Root {
     pub fn with_system_folders() -> Result<Self> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
@@ -68,7 +96,7 @@ impl Root {
             .during_for(Step::Mounts, "/proc")?;
         root.mount_new("sysfs", "/sys", MountAttrFlags::MOUNT_ATTR_RDONLY)
             .during_for(Step::Mounts, "/sys")?;
-        root.cover(Path::new("/etc/resolv.conf"), b"nameserver 127.0.0.1\n")
+        root.cover(Path::new("/etc/resolv.conf"), RESOLVER_SETTINGS.as_bytes())
             .during_for(Step::Mounts, "/etc/resolv.conf")?;
         root.make_devices().during_for(Step::Mounts, "/dev")?;
         for path in SCRATCH_FOLDERS {
@@ -82,21 +110,10 @@ impl Root {
     /// `lent` holds an idmapped mount for each of the layout's roots, or none at all.
     pub fn finish(mut self, layout: &Layout, lent: Vec<OwnedFd>) -> Result<Built> {
         let sources = Sources::open(&self.host, layout, lent)?;
-        let (mut writable_paths, mut removable) =
-            (SCRATCH_FOLDERS.map(PathBuf::from).to_vec(), Vec::new());
-        for mount in &layout.mounts {
-            self.add(mount, &sources)?;
-            match mount.source {
-                Source::Overlay { removable: true, .. } => removable.push(mount.at.to_path_buf()),
-                Source::Overlay { .. } | Source::Private(_) => {
-                    writable_paths.push(mount.at.to_path_buf())
-                }
-                Source::Cover | Source::Link(_) | Source::ReadOnly(_) => {}
-            }
-        }
+        layout.mounts.iter().try_for_each(|mount| self.add(mount, &sources))?;
         let own = sources.folder(&layout.own).during(Step::Mounts)?;
         self.pivot().during(Step::Mounts)?;
-        Ok(Built { writable_paths, writable_mounts: self.writable_mounts, removable, own })
+        Ok(Built { writable_mounts: self.writable_mounts, ..Built::of(layout, own) })
     }
 
     fn add(&mut self, Mount { at, source }: &Mount, sources: &Sources) -> Result<()> {

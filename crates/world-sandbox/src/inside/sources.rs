@@ -1,10 +1,6 @@
 //! The host's side of a layout, and the overlays that are made of it.
 
-use std::{
-    ffi::OsStr,
-    io::{self, Write},
-    os::fd::OwnedFd,
-};
+use std::{ffi::OsStr, io, os::fd::OwnedFd};
 
 use world_core::Raw;
 
@@ -91,31 +87,10 @@ impl<'a> Sources<'a> {
         new_mount("overlay", &options, INERT)
     }
 
-    /// A layer of whiteouts and stand-ins. Its folders lend the overlay their modes and times, so they copy those below.
     fn mask(&self, masked: &[(Raw, Option<Raw>)], below: Option<&Folder>) -> io::Result<Folder> {
         let mask = Folder::from(tmpfs("755")?);
         attach(&mask, &self.stage)?;
-        for (path, content) in masked {
-            let (parent, name) = (
-                mask.make_folders(path.parent().unwrap_or(path))?,
-                path.file_name().unwrap_or_default(),
-            );
-            match content {
-                Some(content) => parent.create(name, 0o600)?.write_all(content.bytes())?,
-                None => layer::make_whiteout(&parent, name)?,
-            }
-        }
-        for path in masked
-            .iter()
-            .flat_map(|(path, content)| path.ancestors().skip(usize::from(content.is_none())))
-        {
-            if let (Some((parent, name)), Some(below)) = (mask.parent_of(path)?, below)
-                && let Some(status) = below.status_at(path)?
-            {
-                parent.set_mode(name, status.mode)?;
-                parent.set_mtime(name, status.mtime_ns)?;
-            }
-        }
+        layer::write_mask(&mask, masked, below)?;
         Ok(mask)
     }
 }

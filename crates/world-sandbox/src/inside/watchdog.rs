@@ -1,18 +1,17 @@
 //! Keeps the limits that the kernel cannot: disk always, and memory where there is no cgroup.
+//! For an observed command it measures the whole sandbox, and also ends it at a limit that the kernel keeps.
 
 use std::{
-    fs,
+    fs, io,
+    path::Path,
     time::{Duration, Instant},
 };
 
-use super::{
-    processes::{Process, descendants},
-    root::SCRATCH_FOLDERS,
-};
+use super::processes::{self, Process};
 use crate::{
-    Keeping, Stop,
+    Keeping, SCRATCH_FOLDERS, Stop,
     files::Folder,
-    host::{free_bytes, usable_of},
+    host::{free_bytes, killed_for_memory_in, usable_of},
     wire::Order,
 };
 
@@ -42,22 +41,46 @@ impl<'a> Watchdog<'a> {
 
     pub fn check(&mut self) -> Option<Stop> {
         let started = Instant::now();
-        let memory = self.over_memory().then_some(Stop::Memory);
+        let passed = self.over_memory().then_some(Stop::Memory).or_else(|| self.out_of_processes());
         self.due =
             Instant::now() + (started.elapsed() * REST_FACTOR).clamp(ROUND_MIN, ROUND_MIN * 10);
-        memory.or_else(|| self.over_disk().then_some(Stop::Disk))
+        passed.or_else(|| self.over_disk().then_some(Stop::Disk))
+    }
+
+    /// A command that fails at a limit may be gone before the next round. `has_failed` is its own word.
+    pub fn check_at_end(&mut self, has_failed: bool) -> Option<Stop> {
+        self.measured = None;
+        match self.order.with_observer {
+            true => self.check(),
+            false => (has_failed && self.killed_in_container()).then_some(Stop::Memory),
+        }
+    }
+
+    /// Those that fail to fork and exit leave a few places free, so the last twentieth counts as full.
+    fn out_of_processes(&self) -> Option<Stop> {
+        let max = self.order.with_observer.then_some(self.order.enforced.processes.max)?;
+        let taken: u64 = processes::all().iter().map(|process| process.threads).sum();
+        (taken + 1 >= max - max / 20).then_some(Stop::Processes)
+    }
+
+    /// A container sees its own cgroup at the top, in either version's place.
+    fn killed_in_container(&self) -> bool {
+        let places = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"].map(Path::new);
+        self.order.enforced.image.is_some() && places.into_iter().any(killed_for_memory_in)
     }
 
     fn over_memory(&self) -> bool {
         let limit = self.order.enforced.memory_bytes;
         if limit.kept == Keeping::Enforced {
-            return false;
+            return self.order.with_observer && self.killed_in_container();
         }
         let scratch = SCRATCH_FOLDERS.iter().flat_map(|path| rustix::fs::statvfs(*path));
         let room = limit
             .max
             .saturating_sub(scratch.map(|fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize).sum());
-        let processes = descendants();
+        let mut processes =
+            if self.order.with_observer { processes::all() } else { processes::descendants() };
+        processes.retain(Process::is_of_a_command);
         // Resident size is quick to read but counts shared pages many times, so it only raises suspicion.
         processes.iter().map(|process| process.resident_bytes).sum::<u64>() > room
             && processes.iter().map(proportional_bytes).sum::<u64>() > room
@@ -77,7 +100,13 @@ impl<'a> Watchdog<'a> {
             return false;
         }
         let started = Instant::now();
-        let size = self.own.disk_bytes().unwrap_or(u64::MAX);
+        let size = match self.own.disk_bytes() {
+            // In a container the keeper has no right to override modes.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.free_at_start.saturating_sub(free)
+            }
+            size => size.unwrap_or(u64::MAX),
+        };
         self.measured = Some((size, free, started + started.elapsed() * REST_FACTOR));
         size > max
     }

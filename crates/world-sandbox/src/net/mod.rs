@@ -15,6 +15,7 @@ mod proxy;
 mod rules;
 
 pub use credentials::{Credential, CredentialSource};
+pub(crate) use dial::http_over;
 pub use dial::post_json;
 pub use egress::Attempt;
 pub use fetch::get;

@@ -195,6 +195,9 @@ fn explain_end(Ran { outcome, enforced, .. }: &Ran, program: &Raw) {
             "ended for passing the disk limit of {}",
             size::format(enforced.disk_bytes.max)
         )),
+        (_, Some(Stop::Processes)) => {
+            output::tell(format!("ended at the limit of {} processes", enforced.processes.max))
+        }
         (_, Some(Stop::Cancelled) | None) => {}
     }
 }

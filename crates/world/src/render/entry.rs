@@ -110,6 +110,7 @@ fn summary(project: &Project, event: &Event) -> String {
                     (_, Some(Stop::Cancelled)) => "cancelled".into(),
                     (_, Some(Stop::Memory)) => "out of memory".into(),
                     (_, Some(Stop::Disk)) => "out of disk".into(),
+                    (_, Some(Stop::Processes)) => "out of processes".into(),
                     (Some(status), None) => format!("exit {status}"),
                     (None, None) => "lost".into(),
                 };

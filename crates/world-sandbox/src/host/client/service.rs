@@ -62,6 +62,7 @@ impl Sandbox {
             wiring: Wiring { terminal: None, merged: false },
             with_cgroup: cgroup.is_some(),
             with_watch: watch.is_some(),
+            with_observer: false,
         };
         let fds: Vec<_> = cgroup.into_iter().chain(watch).collect();
         self.send(&Request::Run(Box::new(order)), &fds)?;
