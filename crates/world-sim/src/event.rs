@@ -16,6 +16,9 @@ pub type EventIx = u32;
 pub struct Event {
     pub id: Name,
     pub at: Time,
+    /// When it really arrived, if that was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received: Option<Time>,
     pub source: Name,
     pub kind: Name,
     pub payload: Value,

@@ -1,6 +1,7 @@
 //! The files that users write: scenarios, invariants and schedules, in YAML or JSON.
 
 mod invariants;
+pub mod mapping;
 mod reader;
 mod readings;
 mod request;
@@ -16,6 +17,7 @@ use world_core::Diagnostic;
 use world_core::yaml;
 
 pub use self::{
+    scenario::EVENTS_MAX,
     shape::schema,
     yaml::{BYTES_MAX as FILE_BYTES_MAX, printable},
 };

@@ -31,6 +31,7 @@ pub mod event;
 pub mod fault;
 mod file;
 pub mod genome;
+pub mod import;
 pub mod invariant;
 pub mod predicate;
 pub mod program;

@@ -55,6 +55,9 @@ pub struct Role {
     pub delivery: Delivery,
     /// The sources that reach it by a link of their own.
     pub links: BTreeMap<Name, Delivery>,
+    /// Whether an event's recorded receipt holds for it, in place of its link.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_recorded: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -133,7 +136,15 @@ pub(crate) fn digest_of(value: &impl Serialize) -> Digest {
     hasher.finish()
 }
 
+impl Delivery {
+    pub const INSTANT: Self = Self { latency: 0, jitter: 0, drop_probability: 0.0, fifo: true };
+}
+
 impl Role {
+    pub(crate) fn recorded_receipt(&self, event: &Event) -> Option<Time> {
+        event.received.filter(|_| self.is_recorded)
+    }
+
     pub fn sees(&self, event: &Event) -> bool {
         let allows = |allowed: &Vec<Name>| event.labels.iter().all(|it| allowed.contains(it));
         self.visibility.as_ref().is_none_or(allows)

@@ -122,6 +122,20 @@ impl World<'_> {
         Some(violation)
     }
 
+    /// Why a decision is wrong, whatever the invariants say of it.
+    pub(crate) fn blame(&self, decision: &Decision) -> Violation {
+        let (scenario, events) = (&self.model.scenario, self.decisive_events(decision));
+        let (role, described) = (scenario.rules[decision.rule].role, self.describe(decision));
+        Violation {
+            invariant: Name::default(),
+            rule: Some(described.rule.clone()),
+            decision: Some(described),
+            outcome: self.wrong_choice(decision),
+            witness: events.iter().map(|&event| scenario.truth[event].id.clone()).collect(),
+            causes: events.iter().map(|&event| self.cause(role, event, Some(decision))).collect(),
+        }
+    }
+
     pub(crate) fn choice(&self, decision: &Decision, contrast: &str) -> String {
         let rule = &self.model.scenario.rules[decision.rule];
         let entity = self.model.plans[decision.rule].entities.name(decision.entity);

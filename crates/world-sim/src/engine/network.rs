@@ -28,7 +28,10 @@ pub fn receipts(scenario: &Scenario, role_index: usize) -> Vec<Time> {
     let mut queues = BTreeMap::new();
     for (event, receipt) in events.iter().zip(&mut receipts) {
         let own = role.links.get_key_value(&event.source);
-        if *receipt != NEVER && own.map_or(role.delivery.fifo, |(_, link)| link.fifo) {
+        if *receipt != NEVER
+            && role.recorded_receipt(event).is_none()
+            && own.map_or(role.delivery.fifo, |(_, link)| link.fifo)
+        {
             let previous = queues.entry(own.map(|(source, _)| source)).or_insert(*receipt);
             *receipt = (*receipt).max(*previous);
             *previous = *receipt;
@@ -44,6 +47,10 @@ fn unqueued(scenario: &Scenario, role_index: usize, events: &[Event]) -> Vec<Tim
     let (mut receipts, mut uncertain) = (vec![NEVER; events.len()], Vec::new());
     for (position, event) in events.iter().enumerate() {
         if role.sees(event) && !scenario.outages.iter().any(|it| it.silences(role_index, event)) {
+            if let Some(receipt) = role.recorded_receipt(event) {
+                receipts[position] = receipt;
+                continue;
+            }
             let link = role.links.get(&event.source).unwrap_or(&role.delivery);
             receipts[position] = event.at.saturating_add(link.latency);
             uncertain.extend(

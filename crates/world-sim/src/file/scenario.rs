@@ -21,7 +21,7 @@ use crate::{
     tolerance::{COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
 };
 
-const EVENTS_MAX: usize = 2_000_000;
+pub const EVENTS_MAX: usize = 2_000_000;
 const ROLES_MAX: usize = 1000;
 const OUTAGES_MAX: usize = 1000;
 /// Events times roles.
@@ -38,36 +38,12 @@ pub fn read<'a>(
     selection: Selection,
 ) -> Option<Scenario> {
     let top = reader.fields(root, &shape::SCENARIO)?;
-    let id = reader.name(&top, "id").unwrap_or_default();
-    if !id.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
-        reader.error("bad-id", top.span_of("id"), "an id holds letters, digits, `_`, `.` and `-`");
-    }
     reader.flag(&top, "specimen");
-    let seed = reader.integer(&top, "seed", i128::MIN..=i128::MAX).unwrap_or(0);
     let event_nodes = reader.list(&top, "events");
     let event_nodes = reader.limited(event_nodes, EVENTS_MAX, "events");
     let horizon = clock(reader, &top, event_nodes).unwrap_or(TIME_MAX);
     let truth = Truth::new(events(reader, event_nodes, horizon));
-    let mut scenario = Scenario {
-        id,
-        seed,
-        start: reader.start,
-        horizon,
-        roles: roles(reader, &top, &truth),
-        rules: Vec::new(),
-        truth,
-        outages: Vec::new(),
-        invariants: Vec::new(),
-        tolerance: None,
-        absent: reader.names(&top, "absent"),
-        system: None,
-        digest: Default::default(),
-    };
-    scenario.outages = outages(reader, &top, &scenario);
-    scenario.rules = rules::read(reader, &top, &scenario);
-    scenario.invariants = invariants::select(reader, &top, &scenario, library, selection);
-    scenario.tolerance = top.get("faults").and_then(|it| tolerance(reader, it, &scenario.truth));
-    scenario.system = system::read(reader, &top, &scenario);
+    let scenario = around(reader, &top, (horizon, truth, Vec::new()), library, selection);
     warn_of_unread_kinds(reader, event_nodes, &scenario);
     for (is_empty, key) in
         [(event_nodes.is_empty(), "events"), (scenario.rules.is_empty(), "rules")]
@@ -77,6 +53,45 @@ pub fn read<'a>(
         }
     }
     Some(scenario)
+}
+
+/// Reads all but the clock and the events. `given` roles stand before the file's own.
+pub fn around<'a>(
+    reader: &mut Reader<'a>,
+    top: &Fields<'_, 'a>,
+    (horizon, truth, given): (Time, Truth, Vec<Role>),
+    library: Vec<Invariant>,
+    selection: Selection,
+) -> Scenario {
+    let mut scenario = Scenario {
+        id: id(reader, top).unwrap_or_default(),
+        seed: reader.integer(top, "seed", i128::MIN..=i128::MAX).unwrap_or(0),
+        start: reader.start,
+        horizon,
+        roles: [given, roles(reader, top, &truth)].concat(),
+        rules: Vec::new(),
+        truth,
+        outages: Vec::new(),
+        invariants: Vec::new(),
+        tolerance: None,
+        absent: reader.names(top, "absent"),
+        system: None,
+        digest: Default::default(),
+    };
+    scenario.outages = outages(reader, top, &scenario);
+    scenario.rules = rules::read(reader, top, &scenario);
+    scenario.invariants = invariants::select(reader, top, &scenario, library, selection);
+    scenario.tolerance = top.get("faults").and_then(|it| tolerance(reader, it, &scenario.truth));
+    scenario.system = system::read(reader, top, &scenario);
+    scenario
+}
+
+pub fn id(reader: &mut Reader, top: &Fields) -> Option<Name> {
+    let id = reader.name(top, "id")?;
+    if !id.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
+        reader.error("bad-id", top.span_of("id"), "an id holds letters, digits, `_`, `.` and `-`");
+    }
+    Some(id)
 }
 
 /// A slip in one event's kind hides that event from every check.
@@ -152,6 +167,7 @@ fn events<'a>(reader: &mut Reader<'a>, nodes: &[Node<'a>], horizon: Time) -> Vec
         let event = Event {
             id: id.map_or_else(|| format!("{kind}-{count:03}").into(), Name::from),
             at: reader.instant(&fields, "at").unwrap_or(0),
+            received: reader.instant(&fields, "received"),
             source: reader.name(&fields, "source").unwrap_or_default(),
             kind,
             payload: reader.map(&fields, "payload").unwrap_or_else(|| Map::new().into()),
@@ -162,6 +178,13 @@ fn events<'a>(reader: &mut Reader<'a>, nodes: &[Node<'a>], horizon: Time) -> Vec
             geometry: reader.map(&fields, "geometry").unwrap_or_default(),
             quality: None,
         };
+        if event.received.is_some_and(|received| received < event.at) {
+            reader.error(
+                "bad-time",
+                fields.span_of("received"),
+                "this is before the event happens",
+            );
+        }
         if times.insert(event.id.clone(), event.at).is_some() {
             reader.error(
                 "repeated-id",
@@ -231,9 +254,8 @@ fn roles<'a>(reader: &mut Reader<'a>, top: &Fields<'_, 'a>, truth: &Truth) -> Ve
                 warning.at(fields.span_of("visibility"), "").suggest(label, labels.iter().copied()),
             );
         }
-        let instant = Delivery { latency: 0, jitter: 0, drop_probability: 0.0, fifo: true };
         let common = reader.nested(&fields, "delivery", &shape::DELIVERY);
-        let common = delivery(reader, &common, instant);
+        let common = delivery(reader, &common, Delivery::INSTANT);
         let mut links = BTreeMap::new();
         for [source, link] in reader.entries(&fields, "links") {
             let source = known_source(reader, source, truth);
@@ -241,7 +263,13 @@ fn roles<'a>(reader: &mut Reader<'a>, top: &Fields<'_, 'a>, truth: &Truth) -> Ve
                 reader.fields(link, &shape::DELIVERY).map(|it| delivery(reader, &it, common));
             links.extend(source.zip(link));
         }
-        let role = Role { id, visibility: (!sees_all).then_some(allowed), delivery: common, links };
+        let role = Role {
+            id,
+            visibility: (!sees_all).then_some(allowed),
+            delivery: common,
+            links,
+            is_recorded: reader.flag(&fields, "recorded").unwrap_or(false),
+        };
         if !truth.is_empty() && !truth.events.iter().any(|event| role.sees(event)) {
             reader.warn(
                 "blind-role",

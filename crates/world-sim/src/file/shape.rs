@@ -92,6 +92,25 @@ shapes! {
         may(&["absent"], Texts, "Names that are read, and that no event is meant to have"),
         may(&["specimen"], Bool, "Marks a scenario that is meant to fail"),
         may(&["provenance"], FreeMap, "Where the data came from");
+    MAPPING "a mapping":
+        may(&["log"], Holds::Map(&LOG), ""), may(&["id"], Text, ""),
+        may(&["description"], Text, ""), may(&["seed"], Integer, ""),
+        may(&["roles"], List(&ROLE), ""), may(&["actors"], List(&ACTOR), ""),
+        may(&["outages"], List(&OUTAGE), ""), may(&["invariants"], IdsOr(&INVARIANT), ""),
+        may(&["faults"], Holds::Map(&FAULTS), ""), may(&["absent"], Texts, ""),
+        may(&["system"], Holds::Map(&SYSTEM), "");
+    LOG "the log":
+        may(&["time"], Text, ""), may(&["received"], Text, ""), may(&["kind"], Text, ""),
+        may(&["source"], Text, ""), may(&["id"], Text, ""), may(&["corrects"], Text, ""),
+        may(&["default_kind"], Text, ""), may(&["default_source"], Text, ""),
+        may(&["payload"], Texts, ""), may(&["text"], Texts, ""),
+        may(&["dates"], OneOf(&["dmy", "mdy"]), ""),
+        may(&["decimal"], OneOf(&["point", "comma"]), ""),
+        may(&["epoch"], OneOf(&["s", "ms", "us", "ns", "spreadsheet"]), ""),
+        may(&["time_format"], Text, ""), may(&["timezone"], Text, ""),
+        may(&["from"], Text, ""), may(&["to"], Text, ""),
+        may(&["decisions"], Text, ""), may(&["per"], Text, ""),
+        may(&["licence", "license"], Text, ""), may(&["url"], Text, "");
     CLOCK "the clock":
         must(&["horizon"], Time, "The last instant"),
         may(&["start"], Text, "The timestamp of time zero; by default the earliest event's"),
@@ -101,6 +120,7 @@ shapes! {
         must(&["id"], Text, "Its name"),
         may(&["visibility"], Texts, "The labels that it may see; `*`, the default, is all"),
         may(&["delivery"], Holds::Map(&DELIVERY), "How messages reach it"),
+        may(&["recorded"], Bool, "Whether it gets each event at its `received`, if it has one"),
         may(&["links"], MapOf(&DELIVERY), "Sources with a link of their own, and how it differs");
     DELIVERY "a link": LATENCY_KEY, JITTER, LOSS, ORDER;
     ACTOR "an actor":
@@ -129,6 +149,7 @@ shapes! {
     EVENT "an event":
         may(&["id"], Text, "Its name; `<kind>-001` and so on by default"),
         must(&["at"], Time, "When it happens"),
+        may(&["received"], Time, "When it really arrived, for the roles that are `recorded`"),
         must(&["source", "source_id"], Text, "Who reports it"),
         must(&["kind"], Text, "What it is"),
         may(&["payload"], FreeMap, "Free data; `corrects` and `acknowledges` name another event"),

@@ -6,6 +6,7 @@ mod agreement;
 mod brute_force;
 mod files;
 mod generate;
+mod import;
 mod programs;
 mod reference;
 mod search;

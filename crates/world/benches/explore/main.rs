@@ -1,8 +1,10 @@
 //! Measures the explorer. `cargo bench --bench explore -- WORD` runs the parts named by a word:
-//! `worlds`, `commands` or `strategies`. The method is in docs/benchmarks/explore.md.
+//! `worlds`, `commands`, `strategies`, `opa` or `import`. The method is in docs/benchmarks.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
 
 mod inputs;
+mod logs;
+mod opa;
 
 use std::{
     fs,
@@ -20,8 +22,13 @@ use crate::inputs::Inputs;
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
     let inputs = Inputs::new();
-    let parts =
-        [("worlds", worlds as fn(&Inputs)), ("commands", commands), ("strategies", strategies)];
+    let parts = [
+        ("worlds", worlds as fn(&Inputs)),
+        ("commands", commands),
+        ("strategies", strategies),
+        ("opa", opa::measure),
+        ("import", logs::measure),
+    ];
     for (name, part) in parts {
         if words.is_empty() || words.iter().any(|word| word == name) {
             part(&inputs);

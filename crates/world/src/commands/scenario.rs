@@ -1,5 +1,6 @@
 //! `world scenario`
 
+mod import;
 mod init;
 pub mod input;
 mod margins;
@@ -21,6 +22,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Init(init::Args),
+    Import(import::Args),
     Validate(validate::Args),
     Run(replay::Args),
     Margins(margins::Args),
@@ -32,6 +34,7 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     match args.command {
         Command::Init(args) => init::run(args),
+        Command::Import(args) => import::run(args),
         Command::Validate(args) => validate::run(args),
         Command::Run(args) => replay::run(args),
         Command::Margins(args) => margins::run(args),

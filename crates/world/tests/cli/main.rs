@@ -17,6 +17,7 @@ mod doctor;
 mod explore;
 mod genome;
 mod git;
+mod import;
 mod lang;
 mod limits;
 mod network;

@@ -1,0 +1,131 @@
+//! JSON Lines: one object a line. A column is a key, or a path such as `event.kind`.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use rayon::prelude::*;
+use serde_json::{Map, Value};
+
+use super::{
+    Log,
+    columns::{self, Cells, Maker},
+    evidence::Evidence,
+    rows::{EVENTS_MAX, Payload, Row, too_much},
+};
+
+const LINES_PER_TASK: usize = 8192;
+/// The usual keys are sought in so many lines from the top.
+const LINES_SAMPLED: usize = 1000;
+
+pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), String> {
+    let lines =
+        (1..).zip(text.lines()).map(|(number, line)| (number, line.trim_start_matches('\u{feff}')));
+    let lines: Vec<_> =
+        lines.filter(|(_, line)| !line.trim().is_empty()).take(4 * EVENTS_MAX + 1).collect();
+    if lines.len() > 4 * EVENTS_MAX {
+        return Err(too_much("8 million rows"));
+    }
+    let names = names(&lines, log)?;
+    let purposes = columns::find(&names, log)?.map(|it| it.map(|it| &*names[it]));
+    let chosen = log.payload.iter().flatten().map(|name| columns::position(&names, name));
+    let chosen: Vec<_> = chosen.map(|it| it.map(|it| &*names[it])).collect::<Result<_, _>>()?;
+    let stretch = |lines: &[(u32, &str)]| {
+        let (mut maker, mut rows) = (Maker::new(log, file), Vec::with_capacity(lines.len()));
+        for &(number, line) in lines {
+            let mut row = || {
+                let (mut object, mut payload) = (object(line)?, Payload::default());
+                for name in &chosen {
+                    let key = name.rsplit('.').next().filter(|_| !object.contains_key(*name));
+                    let value = get(&object, name);
+                    value
+                        .map(|it| payload.add_json(Payload::key(key.unwrap_or(name)), it))
+                        .transpose()?;
+                }
+                let mut cells = Cells::default();
+                for (cell, name) in cells.iter_mut().zip(purposes) {
+                    *cell = name
+                        .and_then(|it| take(&mut object, it))
+                        .map(text_of)
+                        .transpose()?
+                        .flatten();
+                }
+                for (key, value) in object.iter().filter(|_| log.payload.is_none()) {
+                    payload.add_json(Payload::key(key), value)?;
+                }
+                maker.row(number, cells, payload)
+            };
+            rows.push(row().map_err(|cause| format!("line {number}: {cause}"))?);
+        }
+        Ok::<_, String>((rows, maker.evidence))
+    };
+    let (mut rows, mut evidence) = (Vec::with_capacity(lines.len()), Evidence::default());
+    for read in lines.par_chunks(LINES_PER_TASK).map(stretch).collect::<Vec<_>>() {
+        let (more, seen) = read?;
+        rows.extend(more);
+        evidence.add(seen);
+    }
+    Ok((rows, evidence))
+}
+
+/// The keys near the top, and whatever else is wanted and occurs further down or further in.
+fn names(lines: &[(u32, &str)], log: &Log) -> Result<Vec<String>, String> {
+    let mut names = BTreeSet::new();
+    for &(number, line) in lines.iter().take(LINES_SAMPLED) {
+        let object = object(line).map_err(|cause| format!("line {number}: {cause}"))?;
+        names.extend(object.into_iter().map(|(key, _)| key).take(LINES_SAMPLED));
+    }
+    let wanted = log
+        .columns
+        .iter()
+        .flatten()
+        .chain(log.payload.iter().flatten())
+        .map(|it| &**it)
+        .filter(|it| !it.is_empty());
+    for name in wanted.chain(["corrects", columns::ACKNOWLEDGES]) {
+        let last = format!("{}\"", name.rsplit('.').next().unwrap_or(name));
+        let has = |(_, line): &(u32, &str)| {
+            line.contains(&last) && object(line).is_ok_and(|it| get(&it, name).is_some())
+        };
+        if !names.contains(name) && lines.par_iter().any(has) {
+            names.insert(name.into());
+        }
+    }
+    Ok(Vec::from_iter(names))
+}
+
+fn object(line: &str) -> Result<Map<String, Value>, String> {
+    serde_json::from_str(line).map_err(|error| {
+        let cause = error.to_string().replace(" at line 1 column ", " at column ");
+        format!("it is not one JSON object: {cause}")
+    })
+}
+
+fn get<'a>(object: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
+    object.get(path).or_else(|| {
+        let (first, rest) = path.split_once('.')?;
+        get(object.get(first)?.as_object()?, rest)
+    })
+}
+
+fn take(object: &mut Map<String, Value>, path: &str) -> Option<Value> {
+    object.remove(path).or_else(|| {
+        let (first, rest) = path.split_once('.')?;
+        let inner = object.get_mut(first)?.as_object_mut()?;
+        let value = take(inner, rest);
+        if inner.is_empty() {
+            object.remove(first);
+        }
+        value
+    })
+}
+
+fn text_of(value: Value) -> Result<Option<Cow<'static, str>>, String> {
+    match value {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Some(text.into())),
+        Value::Array(_) | Value::Object(_) => Err(format!(
+            "expected a single value, found {}",
+            super::rows::abridged(&value.to_string())
+        )),
+        other => Ok(Some(other.to_string().into())),
+    }
+}
