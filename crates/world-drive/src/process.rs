@@ -106,6 +106,7 @@ impl Process {
             (_, Some(Stop::Timeout)) => "the program passed the sandbox's time limit".into(),
             (_, Some(Stop::Memory)) => "the program passed the sandbox's memory limit".into(),
             (_, Some(Stop::Disk)) => "the program passed the sandbox's disk limit".into(),
+            (_, Some(Stop::Processes)) => "the program passed the sandbox's process limit".into(),
             (End::Exited(status), None) => format!("the program exited with status {status}"),
             (End::Signaled(signal), None) => format!("the program was killed by signal {signal}"),
             (_, Some(Stop::Cancelled)) => return None,
