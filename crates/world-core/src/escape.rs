@@ -12,6 +12,13 @@ pub fn text(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), |c| is_unsafe(c) && !matches!(c, '\n' | '\t'))
 }
 
+/// One word of a shell line, whatever it holds.
+pub fn shell_word(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@%".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 /// Control characters, line separators and the overrides of text direction.
 pub fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

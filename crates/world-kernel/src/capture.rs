@@ -1,6 +1,6 @@
 //! Reads a workspace's upper layer into the store, at a cost that follows what was written.
 
-use std::{ffi::OsStr, io, path::Path};
+use std::{collections::HashMap, ffi::OsStr, io, path::Path, sync::MutexGuard};
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
@@ -13,7 +13,7 @@ use crate::{
     event::{FileChange, Files},
     layers::{HOME, Layers, OVERLAY_PREFIX},
     nodes,
-    project::Lock,
+    project::{CLOCK_TICK_NS, Lock, locked, now_ns},
     review::reviewable,
     rules::{Excludes, IGNORE_FILE, Rules, is_git_path},
     secrets::{Fingerprints, Hidden, is_secret},
@@ -21,6 +21,8 @@ use crate::{
 
 /// How many paths an entry lists of each sort. Counts are always whole.
 const LISTED_MAX: usize = 200;
+/// A file that World is writing, until it is renamed into place.
+pub const UNFINISHED: &str = ".world-writing";
 
 /// What a workspace holds besides changes to source files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,7 +47,31 @@ impl Project {
         workspace: &Workspace,
         layers: &Layers,
     ) -> Result<Files> {
-        let (after, written) = self.capture(lock, workspace, layers)?;
+        self.describe(workspace, self.capture(lock, workspace, layers)?)
+    }
+
+    /// Like [`Project::record_files`] after World's own edits. If they were to sources, nothing else is counted again.
+    pub(crate) fn record_edits(
+        &self,
+        lock: &Lock,
+        workspace: &Workspace,
+        layers: &Layers,
+    ) -> Result<Files> {
+        match self.read_layers(workspace, layers, false)? {
+            (after, _) if self.source_changes(workspace.head, after)?.is_empty() => {
+                self.record_files(lock, workspace, layers)
+            }
+            (after, Written { withheld, .. }) => {
+                self.describe(workspace, (after, Written { withheld, ..workspace.written.clone() }))
+            }
+        }
+    }
+
+    fn describe(
+        &self,
+        workspace: &Workspace,
+        (after, written): (Digest, Written),
+    ) -> Result<Files> {
         let changes = reviewable(self.source_changes(workspace.head, after)?);
         let listed = changes.iter().take(LISTED_MAX).map(FileChange::from).collect();
         Ok(Files {
@@ -54,6 +80,7 @@ impl Project {
             changed: changes.len() as u64,
             changes: listed,
             written,
+            during: if changes.is_empty() { Vec::new() } else { self.runs_in(workspace)? },
         })
     }
 
@@ -62,6 +89,15 @@ impl Project {
         _: &Lock,
         workspace: &Workspace,
         layers: &Layers,
+    ) -> Result<(Digest, Written)> {
+        self.read_layers(workspace, layers, true)
+    }
+
+    fn read_layers(
+        &self,
+        workspace: &Workspace,
+        layers: &Layers,
+        counting: bool,
     ) -> Result<(Digest, Written)> {
         let (base, host) = (&workspace.base, self.host()?);
         self.store.stage(|tx| {
@@ -75,6 +111,9 @@ impl Project {
                 hidden: Hidden::new(&self.location, &base.hide),
                 fingerprints: Fingerprints::of(&layers.folder),
                 edits: Vec::new(),
+                counting,
+                hashed: locked(&layers.hashed),
+                settled_ns: now_ns() - CLOCK_TICK_NS,
                 written: Written::default(),
             };
             let top = Within {
@@ -88,7 +127,9 @@ impl Project {
                 .with_upper(Path::new(""), |upper| capture.folder(upper, top))?
                 .ok_or(io::Error::from(io::ErrorKind::NotFound))
                 .at(&layers.path)?;
-            capture.other_overlays(workspace, layers)?;
+            if counting {
+                capture.other_overlays(workspace, layers)?;
+            }
             Ok((tx.edit_tree(base.project.tree, &capture.edits)?, capture.written))
         })
     }
@@ -102,6 +143,11 @@ struct Capture<'a> {
     hidden: Hidden,
     fingerprints: Fingerprints,
     edits: Vec<Change>,
+    /// Whether what is not source is looked at.
+    counting: bool,
+    hashed: MutexGuard<'a, HashMap<u64, (Status, Digest)>>,
+    /// A file that was last changed before this gets another change time if it is changed again.
+    settled_ns: i64,
     written: Written,
 }
 
@@ -170,7 +216,9 @@ impl Capture<'_> {
                 "a repository made inside: its files are carried, but not its commits",
             );
         }
-        if !class.is_source() {
+        if !class.is_source() && !self.counting {
+            return Ok(());
+        } else if !class.is_source() {
             let count = count_written(
                 upper,
                 name,
@@ -181,14 +229,19 @@ impl Capture<'_> {
             return Ok(());
         }
         let is_hidden = self.hidden.covers(path, status.is_folder());
-        let outline =
-            match if is_hidden { Err("a hidden path") } else { nodes::outline(status, class) } {
-                Ok(outline) => outline,
-                Err(reason) => {
-                    self.withhold(path, reason);
-                    return Ok(());
-                }
-            };
+        let outline = match if is_hidden {
+            Err("a hidden path")
+        } else if name == UNFINISHED {
+            Err("an unfinished write")
+        } else {
+            nodes::outline(status, class)
+        } {
+            Ok(outline) => outline,
+            Err(reason) => {
+                self.withhold(path, reason);
+                return Ok(());
+            }
+        };
         if status.is_folder() {
             self.edit(path, Some(outline));
             return upper.while_readable(name, status, || {
@@ -223,7 +276,16 @@ impl Capture<'_> {
                 return Ok(());
             }
         }
-        if let Some(node) = read(Some(self.tx))? {
+        let node = match self.hashed.get(&status.inode) {
+            Some(&(then, digest)) if then == *status && self.tx.contains(digest)? => {
+                Some(Node { digest, ..outline })
+            }
+            _ => read(Some(self.tx))?,
+        };
+        if let Some(node) = node {
+            if status.ctime_ns < self.settled_ns && node.size == status.size {
+                self.hashed.insert(status.inode, (*status, node.digest));
+            }
             self.edit(path, Some(nodes::without_privilege(node, old)));
         }
         Ok(())

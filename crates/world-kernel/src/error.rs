@@ -11,6 +11,9 @@ pub enum Error {
     /// The request cannot be carried out as it stands.
     #[error("{message}")]
     Refused { message: String, hint: Option<String> },
+    /// The request is sound, and the answer is no.
+    #[error("{0}")]
+    Denied(String),
     #[error("{} in conflict, so nothing was changed", match .0.len() { 1 => "1 path is".into(), n => format!("{n} paths are") })]
     Conflicts(Vec<Conflict>),
     #[error("{} has {}", crate::POLICY_FILE, if diagnostics.len() == 1 { "a mistake" } else { "mistakes" })]

@@ -5,14 +5,24 @@ use world_core::{Digest, Raw};
 use world_sandbox::{Enforced, Outcome, net::Attempt};
 use world_store::{Draft, Entry};
 
-use crate::{Branch, ChangeKind, Result, Written, state::Base};
+use crate::{
+    Action, Branch, Call, ChangeKind, Goal, Grant, Origin, Packet, Result, Verdict, Vetted,
+    Written, state::Base,
+};
 
 /// `workspace` is always the id, which never changes, and `name` what the user called it then.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "data")]
 pub enum Event {
     #[serde(rename = "workspace.forked")]
-    Forked { workspace: String, name: String, base: Base, from: Option<String> },
+    Forked {
+        workspace: String,
+        name: String,
+        base: Base,
+        from: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        at: Option<Past>,
+    },
     /// A live workspace was looked at between the start and the end of its runs.
     #[serde(rename = "workspace.captured")]
     Captured { workspace: String, name: String, files: Files },
@@ -33,6 +43,8 @@ pub enum Event {
         /// The effective policy, as canonical JSON.
         policy: Digest,
         enforced: Enforced,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Origin>,
     },
     #[serde(rename = "run.finished")]
     RunFinished(Box<RunEnd>),
@@ -65,6 +77,39 @@ pub enum Event {
     Trusted { file: String, content: Option<Digest> },
     #[serde(rename = "objects.forgotten")]
     Forgotten { objects: Vec<Digest> },
+    /// `owner` names the lock that its process holds while it lives.
+    #[serde(rename = "call.started")]
+    CallStarted {
+        #[serde(flatten)]
+        call: Box<Call>,
+        owner: String,
+    },
+    #[serde(rename = "call.finished")]
+    CallFinished(Box<Call>),
+    #[serde(rename = "grant.added")]
+    Granted { workspace: String, name: String, grant: Grant, by: Option<Origin> },
+    /// By the entries that added them.
+    #[serde(rename = "grant.revoked")]
+    Revoked { workspace: String, name: String, grants: Vec<u64> },
+    #[serde(rename = "goal.set")]
+    GoalSet { workspace: String, name: String, goal: Option<Goal> },
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested(Box<Packet>),
+    /// `by` is the agent that asked.
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided { approval: u64, name: String, verdict: Verdict, by: Origin },
+    #[serde(rename = "tool.published")]
+    ToolPublished { tool: Box<Vetted>, by: Option<Origin> },
+    #[serde(rename = "tool.retired")]
+    ToolRetired { tool: String },
+}
+
+/// The entry whose files a workspace was forked from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Past {
+    pub workspace: String,
+    pub entry: u64,
+    pub tree: Digest,
 }
 
 /// How a run ended, and all that is known of it.
@@ -80,6 +125,11 @@ pub struct RunEnd {
     pub files: Option<Files>,
     /// Why any of the above is missing.
     pub gaps: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Origin>,
+    /// If it was a goal's check: its shell line, and the files that it began on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<(String, Digest)>,
 }
 
 /// A stream, of which the start and the end are kept.
@@ -102,12 +152,20 @@ pub struct Files {
     /// The first of them; the two trees give all.
     pub changes: Vec<FileChange>,
     pub written: Written,
+    /// The runs that were open meanwhile, any of which may have made the changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub during: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: Raw,
     pub kind: ChangeKind,
+    /// The digests of a file's or link's content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Digest>,
 }
 
 /// The intent to change the user's folder.
@@ -121,6 +179,8 @@ pub struct Journal {
     pub contents: Digest,
     /// Made by an apply, and removed by an undo.
     pub branches: Vec<Branch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Origin>,
 }
 
 impl Event {
@@ -130,6 +190,16 @@ impl Event {
             index: entry.index,
             cause: error.to_string(),
         })?)
+    }
+
+    /// The workspace whose files it records, and those files.
+    pub(crate) fn files(&self) -> Option<(&str, &Files)> {
+        match self {
+            Self::Captured { workspace, files, .. } => Some((workspace, files)),
+            Self::RunFinished(end) => Some((&end.workspace, end.files.as_ref()?)),
+            Self::CallFinished(call) => Some((&call.workspace, call.files.as_ref()?)),
+            _ => None,
+        }
     }
 
     pub(crate) fn draft(&self) -> Result<Draft> {
@@ -156,7 +226,26 @@ impl Event {
                 trees.push(journal.contents);
             }
             Self::ApplyFinished { agreed, .. } => trees.push(*agreed),
-            Self::Dropped { .. }
+            Self::CallStarted { call, .. } | Self::CallFinished(call) => {
+                objects.extend(call.version.into_iter().chain(call.payloads()));
+                trees.extend(call.files.as_ref().map(|files| files.after));
+            }
+            Self::ApprovalRequested(packet) => {
+                objects.push(packet.plan);
+                if let Action::Publish(tools) = &packet.action {
+                    objects.extend(tools.iter().map(|tool| tool.version));
+                }
+            }
+            Self::ApprovalDecided { verdict: Verdict::CarriedOut { result }, .. } => {
+                objects.push(*result)
+            }
+            Self::ToolPublished { tool, .. } => objects.push(tool.version),
+            Self::ApprovalDecided { .. }
+            | Self::Granted { .. }
+            | Self::Revoked { .. }
+            | Self::GoalSet { .. }
+            | Self::ToolRetired { .. }
+            | Self::Dropped { .. }
             | Self::Discarded { .. }
             | Self::NetAttempt { .. }
             | Self::Forgotten { .. }

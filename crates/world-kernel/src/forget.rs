@@ -14,12 +14,10 @@ impl Project {
             Found::Entry(entry) => match Event::of(entry)? {
                 Event::RunStarted { command, .. } => vec![command],
                 Event::RunFinished(_) => entry.content.objects.clone(),
+                Event::CallStarted { call, .. } | Event::CallFinished(call) => call.payloads(),
                 _ => {
                     return Err(Error::refused(
-                        format!(
-                            "entry {} holds neither a run's arguments nor its output",
-                            entry.index
-                        ),
+                        format!("entry {} is neither a run's nor a call's", entry.index),
                         "To erase a file's content, give its digest, which `world diff --json` and `world show` list.",
                     ));
                 }
@@ -48,6 +46,7 @@ impl Project {
         let is_structure = |event: &Event, digest| match event {
             Event::Forked { base, .. } => base.excludes == digest,
             Event::ApplyStarted(journal) | Event::UndoStarted(journal) => journal.steps == digest,
+            Event::ToolPublished { tool, .. } => tool.version == digest,
             _ => false,
         };
         if self.store.tree(digest).is_ok() || is_named(is_structure)? {

@@ -8,18 +8,19 @@
 //! ```
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     io,
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
 use world_core::Digest;
-use world_sandbox::files::{Copying, Folder, if_present, layer};
+use world_sandbox::files::{Copying, Folder, Status, if_present, layer};
 
 use crate::{
     Notice, Project, Result, Workspace, checkout::write_layer, error::At, frozen::BOOT_ID,
-    project::Lock, secrets::Fingerprints,
+    project::Lock, secrets::Fingerprints, state::Base,
 };
 
 pub const WORKSPACES: &str = "workspaces";
@@ -32,13 +33,19 @@ pub const OVERLAY_PREFIX: &str = "over-";
 pub struct Layers {
     pub folder: Folder,
     pub path: PathBuf,
+    /// By inode, the files that have been read through this value, with their state then.
+    pub hashed: Mutex<HashMap<u64, (Status, Digest)>>,
 }
 
 impl Project {
     pub(crate) fn layers(&self, id: &str) -> Result<Layers> {
         let relative = Path::new(WORKSPACES).join(id);
         let path = self.state_path.join(&relative);
-        Ok(Layers { folder: self.state.make_folders(relative).at(&path)?, path })
+        Ok(Layers {
+            folder: self.state.make_folders(relative).at(&path)?,
+            path,
+            hashed: Mutex::default(),
+        })
     }
 
     /// The layers of a workspace in which nothing has been written yet.
@@ -64,29 +71,28 @@ impl Project {
             Ok(self.source_changes(workspace.head, head)?.is_empty())
         };
         if !(present && (workspace.unrecorded || matches_store()?)) {
-            self.rebuild(workspace, &layers).at(&layers.path)?;
+            self.write_layers(&layers, &workspace.base, workspace.head).at(&layers.path)?;
             (self.notify)(Notice::Rebuilt { workspace: workspace.name.clone() });
         }
         layers.mark_checked().at(&layers.path)?;
         Ok(layers)
     }
 
-    fn rebuild(&self, workspace: &Workspace, Layers { folder, .. }: &Layers) -> Result<()> {
+    /// Makes the upper layer that gives `head`.
+    pub(crate) fn write_layers(&self, layers: &Layers, base: &Base, head: Digest) -> Result<()> {
+        let folder = &layers.folder;
         let (upper, rebuilt, git) = (OsStr::new(UPPER), OsStr::new("rebuilt"), OsStr::new(".git"));
         folder.remove_all(rebuilt)?;
         let new = folder.make_folders(rebuilt)?;
-        write_layer(
-            &self.store,
-            &self.store.compare(workspace.base.project.tree, workspace.head, |_| true)?,
-            &new,
-        )?;
+        write_layer(&self.store, &self.store.compare(base.project.tree, head, |_| true)?, &new)?;
         if let Some(old) = if_present(folder.folder(upper))? {
             old.copy(git, &new, git, Copying::Layer)?;
         }
-        folder.set_mode(rebuilt, workspace.base.project.mode)?;
+        folder.set_mode(rebuilt, base.project.mode)?;
         folder.make_folder("work".as_ref())?;
         folder.remove_all(upper)?;
-        Ok(folder.rename(rebuilt, folder, upper)?)
+        folder.rename(rebuilt, folder, upper)?;
+        Ok(layers.mark_checked()?)
     }
 
     /// Removing even empty layers takes a third of a short run, so that is left for later.

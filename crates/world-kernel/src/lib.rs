@@ -6,14 +6,17 @@
 
 mod apply;
 mod auto_run;
+mod broker;
 mod capture;
 mod checkout;
 mod crash;
+mod effects;
 mod error;
 mod event;
 mod forget;
 mod frozen;
 mod git;
+mod history;
 mod ignored;
 mod layers;
 mod location;
@@ -31,13 +34,23 @@ mod secrets;
 mod signing;
 mod snapshot;
 mod state;
+mod tools;
+pub mod unified;
 mod workspace;
 
 pub use apply::{Applied, Conflict, Undone};
+pub use broker::{
+    Action, Approval, Call, Cancel, Charge, Checked, Decided, Denial, Door, EffectRecord, Evidence,
+    Goal, Grade, Grant, Holdings, Knowledge, Narrowing, OnTimeout, Origin, Packet, Remote, Reply,
+    Request, Session, SessionOptions, Standing, Status, Verdict,
+};
 pub use capture::Written;
 pub use error::{Error, Result};
 pub use event::{Event, FileChange, Output, RunEnd};
 pub use git::commits::Branch;
+pub use history::{
+    BlamedLine, CallAccount, Divergence, Provenance, Question, Replayed, RunAccount, Stale, Why,
+};
 pub use location::Location;
 pub use maintenance::{Cleaned, Found};
 pub use notice::Notice;
@@ -47,4 +60,5 @@ pub use project::Project;
 pub use review::{ChangeKind, Review, Selection};
 pub use run::{Ran, RunRequest};
 pub use state::Workspace;
+pub use tools::{Listed as ListedTool, Published, Vetted, Z3};
 pub use workspace::Listed;

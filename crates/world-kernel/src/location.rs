@@ -88,6 +88,22 @@ impl Location {
         }
     }
 
+    /// Like [`Location::pattern_from_cwd`], for a pattern that must be of the project's files.
+    pub fn pattern_in_project(&self, typed: String) -> Result<String> {
+        let is_path = typed.starts_with('/') && Path::new(&typed).starts_with(&self.root);
+        let pattern = self.pattern_from_cwd(typed.clone());
+        if pattern == typed && !is_path && ![".", "..", "./", "../"].contains(&&*typed) {
+            return Ok(pattern);
+        }
+        match normalize(&self.cwd.join(pattern)).strip_prefix(&self.root) {
+            Ok(within) if within == Path::new("") => Ok("*".into()),
+            Ok(within) => Ok(format!("/{}", within.display())),
+            Err(_) => {
+                Err(Error::refused(format!("{} is outside the project", Raw::new(typed)), ""))
+            }
+        }
+    }
+
     /// An empty folder beside the projects' state, for trying the sandbox on the disk that it will use.
     pub fn with_scratch<T>(body: impl FnOnce(&Path) -> T) -> Result<T> {
         let (world_home, name) = (Self::world_home()?, format!("scratch-{}", new_id()));

@@ -12,7 +12,7 @@ use world_sandbox::Guards;
 use world_store::{Collected, Entry, Head, Store, Verified};
 
 use crate::{
-    Error, Event, Location, Project, Result,
+    Error, Location, Project, Result,
     error::At,
     project::{STORE_FILE, make_private, new_id},
     state,
@@ -133,7 +133,9 @@ impl Project {
             let mut file = File::create(fresh.join(STORE_FILE))?;
             std::io::copy(&mut File::open(backup).at(backup)?, &mut file)?;
             file.sync_all()?;
-            let head = verify(&Store::open(&fresh.join(STORE_FILE))?)?.head;
+            let store = Store::open(&fresh.join(STORE_FILE))?;
+            state::bring_rows_up_to_date(&store)?;
+            let head = verify(&store)?.head;
             if head.size == 0 {
                 return Err(Error::refused(format!("{} holds no log entry", Raw::new(backup)), ""));
             }
@@ -154,12 +156,7 @@ fn verify(store: &Store) -> Result<Verified> {
     store.read(|| {
         let (verified, replayed) =
             (store.verify(&state::forgotten(store)?)?, Store::open(Path::new(":memory:"))?);
-        replayed.write(|tx| {
-            (0..verified.head.size).try_for_each(|index| {
-                let entry = store.entry(index)?;
-                state::derive(tx, &entry, Event::of(&entry)?)
-            })
-        })?;
+        replayed.write(|tx| state::derive_all(store, tx))?;
         store.check_rows_against(&replayed)?;
         Ok(verified)
     })

@@ -42,6 +42,7 @@ impl Project {
     /// Also settles whatever a killed process left unfinished.
     pub fn open(location: Location, notify: fn(Notice)) -> Result<Self> {
         let project = Self::open_as_it_is(location, notify)?;
+        state::bring_rows_up_to_date(&project.store)?;
         if !project.pending()?.is_empty() {
             project.try_lock()?.map(|lock| project.recover(&lock)).transpose()?;
         }

@@ -31,6 +31,12 @@ impl Project {
                         edited_since,
                     });
                 }
+                Pending::Call { started, workspace, owner } => {
+                    let layers = self.layers(&workspace)?;
+                    if !layers.is_running(&owner)? {
+                        self.close_lost_call(lock, started, &layers)?;
+                    }
+                }
                 Pending::Run { started, workspace, run } => {
                     let layers = self.layers(&workspace)?;
                     if !layers.is_running(&run)? {
@@ -41,6 +47,21 @@ impl Project {
             }
         }
         Ok(())
+    }
+
+    /// Its effects stay indeterminate and its charges stand. Whatever it wrote is recorded.
+    fn close_lost_call(&self, lock: &Lock, started: u64, layers: &Layers) -> Result<()> {
+        let Event::CallStarted { mut call, .. } = Event::of(&self.store.entry(started)?)? else {
+            return Err(crate::state::damaged("pending", &started.to_string()));
+        };
+        let workspace = self.workspace_by_id(&call.workspace).ok();
+        call.files = workspace.and_then(|workspace| {
+            self.checked_layers(lock, &workspace)
+                .and_then(|_| self.record_files(lock, &workspace, layers))
+                .ok()
+        });
+        (call.started, call.by) = (Some(started), call.by.because_of(Some(started)));
+        self.commit(lock, [Event::CallFinished(call)]).map(drop)
     }
 
     fn close_lost_run(&self, lock: &Lock, started: u64, id: &str, layers: &Layers) -> Result<()> {
@@ -69,6 +90,8 @@ impl Project {
             stderr: None,
             files,
             gaps,
+            by: None,
+            check: None,
         };
         self.commit(lock, [Event::RunFinished(Box::new(end))])?;
         Guards::sweep();

@@ -10,8 +10,8 @@ use world_core::{Digest, Raw};
 use world_store::{Change, Node, TreeReader};
 
 use crate::{
-    Branch, Error, FileChange, Project, Result, Workspace, auto_run, git::config::is_config_name,
-    location::normalize, project::Lock, rules::is_git_path,
+    Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run,
+    git::config::is_config_name, location::normalize, project::Lock, rules::is_git_path,
 };
 
 /// With `HEAD` and `objects`, since they would make a repository of settings that were applied earlier.
@@ -71,7 +71,7 @@ impl Project {
             None if selection.paths.is_empty() => return Ok(None),
             None => self.required_workspace(name)?,
         };
-        let workspace = self.brought_up_to_date(lock, workspace)?;
+        let workspace = self.catch_up(lock, workspace, None)?;
         let mut changes = self.source_changes(workspace.agreed, workspace.head)?;
         let mut withheld = workspace.written.withheld.clone();
         if !selection.paths.is_empty() {
@@ -90,6 +90,21 @@ impl Project {
             changes.iter().filter(|change| change.after.is_some_and(|node| !node.is_folder()));
         let auto_run = auto_run::called_out(&self.location, written.map(|change| &change.path));
         Ok(Some(Review { workspace, changes, withheld, auto_run, branches: Vec::new() }))
+    }
+
+    /// How one workspace's source files differ from another's.
+    pub fn between(&self, one: &str, other: &str) -> Result<Vec<Change>> {
+        let lock = self.lock()?;
+        let head = |name| {
+            Result::<_>::Ok(self.catch_up(&lock, self.required_workspace(Some(name))?, None)?.head)
+        };
+        Ok(reviewable(self.source_changes(head(one)?, head(other)?)?))
+    }
+
+    /// The files that a request to apply was made for.
+    pub fn asked_changes(&self, action: &Action) -> Result<Vec<Change>> {
+        let Action::Apply { agreed, head, .. } = action else { return Ok(Vec::new()) };
+        Ok(reviewable(self.source_changes(*agreed, *head)?))
     }
 
     /// How two of a workspace's trees differ in their source files, apart from times.
@@ -223,6 +238,8 @@ impl From<&Change> for FileChange {
             (_, None) => ChangeKind::Deleted,
             _ => ChangeKind::Modified,
         };
-        Self { path: change.path.clone(), kind }
+        let [before, after] = [change.before, change.after]
+            .map(|node| node.filter(|node| !node.is_folder()).map(|node| node.digest));
+        Self { path: change.path.clone(), kind, before, after }
     }
 }

@@ -8,8 +8,9 @@ use world_core::{Digest, Raw};
 use world_store::{Entry, Store, Transaction};
 
 use crate::{
-    Event, Project, Result, Written,
+    Event, Project, Result, Written, broker,
     event::{Files, Journal},
+    history,
 };
 
 const WORKSPACES: &str = "workspaces";
@@ -17,6 +18,8 @@ const PENDING: &str = "pending";
 const UNDOABLE: &str = "undoable";
 const TRUSTED: &str = "trusted";
 const FORGOTTEN: &str = "forgotten";
+/// Rises whenever the same log would give other rows. A store with older ones has them derived anew.
+const DERIVATION: (&str, u32) = ("derivation", 2);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {
@@ -66,6 +69,7 @@ pub struct Area {
 #[serde(rename_all = "snake_case")]
 pub enum Pending {
     Run { started: u64, workspace: String, run: String },
+    Call { started: u64, workspace: String, owner: String },
     Host { started: u64, undoing: bool, journal: Journal },
 }
 
@@ -112,6 +116,11 @@ impl Project {
         Ok(self.store.rows(PENDING, u32::MAX)?)
     }
 
+    /// Whether an apply or a discard has not been undone.
+    pub(crate) fn still_stands(&self, entry: u64) -> Result<bool> {
+        Ok(self.store.row::<serde::de::IgnoredAny>(UNDOABLE, &key(entry))?.is_some())
+    }
+
     /// Latest first.
     pub(crate) fn undoable(&self, count: u32) -> Result<Vec<Undoable>> {
         Ok(self.store.rows(UNDOABLE, count)?)
@@ -121,6 +130,37 @@ impl Project {
 /// The objects that were erased on purpose.
 pub fn forgotten(store: &Store) -> Result<HashSet<Digest>> {
     Ok(store.rows(FORGOTTEN, u32::MAX)?.into_iter().collect())
+}
+
+pub fn bring_rows_up_to_date(store: &Store) -> Result<()> {
+    let (space, current) = DERIVATION;
+    let are_old = |store: &Store| -> Result<bool> {
+        match store.row::<u32>(space, "")? {
+            Some(found) if found > current => Err(crate::Error::refused(
+                "this store was written by a newer World",
+                "Upgrade World.",
+            )),
+            found => Ok(found != Some(current) && store.log_size()? > 0),
+        }
+    };
+    if !are_old(store)? {
+        return Ok(());
+    }
+    store.write(|tx| {
+        if are_old(tx)? {
+            tx.clear_rows()?;
+            derive_all(tx, tx)?;
+        }
+        Ok(())
+    })
+}
+
+/// Derives the rows of a whole log, in a store that has none.
+pub fn derive_all(log: &Store, tx: &Transaction) -> Result<()> {
+    (0..log.log_size()?).try_for_each(|index| {
+        let entry = log.entry(index)?;
+        derive(tx, &entry, Event::of(&entry)?)
+    })
 }
 
 pub fn record(tx: &Transaction, event: Event) -> Result<Entry> {
@@ -143,14 +183,19 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
     let undoable = |workspace, journal| {
         tx.set_row(UNDOABLE, &key(index), &Undoable { index, workspace, journal })
     };
+    if index == 0 {
+        tx.set_row(DERIVATION.0, "", &DERIVATION.1)?;
+    }
+    history::derive(tx, entry, &event)?;
+    broker::record::derive(tx, entry, &event)?;
     match event {
         Event::Forked { workspace: id, name, from: Some(parent), .. } => {
             save(used(Workspace { id, name, ..load(&parent)? }))?
         }
-        Event::Forked { workspace: id, name, base, from: None } => save(Workspace {
+        Event::Forked { workspace: id, name, base, from: None, at } => save(Workspace {
             id,
             name,
-            head: base.project.tree,
+            head: at.map_or(base.project.tree, |past| past.tree),
             agreed: base.project.tree,
             base,
             written: Written::default(),
@@ -210,7 +255,26 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
             tx.remove_row(UNDOABLE, &key(undone))?;
             started.map(|started| tx.remove_row(PENDING, &key(started))).transpose()?;
         }
-        Event::NetAttempt { .. } => {}
+        Event::CallStarted { call, owner } => tx.set_row(
+            PENDING,
+            &key(index),
+            &Pending::Call { started: index, workspace: call.workspace, owner },
+        )?,
+        Event::CallFinished(call) => {
+            call.started.map(|started| tx.remove_row(PENDING, &key(started))).transpose()?;
+            if let Some(files) = call.files {
+                let workspace = recorded(load(&call.workspace)?, files);
+                save(if call.output.is_some() { used(workspace) } else { workspace })?;
+            }
+        }
+        Event::GoalSet { workspace, .. } => save(used(load(&workspace)?))?,
+        Event::NetAttempt { .. }
+        | Event::Granted { .. }
+        | Event::Revoked { .. }
+        | Event::ApprovalRequested(_)
+        | Event::ApprovalDecided { .. }
+        | Event::ToolPublished { .. }
+        | Event::ToolRetired { .. } => {}
         Event::Trusted { file, content } => match content {
             Some(content) => tx.set_row(TRUSTED, &file, &content)?,
             None => tx.remove_row(TRUSTED, &file)?,
@@ -224,14 +288,14 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
 }
 
 /// Padded, so that keys sort as their indexes do.
-fn key(index: u64) -> String {
+pub(crate) fn key(index: u64) -> String {
     format!("{index:020}")
 }
 
-fn required<T: DeserializeOwned>(store: &Store, space: &str, key: &str) -> Result<T> {
+pub(crate) fn required<T: DeserializeOwned>(store: &Store, space: &str, key: &str) -> Result<T> {
     store.row(space, key)?.ok_or_else(|| damaged(space, key))
 }
 
-fn damaged(space: &str, key: &str) -> crate::Error {
+pub(crate) fn damaged(space: &str, key: &str) -> crate::Error {
     world_store::Error::DamagedRow { space: space.into(), key: key.into() }.into()
 }

@@ -8,7 +8,7 @@ use world_sandbox::files::if_present;
 use crate::{
     Error, Event, Project, Result, Workspace,
     error::At,
-    layers::WORKSPACES,
+    layers::{Layers, WORKSPACES},
     project::{Lock, new_id},
     recovery::count_owners,
     review::reviewable,
@@ -61,14 +61,8 @@ impl Project {
     /// Makes a workspace with the same base and all that `name` has written so far.
     pub fn fork(&self, name: &str, new_name: &str) -> Result<Workspace> {
         let lock = self.lock()?;
-        check_name(new_name)?;
-        if self.has_workspace(new_name)? {
-            return Err(Error::refused(
-                format!("there is already a workspace named `{new_name}`"),
-                "",
-            ));
-        }
-        let parent = self.brought_up_to_date(&lock, self.required_workspace(Some(name))?)?;
+        self.check_free(new_name)?;
+        let parent = self.catch_up(&lock, self.required_workspace(Some(name))?, None)?;
         let id = new_id();
         let layers = self.layers(&id)?;
         self.checked_layers(&lock, &parent)?
@@ -85,11 +79,41 @@ impl Project {
             files.map(|files| Event::Captured { workspace: id.clone(), name: name.clone(), files });
         self.commit(
             &lock,
-            [Event::Forked { workspace, name, base: parent.base, from: Some(parent.id) }]
+            [Event::Forked { workspace, name, base: parent.base, from: Some(parent.id), at: None }]
                 .into_iter()
                 .chain(captured),
         )?;
         self.workspace_by_id(&id)
+    }
+
+    /// A workspace of the project as it is now, in which nothing has run.
+    pub(crate) fn fork_host(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {
+        let name = self.name_for_new(name)?;
+        self.check_free(&name)?;
+        let (id, mut grew) = (new_id(), false);
+        let base = self.take_base(lock, &self.configured_policy()?.hide, &mut grew)?;
+        self.new_layers(&id, base.project.mode)?;
+        self.commit(
+            lock,
+            [Event::Forked { workspace: id.clone(), name, base, from: None, at: None }],
+        )?;
+        grew.then(|| self.prune_frozen(lock)).transpose()?;
+        self.workspace_by_id(&id)
+    }
+
+    pub(crate) fn name_for_new(&self, wanted: Option<&str>) -> Result<String> {
+        wanted.map_or_else(
+            || self.free_name(&format!("w{}", self.store.log_size()?)),
+            |name| Ok(name.into()),
+        )
+    }
+
+    pub(crate) fn check_free(&self, name: &str) -> Result<()> {
+        check_name(name)?;
+        match self.has_workspace(name)? {
+            true => Err(Error::refused(format!("there is already a workspace named `{name}`"), "")),
+            false => Ok(()),
+        }
     }
 
     pub fn discard(&self, name: Option<&str>) -> Result<Workspace> {
@@ -159,27 +183,32 @@ impl Project {
     }
 
     pub(crate) fn has_runs(&self, workspace: &Workspace) -> Result<bool> {
-        Ok(self.runs_in(workspace)? > 0)
+        Ok(!self.runs_in(workspace)?.is_empty())
     }
 
-    pub(crate) fn runs_in(&self, Workspace { id, .. }: &Workspace) -> Result<usize> {
-        Ok(self
-            .pending()?
-            .iter()
-            .filter(|pending| matches!(pending, Pending::Run { workspace, .. } if workspace == id))
-            .count())
+    /// By their opening entries.
+    pub(crate) fn runs_in(&self, Workspace { id, .. }: &Workspace) -> Result<Vec<u64>> {
+        let own = self.pending()?.into_iter().filter_map(|pending| match pending {
+            Pending::Run { started, workspace, .. } if workspace == *id => Some(started),
+            _ => None,
+        });
+        Ok(own.collect())
     }
 
     /// Records what has been written since the last entry about this workspace, if anything can have been.
-    pub(crate) fn brought_up_to_date(
+    pub(crate) fn catch_up(
         &self,
         lock: &Lock,
         workspace: Workspace,
+        open: Option<&Layers>,
     ) -> Result<Workspace> {
         if !workspace.unrecorded && !self.has_runs(&workspace)? {
             return Ok(workspace);
         }
-        let files = self.record_files(lock, &workspace, &self.checked_layers(lock, &workspace)?)?;
+        let files = match open {
+            Some(layers) => self.record_files(lock, &workspace, layers),
+            None => self.record_files(lock, &workspace, &self.checked_layers(lock, &workspace)?),
+        }?;
         if workspace.unrecorded
             || files.after != workspace.head
             || files.written != workspace.written
@@ -193,10 +222,14 @@ impl Project {
     }
 }
 
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    name.len() <= NAME_LENGTH_MAX
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
 pub(crate) fn check_name(name: &str) -> Result<()> {
-    let plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if plain && name.len() <= NAME_LENGTH_MAX {
+    if is_plain_name(name) {
         return Ok(());
     }
     let hint = format!(

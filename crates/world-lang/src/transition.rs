@@ -1,5 +1,7 @@
 //! What a broker holds: a program that is fit to publish.
 
+use std::collections::BTreeMap;
+
 use world_core::Diagnostic;
 
 use crate::{
@@ -17,7 +19,21 @@ pub struct Transition {
 
 impl Transition {
     pub fn compile(source: Source) -> Result<Self, Report> {
-        let program = Program::standalone(source)?;
+        Self::of(Program::standalone(source)?)
+    }
+
+    /// It may also import these modules, given by path.
+    pub fn link(source: Source, modules: &BTreeMap<String, String>) -> Result<Self, Report> {
+        if modules.is_empty() {
+            return Self::compile(source);
+        }
+        Self::of(Program::compile(source, &mut |import| {
+            let text = modules.get(import.path).ok_or("it is not among the given modules")?;
+            Ok(Source::new(format!("{}.ail", import.path), text))
+        })?)
+    }
+
+    fn of(program: Program) -> Result<Self, Report> {
         let main = program.main()?.function;
         let (declaration, signature) = (&program.ast[main], program.facts.signature(main));
         let diagnostic = if let Some(effect) = declaration.effects.first() {

@@ -13,6 +13,10 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    pub fn clear_rows(&self) -> Result<()> {
+        Ok(self.db.execute_batch("DELETE FROM derived")?)
+    }
+
     pub fn remove_row(&self, space: &str, key: &str) -> Result<()> {
         self.db
             .prepare_cached("DELETE FROM derived WHERE space = ? AND key = ?")?
@@ -31,10 +35,20 @@ impl Store {
 
     /// At most `count` rows, greatest key first.
     pub fn rows<T: DeserializeOwned>(&self, space: &str, count: u32) -> Result<Vec<T>> {
+        self.rows_before(space, "\u{10ffff}", count)
+    }
+
+    /// Like [`Store::rows`], of those whose keys are less than `end`.
+    pub fn rows_before<T: DeserializeOwned>(
+        &self,
+        space: &str,
+        end: &str,
+        count: u32,
+    ) -> Result<Vec<T>> {
         const QUERY: &str =
-            "SELECT key, value FROM derived WHERE space = ? ORDER BY key DESC LIMIT ?";
+            "SELECT key, value FROM derived WHERE space = ? AND key < ? ORDER BY key DESC LIMIT ?";
         let mut query = self.db.prepare_cached(QUERY)?;
-        let rows = query.query_map((space, count), |row| <(String, String)>::try_from(row))?;
+        let rows = query.query_map((space, end, count), |row| <(String, String)>::try_from(row))?;
         rows.map(|row| row.map_err(Error::from).and_then(|(key, value)| parse(space, &key, &value)))
             .collect()
     }

@@ -104,6 +104,13 @@ impl Store {
         Ok(self.db.prepare(QUERY)?.query_map([hex], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
+    /// This reads the log from its end, so it is slow on a long one.
+    pub fn last_entry_naming(&self, object: Digest) -> Result<Option<u64>> {
+        const QUERY: &str =
+            "SELECT position FROM log WHERE instr(body, ?) ORDER BY position DESC LIMIT 1";
+        Ok(self.db.query_row(QUERY, [object.hex().as_bytes()], |row| row.get(0)).optional()?)
+    }
+
     pub fn head(&self) -> Result<Head> {
         let size = self.log_size()?;
         Ok(Head { size, root: self.root_of(0..size)? })

@@ -28,7 +28,11 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
         if !is_closed_pipe(&error) {
             report(&error);
         }
-        Exit::TROUBLE
+        if matches!(error.downcast_ref(), Some(world_kernel::Error::Denied(_))) {
+            Exit::NO
+        } else {
+            Exit::TROUBLE
+        }
     });
     ExitCode::from(exit.0)
 }

@@ -3,23 +3,37 @@
 mod plan;
 mod steps;
 
-use std::{ffi::OsString, io};
+use std::{ffi::OsString, fmt, io};
 
 use serde::Serialize;
 use world_core::{Digest, Raw};
 use world_store::{Change, Class, Node};
 
 use crate::{
-    Branch, Error, Event, FileChange, Project, Result, Selection, Workspace, event::Journal,
-    project::Lock, review::reviewable, workspace::CLOSED_KEPT,
+    Branch, Error, Event, FileChange, Origin, Project, Result, Review, Selection, Stale, Workspace,
+    event::Journal, project::Lock, review::reviewable, workspace::CLOSED_KEPT,
 };
 use plan::{Merging, Plan};
+pub(crate) use plan::{Present, look};
 use steps::{Interference, Steps};
+
+/// Of so many conflicts, the host's side is traced to its entry.
+const TRACED_MAX: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Conflict {
     pub path: Raw,
     pub reason: &'static str,
+    /// The entry that wrote what the host has there, if World did.
+    pub entry: Option<u64>,
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.reason)?;
+        self.entry
+            .map_or(Ok(()), |entry| write!(f, "; the host's version was written by entry {entry}"))
+    }
 }
 
 pub struct Applied {
@@ -34,6 +48,7 @@ pub struct Applied {
     pub auto_run: Vec<(Raw, &'static str)>,
     /// New on the host, for the commits made inside.
     pub branches: Vec<Branch>,
+    pub stale: Vec<Stale>,
     /// Whether nothing was left to apply, so that the workspace is gone from the list.
     pub closed: bool,
 }
@@ -51,17 +66,80 @@ pub struct Undone {
 impl Project {
     /// Changes all that is selected or nothing. `None` if no workspace was named and there is none.
     pub fn apply(&self, selection: &Selection) -> Result<Option<Applied>> {
-        let lock = self.lock()?;
-        let Some(review) = self.review_locked(&lock, selection)? else { return Ok(None) };
+        if let Some(workspace) = self.find_workspace(selection.workspace.as_deref())?
+            && let Some(failed) = self
+                .check_goal(Some(&workspace.name))?
+                .into_iter()
+                .find(|check| check.passed != Some(true))
+        {
+            return Err(Error::Denied(format!(
+                "the goal's check `{}` failed, so nothing was applied; `world show {}` has its output",
+                failed.check, failed.entry
+            )));
+        }
+        self.apply_locked(&self.lock()?, selection, None)
+    }
+
+    /// What an apply of the whole workspace would carry, and a digest of every step that it would take.
+    pub(crate) fn bind_apply(&self, lock: &Lock, name: &str) -> Result<(Review, Digest)> {
+        let selection = Selection { workspace: Some(name.into()), paths: Vec::new() };
+        let mut review = self
+            .review_locked(lock, &selection)?
+            .ok_or_else(|| Error::refused("its workspace is closed", ""))?;
+        self.hold_to_goal(&review.workspace, &review.changes)?;
+        review.branches = self.new_branches(lock, &review.workspace, false)?;
+        let timeless = |node: Option<Node>| {
+            node.map(|node| (node.kind, node.mode, (!node.is_folder()).then_some(node.digest)))
+        };
+        let steps = self
+            .plan_apply(&review.changes)?
+            .steps
+            .into_iter()
+            .map(|step| (step.path, timeless(step.before), timeless(step.after)));
+        let bound = serde_json::to_vec(&(steps.collect::<Vec<_>>(), &review.branches))
+            .map_err(io::Error::from)?;
+        Ok((review, Digest::of(bound)))
+    }
+
+    fn plan_apply(&self, changes: &[Change]) -> Result<Plan> {
+        let mut planned = self.plan(changes, Merging::Allowed);
+        if let Err(Error::Conflicts(conflicts)) = &mut planned {
+            for conflict in conflicts.iter_mut().take(TRACED_MAX) {
+                conflict.entry = self.host_writer(&conflict.path)?;
+            }
+        }
+        planned
+    }
+
+    /// An agent's apply is of the files that it was allowed for, and leaves its workspace open.
+    pub(crate) fn apply_locked(
+        &self,
+        lock: &Lock,
+        selection: &Selection,
+        agent: Option<(&Origin, Digest)>,
+    ) -> Result<Option<Applied>> {
+        let Some(review) = self.review_locked(lock, selection)? else { return Ok(None) };
         let workspace = review.workspace;
-        let Plan { steps, merged, kept } = self.plan(&review.changes, Merging::Allowed)?;
+        if let Some((_, allowed)) = agent
+            && !self.source_changes(allowed, workspace.head)?.is_empty()
+        {
+            return Err(Error::Denied(
+                "the workspace changed meanwhile, so nothing was applied".into(),
+            ));
+        }
+        self.hold_to_goal(&workspace, &review.changes)?;
+        let Plan { steps, merged, kept } = self.plan_apply(&review.changes)?;
+        let stale = self.stale_reads(&workspace)?;
         let changes = listed(&steps);
         let whole = selection.paths.is_empty();
-        let branches = if whole { self.new_branches(&lock, &workspace, true)? } else { Vec::new() };
+        let branches = if whole { self.new_branches(lock, &workspace, true)? } else { Vec::new() };
         // A workspace stays if it holds only a build, say, or anything that had to be withheld.
         let has_work = !review.changes.is_empty() || !branches.is_empty();
-        let closed =
-            whole && has_work && review.withheld.is_empty() && !self.is_live(&workspace)?;
+        let closed = whole
+            && has_work
+            && agent.is_none()
+            && review.withheld.is_empty()
+            && !self.is_live(&workspace)?;
         if has_work {
             let agreed = self.store.stage(|tx| tx.edit_tree(workspace.agreed, &review.changes))?;
             let (id, name, paths) =
@@ -75,13 +153,16 @@ impl Project {
                 closed,
             };
             self.change_host(
-                &lock,
-                self.write_journal(&workspace, &steps, &branches)?,
+                lock,
+                Journal {
+                    by: agent.map(|(by, _)| by.clone()),
+                    ..self.write_journal(&workspace, &steps, &branches)?
+                },
                 &steps,
                 false,
                 finished,
             )?;
-            self.prune_layers(&lock, CLOSED_KEPT)?;
+            self.prune_layers(lock, CLOSED_KEPT)?;
         }
         Ok(Some(Applied {
             workspace,
@@ -91,6 +172,7 @@ impl Project {
             withheld: review.withheld,
             auto_run: review.auto_run,
             branches,
+            stale,
             closed,
         }))
     }
@@ -205,6 +287,7 @@ impl Project {
             steps,
             contents,
             branches: branches.to_vec(),
+            by: None,
         })
     }
 

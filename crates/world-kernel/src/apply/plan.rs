@@ -251,7 +251,7 @@ impl Planner<'_> {
     }
 
     fn conflict(&mut self, path: &Raw, reason: &'static str) {
-        self.conflicts.push(Conflict { path: path.clone(), reason });
+        self.conflicts.push(Conflict { path: path.clone(), reason, entry: None });
     }
 }
 

@@ -80,6 +80,7 @@ impl<'a> Steps<'a> {
                 (false, Interference::Leave) => left.push(step.path.clone()),
                 (false, Interference::Fail) => {
                     let conflict = Conflict {
+                        entry: None,
                         path: step.path.clone(),
                         reason: "changed on the host just now",
                     };

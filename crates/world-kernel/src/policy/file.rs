@@ -19,6 +19,14 @@ use crate::{Error, Event, Notice, Project, Result, error::At};
 pub const POLICY_FILE: &str = "world.yaml";
 const BYTES_MAX: u64 = 1 << 20;
 const SECTION: &str = "sandbox";
+const GRANTS: Key = Key {
+    name: "grants",
+    about: "What agents may do through World's tools, in place of the defaults: EFFECT=SCOPE:BUDGET",
+    types: TEXT,
+    read: Read::Each(|policy, text| {
+        text.parse().map(|grant| policy.grants.get_or_insert_default().push(grant))
+    }),
+};
 
 /// The reader and the schema both work from these.
 struct Key {
@@ -163,6 +171,7 @@ pub fn schema() -> Value {
     };
     let strict = |properties: Value| json!({"type": ["object", "null"], "additionalProperties": false, "properties": properties});
     let mut schema = strict(json!({SECTION: strict(KEYS.iter().map(describe).collect())}));
+    schema["properties"][GRANTS.name] = describe(&GRANTS).1;
     schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     schema["title"] = POLICY_FILE.into();
     schema
@@ -236,13 +245,19 @@ fn parse(text: &str) -> Result<Policy, Vec<Diagnostic>> {
     let mut reader = Reader { policy: Policy::default(), mistakes };
     for [name, section] in reader.entries(&root) {
         match name.text().unwrap_or_default() {
-            SECTION => {
-                reader.entries(section).iter().for_each(|[name, value]| reader.setting(name, value))
+            SECTION => reader
+                .entries(section)
+                .iter()
+                .for_each(|[name, value]| reader.setting(name, value, KEYS)),
+            "grants" => {
+                // An empty list grants nothing.
+                reader.policy.grants = Some(Vec::new());
+                reader.setting(name, section, &[GRANTS])
             }
             other if KEYS.iter().any(|key| key.name == other) => {
                 reader.mistakes.push(unknown(name, []).help("indent it under `sandbox:`"))
             }
-            _ => reader.mistakes.push(unknown(name, [SECTION])),
+            _ => reader.mistakes.push(unknown(name, [SECTION, GRANTS.name])),
         }
     }
     reader.mistakes.sort_by_key(|mistake| mistake.labels.first().map(|label| label.span.start));
@@ -255,8 +270,8 @@ struct Reader {
 }
 
 impl Reader {
-    fn setting(&mut self, name: &Node, value: &Node) {
-        match KEYS.iter().find(|key| Some(key.name) == name.text()).map(|key| &key.read) {
+    fn setting(&mut self, name: &Node, value: &Node, keys: &[Key]) {
+        match keys.iter().find(|key| Some(key.name) == name.text()).map(|key| &key.read) {
             None => self.mistakes.push(unknown(name, KEYS.iter().map(|key| key.name))),
             Some(Read::One(read)) => {
                 self.value(value, |policy, text| read(&mut policy.limits, text))

@@ -11,6 +11,7 @@ use world_sandbox::{
     net::{HostRule, Publish},
 };
 
+use crate::Grant;
 pub use file::{POLICY_FILE, PolicyFile, schema};
 
 /// It holds no secret, so it is logged whole.
@@ -27,6 +28,9 @@ pub struct Policy {
     /// Paths on the host, shown copy-on-write.
     pub show: BTreeSet<Raw>,
     pub limits: Limits,
+    /// What agents hold, in place of the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grants: Option<Vec<Grant>>,
 }
 
 /// `VARIABLE=HOST`: the program sees a placeholder in the variable, and that host gets its real value.
@@ -79,7 +83,16 @@ impl Policy {
 
     /// Only what asks for less than the defaults give.
     pub fn narrowing(&self) -> Self {
-        Self { hide: self.hide.clone(), limits: self.limits.within_defaults(), ..Self::default() }
+        let grants = self
+            .grants
+            .as_ref()
+            .map(|all| all.iter().filter(|grant| !grant.widens()).cloned().collect());
+        Self {
+            grants,
+            hide: self.hide.clone(),
+            limits: self.limits.within_defaults(),
+            ..Self::default()
+        }
     }
 
     /// What asks for more than the defaults give, in words.
@@ -93,6 +106,13 @@ impl Policy {
             self.credentials.iter().map(|rule| format!("send ${} to {}", rule.variable, rule.host)),
         );
         all.extend(self.env.iter().map(|name| format!("read ${name}")));
+        all.extend(
+            self.grants
+                .iter()
+                .flatten()
+                .filter(|grant| grant.widens())
+                .map(|grant| format!("grant {grant}")),
+        );
         all.extend(self.show.iter().map(|path| format!("read {path}")));
         all.extend(
             (self.limits != self.limits.within_defaults())

@@ -1,19 +1,26 @@
 //! Closes a run: records its files and output, and drops a workspace in which nothing was written.
 
+use world_core::Digest;
 use world_sandbox::{Outcome, Sandbox};
 
 use super::{Site, Tape};
-use crate::{Error, Event, Project, Result, Workspace, event::RunEnd};
+use crate::{Error, Event, Origin, Project, Result, Workspace, event::RunEnd};
+
+pub struct Ending {
+    pub started: u64,
+    pub by: Option<Origin>,
+    pub check: Option<(String, Digest)>,
+    pub gaps: Vec<String>,
+    pub is_last: bool,
+}
 
 impl Project {
     pub(super) fn finish(
         &self,
         site: &Site,
-        started: u64,
+        Ending { started, by, check, mut gaps, is_last }: Ending,
         outcome: &world_sandbox::Result<Outcome>,
         tapes: &[Tape; 2],
-        mut gaps: Vec<String>,
-        is_last: bool,
     ) -> Result<(Option<Workspace>, u64)> {
         let lock = self.lock()?;
         let workspace = self.workspace_by_id(&site.id)?;
@@ -42,7 +49,8 @@ impl Project {
             && workspace.used == started
             && files
                 .as_ref()
-                .is_ok_and(|files| files.changed == 0 && workspace.is_untouched(&files.written));
+                .is_ok_and(|files| files.changed == 0 && workspace.is_untouched(&files.written))
+            && !self.is_governed(&workspace.id)?;
         let end = RunEnd {
             workspace: workspace.id.clone(),
             name: workspace.name.clone(),
@@ -53,6 +61,8 @@ impl Project {
             stderr: streams.next(),
             files: files.as_ref().ok().cloned(),
             gaps,
+            by: by.map(|by| by.because_of(Some(started))),
+            check,
         };
         let drop_event = dropped.then(|| Event::Dropped {
             workspace: workspace.id.clone(),

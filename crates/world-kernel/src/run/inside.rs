@@ -7,7 +7,7 @@ use world_sandbox::{End, Guards, Job, Limits, Prepared, Sandbox, Streams};
 
 use super::{live::LiveFolders, view::View};
 use crate::{
-    Policy, Project, Result, Workspace, git::commits::failure, layers::Layers, project::Lock,
+    Error, Policy, Project, Result, Workspace, git::commits::failure, layers::Layers, project::Lock,
 };
 
 const TIME_MAX: Duration = Duration::from_secs(300);
@@ -49,23 +49,35 @@ impl Inside<'_> {
         arguments: impl Iterator<Item = Raw>,
         output: &mut (dyn Write + Send),
     ) -> Result<()> {
+        let done = self.project.errand(&self.layers, &self.view, script, arguments, output);
+        done.map_err(|error| failure(error.to_string()))
+    }
+}
+
+impl Project {
+    pub(crate) fn errand(
+        &self,
+        layers: &Layers,
+        view: &View,
+        script: &str,
+        arguments: impl Iterator<Item = Raw>,
+        output: &mut (dyn Write + Send),
+    ) -> Result<()> {
         let job = Job {
             argv: ["/bin/sh", "-c", script, "sh"]
                 .into_iter()
                 .map(Raw::new)
                 .chain(arguments)
                 .collect(),
-            env: self.view.env.clone().into_iter().collect(),
-            cwd: Raw::new(&self.project.location.root),
-            seeds: self.view.seeds.clone(),
+            env: view.env.clone().into_iter().collect(),
+            cwd: Raw::new(&self.location.root),
+            seeds: view.seeds.clone(),
             touch: Vec::new(),
         };
-        let guards = Guards::new(
-            &Limits { time: Some(TIME_MAX), ..Limits::default() },
-            &self.project.state,
-        )?;
-        let sandbox = Sandbox::join(&self.layers.folder)
-            .ok_or_else(|| failure("its sandbox ended".into()))?;
+        let guards =
+            Guards::new(&Limits { time: Some(TIME_MAX), ..Limits::default() }, &self.state)?;
+        let sandbox =
+            Sandbox::join(&layers.folder).ok_or_else(|| Error::refused("its sandbox ended", ""))?;
         let mut errors = [0; 1000];
         let outcome = sandbox.run(
             job,
@@ -77,7 +89,7 @@ impl Inside<'_> {
         if outcome.end == End::Exited(0) {
             Ok(())
         } else {
-            Err(failure(format!("git in the sandbox said: {}", escape::text(said))))
+            Err(Error::refused(format!("the sandbox said: {}", escape::text(said)), ""))
         }
     }
 }

@@ -32,14 +32,17 @@ use world_sandbox::{
 };
 
 use crate::{
-    Event, Policy, Project, Result, Workspace, crash,
+    Event, Grant, Origin, Policy, Project, Result, SessionOptions, Workspace,
+    broker::{DOOR_VARIABLE, SandboxDoor},
+    crash,
     project::{Lock, locked},
     workspace::check_name,
 };
+use finish::Ending;
 pub(crate) use recorder::{Recorder, Tape};
 pub(crate) use site::Site;
 use traffic::Traffic;
-pub(crate) use view::SEEDS;
+pub(crate) use view::{PROGRAMS, SEEDS};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRequest {
@@ -52,6 +55,8 @@ pub struct RunRequest {
     pub policy: Policy,
     /// Whether a known agent gets its hosts, settings and sign-in.
     pub use_profile: bool,
+    /// For World's tools inside, in place of those of `world.yaml`, or else the defaults.
+    pub grants: Vec<Grant>,
 }
 
 pub struct Ran {
@@ -73,6 +78,9 @@ pub(crate) struct Command {
     pub cwd: Raw,
     pub policy: Policy,
     pub guards: Guards,
+    pub by: Option<Origin>,
+    /// The goal's check that it is.
+    pub check: Option<String>,
     /// Whether its site will run no other.
     pub is_last: bool,
 }
@@ -82,17 +90,34 @@ pub(crate) struct Started {
     pub entry: u64,
     pub tapes: [Tape; 2],
     command: Command,
+    /// For a check, the files as they were recorded then.
+    tree: Option<Digest>,
 }
 
 impl Project {
     /// Runs a command on this process's own streams. Launch `prepared` as early as possible: it sets
     /// up its namespaces meanwhile.
     pub fn run(&self, prepared: Prepared, request: &RunRequest) -> Result<Ran> {
-        let (site, sandbox, started) = self.begin(prepared, request)?;
+        self.check_grants(&request.grants)?;
+        let (mut site, sandbox, started) = self.begin(prepared, request)?;
+        let options = SessionOptions {
+            workspace: Some(site.name.clone()),
+            grants: request.grants.clone(),
+            policy: request.policy.clone(),
+            env: request.env.clone(),
+            ..SessionOptions::default()
+        };
+        let door = SandboxDoor::new(&site.owner, self.location.clone(), self.notify, options);
+        site.plan.view.set(DOOR_VARIABLE, &door.name);
+        let supervise = |sandbox: Sandbox, job, guards, tapes, attendant: &mut dyn Attendant| {
+            door.serve_during(sandbox.listen(&door.name)?, || {
+                on_streams(true)(sandbox, job, guards, tapes, attendant)
+            })
+        };
         thread::scope(|scope| {
             let state = &self.state;
             scope.spawn(move || crate::layers::clear_dropped(state));
-            self.carry_out(&site, started, sandbox, on_streams(true))
+            self.carry_out(&site, started, sandbox, supervise)
         })
     }
 
@@ -105,10 +130,14 @@ impl Project {
         let lock = self.lock()?;
         let (site, sandbox, forked) =
             self.open_site(&lock, prepared, request.workspace.as_deref(), plan)?;
+        let mut policy = site.plan.policy.clone();
+        policy.allow_net.extend(self.standing_hosts(&site.id)?);
         let command = Command {
             argv: site.plan.argv.clone(),
             cwd: Raw::new(&self.location.cwd),
-            policy: site.plan.policy.clone(),
+            policy,
+            by: None,
+            check: None,
             guards,
             is_last: true,
         };
@@ -135,10 +164,17 @@ impl Project {
             cwd: command.cwd.clone(),
             policy: self.put_json(&command.policy)?,
             enforced: command.guards.enforced.clone(),
+            by: command.by.clone(),
         };
         let entries = self.commit(lock, before.into_iter().chain([started]))?;
         let tapes = [(); 2].map(|()| Tape::new(Recorder::new(secrets)));
-        Ok(Started { entry: entries.last().map_or(0, |entry| entry.index), tapes, command })
+        let tree = command
+            .check
+            .as_ref()
+            .map(|_| self.workspace_by_id(&site.id))
+            .transpose()?
+            .map(|workspace| workspace.head);
+        Ok(Started { entry: entries.last().map_or(0, |entry| entry.index), tapes, command, tree })
     }
 
     /// Runs the command to its end, and records all that it did.
@@ -149,8 +185,8 @@ impl Project {
         sandbox: Sandbox,
         supervise: impl Supervise,
     ) -> Result<Ran> {
-        let Started { entry, tapes, command } = started;
-        let Command { argv, cwd, policy, guards, is_last } = command;
+        let Started { entry, tapes, command, tree } = started;
+        let Command { argv, cwd, policy, guards, by, check, is_last } = command;
         let (view, secrets, enforced) = (&site.plan.view, &site.known.all, guards.enforced.clone());
         let own_variables = [("PWD", cwd.clone()), ("WORLD_WORKSPACE", Raw::new(&site.name))]
             .map(|(name, value)| (Raw::new(name), value));
@@ -179,8 +215,10 @@ impl Project {
         locked(&site.stale).clear();
 
         let (unreached, gaps) = traffic.finish();
-        let (workspace, entry) = self.finish(site, entry, &outcome, &tapes, gaps, is_last)?;
-        let changes = workspace.as_ref().map(|workspace| self.count_changes(workspace));
+        let ending = Ending { started: entry, by, check: check.zip(tree), gaps, is_last };
+        let (workspace, entry) = self.finish(site, ending, &outcome, &tapes)?;
+        let changes =
+            workspace.as_ref().filter(|_| is_last).map(|workspace| self.count_changes(workspace));
         let changes = changes.transpose()?.unwrap_or(0);
         Ok(Ran { workspace, entry, outcome: outcome?, enforced, changes, unreached })
     }

@@ -8,7 +8,7 @@ use std::{
 
 use world_core::Hasher;
 use world_sandbox::{Redactor, Secrets};
-use world_store::Transaction;
+use world_store::{Store, Transaction};
 
 use crate::{Output, Result, project::locked};
 
@@ -48,6 +48,35 @@ impl Recorder {
             omitted_bytes,
             tail,
         })
+    }
+
+    /// A stream that has been stored, for paging.
+    pub fn load(store: &Store, output: &Output) -> Result<Self> {
+        let tail = output.tail.map(|tail| store.get(tail)).transpose()?.unwrap_or_default();
+        let (bytes, head) = (output.bytes, store.get(output.head)?);
+        Ok(Self { bytes, head, tail: tail.into(), ..Self::new(&Secrets::default()) })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// At most `length` bytes from `start`, or from the next byte that was kept, and where they begin.
+    pub fn page(&self, start: u64, length: usize) -> (u64, Vec<u8>) {
+        let tail_start = self.bytes - self.tail.len() as u64;
+        let start = if start < self.head.len() as u64 {
+            start
+        } else {
+            start.clamp(tail_start, self.bytes)
+        };
+        let head = self.head.get(start as usize..).unwrap_or_default();
+        let joins_up = head.is_empty() || tail_start == self.head.len() as u64;
+        let tail = self.tail.range(start.saturating_sub(tail_start) as usize..).take(if joins_up {
+            length
+        } else {
+            0
+        });
+        (start, head.iter().chain(tail).take(length).copied().collect())
     }
 
     fn keep(&mut self, bytes: &[u8]) {

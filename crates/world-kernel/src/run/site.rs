@@ -55,10 +55,7 @@ impl Project {
                 (workspace.id, workspace.name, workspace.base, layers)
             }
             None => {
-                let name = match wanted {
-                    Some(name) => name.to_owned(),
-                    None => self.free_name(&format!("w{}", self.store.log_size()?))?,
-                };
+                let name = self.name_for_new(wanted)?;
                 let (id, base) =
                     (new_id(), self.take_base(lock, &plan.policy.hide, &mut froze_more)?);
                 let layers = self.new_layers(&id, base.project.mode)?;
@@ -85,6 +82,7 @@ impl Project {
             name: name.clone(),
             base,
             from: None,
+            at: None,
         });
         let site = Site {
             _alive: layers.hold_run_lock(&owner).at(&layers.path)?,

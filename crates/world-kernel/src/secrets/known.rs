@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use world_core::{Digest, Raw};
 use world_sandbox::{Secrets, files::Folder};
 
@@ -68,6 +69,43 @@ impl Known {
         known
     }
 
+    /// `None` if it holds no secret.
+    pub fn masked(&self, value: &Value) -> Option<Value> {
+        self.holds_secret(value).then(|| self.mask(value))
+    }
+
+    pub fn masked_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.all.redact(text.as_bytes())).into_owned()
+    }
+
+    fn holds_secret(&self, value: &Value) -> bool {
+        let is_in = |text: &str| {
+            self.all.with(|all| {
+                all.iter().any(|secret| memchr::memmem::find(text.as_bytes(), secret).is_some())
+            })
+        };
+        match value {
+            Value::String(text) => is_in(text),
+            Value::Array(items) => items.iter().any(|item| self.holds_secret(item)),
+            Value::Object(fields) => {
+                fields.iter().any(|(key, field)| is_in(key) || self.holds_secret(field))
+            }
+            _ => false,
+        }
+    }
+
+    fn mask(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.masked_text(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.mask(item)).collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, field)| (self.masked_text(key), self.mask(field)))
+                .collect(),
+            other => other.clone(),
+        }
+    }
+
     pub fn add_given(&self, secret: &[u8]) {
         if secret.len() >= GIVEN_LENGTH_MIN {
             self.all.add(secret);
@@ -85,6 +123,9 @@ impl Known {
             words.clone().any(|word| memchr::memmem::find(word, secret).is_some())
         };
         let said: Vec<_> = self.all.with(|all| all.iter().filter(is_said).cloned().collect());
+        if said.is_empty() && self.handed_in.is_empty() {
+            return Ok(());
+        }
         let fingerprint = |secret: &Vec<u8>| Fingerprint {
             start: [secret[0], secret[1]],
             length: secret.len(),

@@ -138,12 +138,21 @@ impl Sandbox {
     }
 
     /// Listens on an abstract socket that only programs in the sandbox can reach.
-    pub fn listen(&self, name: &str) -> io::Result<UnixListener> {
-        let socket = self.sockets(&[SocketKind::Unix])?.pop().ok_or(io::ErrorKind::Unsupported)?;
-        net::bind(&socket, &net::SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
-        net::listen(&socket, 64)?;
-        let listener = UnixListener::from(socket);
-        listener.set_nonblocking(false).map(|()| listener)
+    pub fn listen(&self, name: &str) -> Result<UnixListener> {
+        self.send(&Request::Sockets(vec![SocketKind::Unix]), &[])?;
+        let mut fds = self.receive()?.1;
+        let mut listen = || -> io::Result<_> {
+            let listener = UnixListener::from(fds.take()?);
+            net::bind(&listener, &net::SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+            net::listen(&listener, 64)?;
+            listener.set_nonblocking(false).map(|()| listener)
+        };
+        listen().during(Step::Network)
+    }
+
+    /// For a connection on which nothing was asked: it has input only once the sandbox has ended.
+    pub fn is_up(&self) -> bool {
+        !sys::readable([self.channel.as_fd()], Some(Duration::ZERO))[0]
     }
 
     /// Ties the sandbox's life to this connection, whoever else joins it.

@@ -42,6 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "withheld": summary::withheld_json(&applied.withheld),
             "auto_run": summary::auto_run_json(&applied.auto_run),
             "branches": applied.branches,
+            "stale": applied.stale,
             "closed": applied.closed,
         });
         return output::json_line(io::stdout(), &report).map(|()| Exit::YES);
@@ -72,6 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         ));
     }
     summary::tell_auto_run(&applied.auto_run);
+    applied.stale.iter().for_each(output::tell);
     if applied.closed && applied.workspace.written.ignored > 0 {
         output::tell(format!(
             "{} stayed behind",

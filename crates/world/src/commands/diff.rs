@@ -1,16 +1,12 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
-use world_kernel::FileChange;
+use world_kernel::{FileChange, unified::Printer};
 
 use super::project::{self, Choice};
 use crate::{
     output::{self, Exit, Palette},
-    render::{
-        count,
-        patch::{self, Printer},
-        summary,
-    },
+    render::{count, patch, summary},
 };
 
 /// Show what a workspace would change in the project
@@ -62,7 +58,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         clap::ColorChoice::Auto => Palette::of(&io::stdout()),
         choice => Palette { color: choice == clap::ColorChoice::Always },
     };
-    let mut printer = Printer { out: &mut out, palette, raw: args.raw, escaped: false };
+    let mut printer =
+        Printer { out: &mut out, color: palette.color, raw: args.raw, escaped: false };
     let mut stats = Vec::new();
     for change in &changes {
         let content = project.compare_content(change)?;
@@ -72,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             printer.change(change, &content)?
         }
     }
-    printer.stats(&stats)?;
+    patch::write_stats(&mut printer, &stats)?;
     let escaped = printer.escaped;
     out.flush()?;
     if escaped {

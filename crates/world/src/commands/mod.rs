@@ -1,9 +1,15 @@
 //! One file for each command.
 
+mod agent;
 mod apply;
+mod approve;
 mod backup;
+mod call;
 mod checkpoint;
+mod compare;
 mod completions;
+mod defer;
+mod deny;
 mod diff;
 mod discard;
 mod doctor;
@@ -12,18 +18,27 @@ mod forget;
 mod fork;
 mod gc;
 mod genome;
+mod goal;
+mod grant;
+mod inbox;
 mod key;
 mod lang;
 mod log;
 mod ls;
+mod mcp;
 mod project;
+mod provenance;
+mod replay;
 mod restore;
 mod run;
+mod sandbox_flags;
 mod scenario;
 mod show;
+mod tool;
 mod trust;
 mod undo;
 mod verify;
+mod why;
 
 use crate::output::Exit;
 
@@ -37,6 +52,19 @@ pub enum Command {
     Discard(discard::Args),
     Fork(fork::Args),
     Trust(trust::Args),
+    Mcp(Box<mcp::Args>),
+    Call(call::Args),
+    Tool(tool::Args),
+    Grant(grant::Args),
+    Goal(goal::Args),
+    Compare(compare::Args),
+    Inbox(inbox::Args),
+    Approve(approve::Args),
+    Deny(deny::Args),
+    Defer(defer::Args),
+    Why(why::Args),
+    Replay(replay::Args),
+    Provenance(provenance::Args),
     Log(log::Args),
     Show(show::Args),
     Verify(verify::Args),
@@ -65,6 +93,19 @@ impl Command {
             Self::Discard(args) => discard::run(args),
             Self::Fork(args) => fork::run(args),
             Self::Trust(args) => trust::run(args),
+            Self::Mcp(args) => mcp::run(*args),
+            Self::Call(args) => call::run(args),
+            Self::Tool(args) => tool::run(args),
+            Self::Grant(args) => grant::run(args),
+            Self::Goal(args) => goal::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::Inbox(args) => inbox::run(args),
+            Self::Approve(args) => approve::run(args),
+            Self::Deny(args) => deny::run(args),
+            Self::Defer(args) => defer::run(args),
+            Self::Why(args) => why::run(args),
+            Self::Replay(args) => replay::run(args),
+            Self::Provenance(args) => provenance::run(args),
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(args),
             Self::Verify(args) => verify::run(args),

@@ -3,11 +3,19 @@
 use std::{ffi::OsString, io, path::PathBuf};
 
 use serde_json::json;
-use world_kernel::{Error, Location, Project, Selection};
+use world_kernel::{Error, Location, Project, Remote, Selection};
 
 use crate::output::{self, Exit};
 
+/// Inside a sandbox the store is not to be seen, and a new one there would only mislead.
 pub fn locate() -> world_kernel::Result<Location> {
+    if Remote::is_needed() {
+        let hint = "Here there are `world call`, `world tool list` and `world mcp`. The rest is for the person outside.";
+        return Err(Error::Refused {
+            message: "World cannot run inside its own sandbox, where its store is absent".into(),
+            hint: Some(hint.into()),
+        });
+    }
     Ok(Location { program: std::env::current_exe().ok(), ..Location::of_process()? })
 }
 
@@ -17,7 +25,7 @@ pub fn open() -> world_kernel::Result<Project> {
 
 /// For the commands that must work on a damaged store.
 pub fn open_to_read() -> world_kernel::Result<Project> {
-    open().or_else(|_| Project::open_as_it_is(Location::of_process()?, output::tell))
+    open().or_else(|_| Project::open_as_it_is(locate()?, output::tell))
 }
 
 #[derive(clap::Args)]
@@ -60,10 +68,7 @@ pub fn report_conflicts(error: Error, as_json: bool) -> anyhow::Result<Exit> {
     if as_json {
         output::json_line(io::stdout(), &json!({"conflicts": conflicts}))?;
     } else {
-        let lines: String = conflicts
-            .iter()
-            .map(|conflict| format!("\n  {}: {}", conflict.path, conflict.reason))
-            .collect();
+        let lines: String = conflicts.iter().map(|conflict| format!("\n  {conflict}")).collect();
         output::tell(format!("{error}:{lines}"));
     }
     Ok(Exit::NO)

@@ -11,7 +11,7 @@ use world_sandbox::{Enforced, Keeping, Limit, Stop};
 use world_store::Entry;
 
 use super::{
-    count, shell_line,
+    count, governed, shell_line,
     summary::{describe_attempt, kind_name},
 };
 use crate::output::Palette;
@@ -62,6 +62,16 @@ pub fn write_whole(out: &mut impl Write, project: &Project, entry: &Entry) -> an
             fields.extend(protections(enforced));
         }
         Event::RunFinished(end) => fields.extend(run_details(end)),
+        Event::CallStarted { call, .. } | Event::CallFinished(call) => {
+            let objects =
+                [("input", Some(call.input)), ("plan", call.plan), ("output", call.output)];
+            fields.extend(
+                objects
+                    .into_iter()
+                    .filter_map(|(label, object)| Some((label, object?.to_string()))),
+            );
+            fields.extend(call.effects.iter().map(|effect| ("effect", governed::effect(effect))));
+        }
         Event::ApplyStarted(journal) | Event::UndoStarted(journal) => {
             fields.push(("steps", journal.steps.to_string()))
         }
@@ -81,8 +91,9 @@ pub fn write_whole(out: &mut impl Write, project: &Project, entry: &Entry) -> an
     Ok(())
 }
 
-fn summary(project: &Project, event: &Event) -> String {
+pub fn summary(project: &Project, event: &Event) -> String {
     match event {
+        Event::Forked { name, at: Some(past), .. } => format!("{name}, from entry {}", past.entry),
         Event::Forked { name, from: None, base, .. } => {
             format!("{name}, at tree {}", base.project.tree.short())
         }
@@ -123,6 +134,26 @@ fn summary(project: &Project, event: &Event) -> String {
         Event::ApplyStarted(journal) | Event::UndoStarted(journal) => journal.name.clone(),
         Event::ApplyFinished { name, paths, .. } => format!("{name}: {}", count(paths, "change")),
         Event::UndoFinished { name, undone, .. } => format!("{name}: entry {undone} is taken back"),
+        Event::CallStarted { call, .. } => governed::describe_call(project, call),
+        Event::CallFinished(call) => format!(
+            "{}: {}",
+            governed::describe_call(project, call),
+            governed::outcome(project, call)
+        ),
+        Event::Granted { name, grant, .. } => format!("{name}: {}", governed::grant(grant)),
+        Event::Revoked { name, grants, .. } => format!("{name}: {}", count(grants.len(), "grant")),
+        Event::GoalSet { name, goal, .. } => format!(
+            "{name}: {}",
+            goal.as_ref().map_or("none".into(), |goal| governed::brief(&goal.text))
+        ),
+        Event::ApprovalRequested(packet) => {
+            format!("{}: {}", packet.name, governed::request(packet))
+        }
+        Event::ApprovalDecided { approval, name, verdict, .. } => {
+            format!("{name}: request {approval} {}", governed::verdict(verdict))
+        }
+        Event::ToolPublished { tool, .. } => format!("{}, as {}", tool.name, tool.version.short()),
+        Event::ToolRetired { tool } => tool.clone(),
         Event::RolledBack { started, cause, .. } => format!("entry {started}, because {cause}"),
     }
 }

@@ -1,12 +1,14 @@
 //! Turns the kernel's answers into text. Whatever a sandbox could have written is escaped here.
 
 pub mod entry;
+pub mod governed;
 pub mod patch;
 pub mod summary;
+pub mod why;
 
 use std::fmt::Display;
 
-use world_core::Raw;
+use world_core::{Raw, escape};
 
 /// `1 change`, `2 changes`, `3 entries`.
 pub fn count(number: impl Display, noun: &str) -> String {
@@ -19,12 +21,7 @@ pub fn count(number: impl Display, noun: &str) -> String {
 
 /// A command as one would type it, cut to about `width` characters.
 pub fn shell_line(argv: &[Raw], width: usize) -> String {
-    let is_plain = |word: &str| {
-        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@%".contains(c))
-    };
-    let words = argv.iter().map(Raw::to_string).map(|word| {
-        if is_plain(&word) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    });
+    let words = argv.iter().map(|word| escape::shell_word(&word.to_string()));
     let line = words.collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(width) {
         Some((end, _)) => format!("{}…", &line[..end]),

@@ -1,159 +1,65 @@
-//! Changes as a unified diff in git's dialect, or as a table of sizes.
+//! Changes as a table of sizes.
 
-use std::{
-    io::{self, Write},
-    ops::Range,
+use std::io::{self, Write};
+
+use world_kernel::{
+    Content,
+    unified::{ADDED, Printer, REMOVED, remark},
 };
-
-use anstyle::{AnsiColor, Style};
-use world_core::{Raw, escape, raw::quoted, size};
-use world_kernel::{Content, Line};
-use world_store::{Change, Kind, Node};
+use world_store::Change;
 
 use super::count;
-use crate::output::Palette;
 
-const HEADER: Style = Style::new().bold();
-const RANGE: Style = AnsiColor::Cyan.on_default();
-const REMOVED: Style = AnsiColor::Red.on_default();
-const ADDED: Style = AnsiColor::Green.on_default();
 const BAR_WIDTH_MAX: usize = 40;
 const NAME_WIDTH_MAX: usize = 60;
 
-pub struct Printer<W> {
-    pub out: W,
-    pub palette: Palette,
-    pub raw: bool,
-    /// Set once some content was escaped, so that the output is no longer an exact patch.
-    pub escaped: bool,
-}
-
 pub struct Stat {
     name: String,
-    added: usize,
-    removed: usize,
+    pub added: usize,
+    pub removed: usize,
     remark: String,
 }
 
-impl<W: Write> Printer<W> {
-    pub fn change(&mut self, change: &Change, content: &Content) -> io::Result<()> {
-        let (old, new) = (side("a/", &change.path), side("b/", &change.path));
-        let modes = match (&change.before, &change.after) {
-            (None, Some(node)) => vec![("new file mode", node)],
-            (Some(node), None) => vec![("deleted file mode", node)],
-            (Some(before), Some(after)) if before.mode != after.mode => {
-                vec![("old mode", before), ("new mode", after)]
-            }
-            _ => Vec::new(),
-        };
-        // A patch cannot speak of folders, so they go in lines that git and patch pass over.
-        if modes.iter().any(|(_, node)| node.is_folder()) {
-            return self
-                .styled(HEADER, &format!("# {}/: {}", change.path, remark(change, content)));
-        }
-        self.styled(HEADER, &format!("diff --git {old} {new}"))?;
-        modes.iter().try_for_each(|(label, node)| {
-            self.styled(HEADER, &format!("{label} {}", git_mode(node)))
-        })?;
-
-        let (old, new) = (
-            change.before.map_or("/dev/null", |_| &old),
-            change.after.map_or("/dev/null", |_| &new),
+pub fn write_stats(printer: &mut Printer<impl Write>, stats: &[Stat]) -> io::Result<()> {
+    let Some(most) = stats.iter().map(|stat| stat.added + stat.removed).max() else {
+        return Ok(());
+    };
+    let width =
+        stats.iter().map(|stat| stat.name.chars().count().min(NAME_WIDTH_MAX)).max().unwrap_or(0);
+    let (digits, added, removed) =
+        (most.to_string().len(), printer.pick(ADDED), printer.pick(REMOVED));
+    let bar = |sign: &str, lines: usize| {
+        sign.repeat((lines * BAR_WIDTH_MAX).div_ceil(most.max(BAR_WIDTH_MAX)))
+    };
+    for stat in stats {
+        let bars = format!(
+            "{added}{}{added:#}{removed}{}{removed:#}",
+            bar("+", stat.added),
+            bar("-", stat.removed)
         );
-        match content {
-            Content::Same => Ok(()),
-            Content::Binary => writeln!(self.out, "Binary files {old} and {new} differ"),
-            Content::Text(hunks) => {
-                // `patch` needs the tab to find the end of a name with spaces.
-                let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
-                self.styled(HEADER, &format!("--- {old}{}", end(old)))?;
-                self.styled(HEADER, &format!("+++ {new}{}", end(new)))?;
-                hunks.iter().try_for_each(|hunk| {
-                    self.styled(
-                        RANGE,
-                        &format!("@@ -{} +{} @@", range(&hunk.before), range(&hunk.after)),
-                    )?;
-                    hunk.lines.iter().try_for_each(|line| self.line(line))
-                })
-            }
-        }
-    }
-
-    pub fn stats(&mut self, stats: &[Stat]) -> io::Result<()> {
-        let Some(most) = stats.iter().map(|stat| stat.added + stat.removed).max() else {
-            return Ok(());
-        };
-        let width = stats
-            .iter()
-            .map(|stat| stat.name.chars().count().min(NAME_WIDTH_MAX))
-            .max()
-            .unwrap_or(0);
-        let (digits, added, removed) =
-            (most.to_string().len(), self.palette.pick(ADDED), self.palette.pick(REMOVED));
-        let bar = |sign: &str, lines: usize| {
-            sign.repeat((lines * BAR_WIDTH_MAX).div_ceil(most.max(BAR_WIDTH_MAX)))
-        };
-        for stat in stats {
-            let bars = format!(
-                "{added}{}{added:#}{removed}{}{removed:#}",
-                bar("+", stat.added),
-                bar("-", stat.removed)
-            );
-            let detail = [if stat.added + stat.removed > 0 { &bars[..] } else { "" }, &stat.remark]
-                .join(" ");
-            writeln!(
-                self.out,
-                "{}",
-                format!(
-                    " {:width$} | {:digits$} {}",
-                    stat.name,
-                    stat.added + stat.removed,
-                    detail.trim()
-                )
-                .trim_end()
-            )?;
-        }
-        let (added, removed): (usize, usize) = (
-            stats.iter().map(|stat| stat.added).sum(),
-            stats.iter().map(|stat| stat.removed).sum(),
-        );
+        let detail =
+            [if stat.added + stat.removed > 0 { &bars[..] } else { "" }, &stat.remark].join(" ");
         writeln!(
-            self.out,
-            " {} changed, {}(+), {}(-)",
-            count(stats.len(), "file"),
-            count(added, "insertion"),
-            count(removed, "deletion")
-        )
+            printer.out,
+            "{}",
+            format!(
+                " {:width$} | {:digits$} {}",
+                stat.name,
+                stat.added + stat.removed,
+                detail.trim()
+            )
+            .trim_end()
+        )?;
     }
-
-    fn line(&mut self, Line { sign, bytes }: &Line) -> io::Result<()> {
-        let style = self.palette.pick(match sign {
-            '+' => ADDED,
-            '-' => REMOVED,
-            _ => Style::new(),
-        });
-        // A carriage return just before the newline can overwrite nothing.
-        let text =
-            bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes);
-        write!(self.out, "{style}{sign}")?;
-        if self.raw {
-            self.out.write_all(text)?;
-        } else {
-            let safe = escape::text(text);
-            self.escaped |= safe.len() != text.len();
-            self.out.write_all(safe.as_bytes())?;
-        }
-        write!(self.out, "{style:#}")?;
-        match &bytes[text.len()..] {
-            b"" => self.out.write_all(b"\n\\ No newline at end of file\n"),
-            ending => self.out.write_all(ending),
-        }
-    }
-
-    fn styled(&mut self, style: Style, text: &str) -> io::Result<()> {
-        let style = self.palette.pick(style);
-        writeln!(self.out, "{style}{text}{style:#}")
-    }
+    let (added, removed): (usize, usize) =
+        (stats.iter().map(|stat| stat.added).sum(), stats.iter().map(|stat| stat.removed).sum());
+    writeln!(
+        printer.out,
+        " {} changed, {}(+), {}(-)",
+        count(stats.len(), "file"),
+        count(added, "insertion"),
+        count(removed, "deletion")
+    )
 }
 
 impl Stat {
@@ -168,46 +74,5 @@ impl Stat {
             removed: lines('-'),
             remark: remark(change, content),
         }
-    }
-}
-
-/// What a count of lines does not tell.
-fn remark(change: &Change, content: &Content) -> String {
-    let bytes = |node: Option<Node>| size::format(node.map_or(0, |node| node.size));
-    let binary = matches!(content, Content::Binary)
-        .then(|| format!("binary, {} -> {}", bytes(change.before), bytes(change.after)));
-    let what = |node: Node| match node.kind {
-        Kind::File => "file",
-        Kind::Link => "link",
-        Kind::Folder | Kind::LiveFolder => "folder",
-    };
-    let state = match (change.before, change.after) {
-        (None, Some(node)) => Some(format!("new {}", what(node))),
-        (Some(node), None) => Some(format!("deleted {}", what(node))),
-        (Some(before), Some(after)) if before.mode != after.mode => {
-            Some(format!("mode {:o} -> {:o}", before.mode, after.mode))
-        }
-        _ => None,
-    };
-    state.into_iter().chain(binary).collect::<Vec<_>>().join(", ")
-}
-
-fn side(prefix: &str, path: &Raw) -> String {
-    let name = [prefix.as_bytes(), path.bytes()].concat();
-    match str::from_utf8(&name) {
-        Ok(plain) if escape::line(plain) == plain && !plain.contains('"') => plain.to_owned(),
-        _ => quoted(&name),
-    }
-}
-
-fn git_mode(node: &Node) -> String {
-    if node.kind == Kind::Link { "120000".into() } else { format!("10{:04o}", node.mode) }
-}
-
-fn range(lines: &Range<usize>) -> String {
-    match lines.len() {
-        0 => format!("{},0", lines.start),
-        1 => lines.end.to_string(),
-        length => format!("{},{length}", lines.start + 1),
     }
 }

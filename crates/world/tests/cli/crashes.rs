@@ -6,7 +6,7 @@ const SETUP: &str = "mkdir -p d/e locked swap; for f in a b d/e/f locked/g swap/
 const EDITS: &str = "echo 2 > a; rm -r b d swap file; echo 2 > swap; mkdir -p file new/deep; echo 2 > new/deep/n; ln -s a link
                      chmod 755 locked; echo 2 > locked/g; chmod 555 locked";
 
-fn can_crash() -> bool {
+pub fn can_crash() -> bool {
     if !cfg!(feature = "crash-points") {
         skip("it needs --all-features");
     }

@@ -4,8 +4,12 @@
 #[macro_use]
 mod rig;
 
+#[macro_use]
+mod client;
+
 mod agents;
 mod apply;
+mod approvals;
 mod bad_input;
 mod checkpoints;
 mod completions;
@@ -15,16 +19,21 @@ mod credentials;
 mod diff;
 mod doctor;
 mod explore;
+mod file_tools;
 mod genome;
 mod git;
+mod grants;
+mod history;
 mod import;
 mod lang;
 mod limits;
+mod mcp;
 mod network;
 mod overlay_traps;
 mod policy;
 mod processes;
 mod programs;
+mod publishing;
 mod random_edits;
 mod scenario;
 mod secrets;

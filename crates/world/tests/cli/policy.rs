@@ -21,7 +21,7 @@ as_each_user! {
         assert!(wide != narrow && rig.world(&["show", wide.as_str().unwrap()]).succeeded().contains("\"env\":[\"WANTED\"]"));
 
         // An agent's edit comes in by apply, and is not trusted; nor can it trust itself.
-        rig.run("w", "echo '  publish: []' >> world.yaml; world trust");
+        rig.run("w", "echo '  publish: []' >> world.yaml; ! world trust");
         rig.sh("world apply");
         assert_eq!(is_narrow(), narrow);
         rig.sh("world trust; world trust --revoke");

@@ -95,6 +95,11 @@ impl Rig {
         Self::new(false, tests_run_as_root().then_some(UNPRIVILEGED_ID))
     }
 
+    /// For a test that needs the checkout, where the unprivileged user may not be able to go.
+    pub fn for_self() -> Self {
+        Self::new(tests_run_as_root(), None)
+    }
+
     /// Another rig, for the same user.
     pub fn sibling(&self) -> Self {
         Self::new(self.is_root, self.uid)

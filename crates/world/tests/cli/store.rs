@@ -97,7 +97,10 @@ fn a_damaged_object_is_named_and_never_applied() {
 #[test]
 fn a_derived_row_that_the_log_does_not_bear_out_is_found() {
     let rig = used();
-    tamper(&rig, "UPDATE derived SET value = replace(value, '\"name\":\"w\"', '\"name\":\"x\"')");
+    tamper(
+        &rig,
+        "UPDATE derived SET value = replace(value, '\"name\":\"w\"', '\"name\":\"x\"') WHERE space = 'workspaces'",
+    );
     rig.world(&["verify"]).ended(1, "`workspaces` table is damaged");
 }
 

@@ -35,7 +35,7 @@ pub fn install_rust(rig: &Rig) -> bool {
 }
 
 /// A copy that the rig's user owns.
-fn copy_in(rig: &Rig, name: &str, to: &str) -> bool {
+pub fn copy_in(rig: &Rig, name: &str, to: &str) -> bool {
     let Some(source) = tool(&format!("projects/{name}")) else { return false };
     rig.install(source, "staged");
     rig.sh(&format!("mkdir -p {to}; cp -rT ~/staged {to}; rm -rf ~/staged"));

@@ -6,7 +6,6 @@ pub mod files;
 mod prove;
 mod run;
 mod test;
-mod z3;
 
 use std::io::{self, Write};
 

@@ -6,9 +6,10 @@ use std::{
 use anstyle::AnsiColor;
 use serde_json::{Map, Value, json};
 use world_core::escape;
+use world_kernel::Z3;
 use world_lang::prove::{Effort, Proof, Verdict};
 
-use super::{Printer, files, z3::Z3};
+use super::{Printer, files};
 use crate::output::{Exit, Palette};
 
 /// Prove each function's `ensures` with Z3
@@ -37,7 +38,7 @@ pub struct Args {
 }
 
 pub(super) fn run(args: Args, mut printer: Printer) -> anyhow::Result<Exit> {
-    let solver = Z3 { program: args.z3 };
+    let solver = Z3 { program: args.z3, deadline: None };
     let effort = Effort { resource_limit: args.resource_limit, unroll: args.unroll };
     let (mut functions, mut verdicts) = (Vec::new(), Vec::new());
     for file in &args.files {

@@ -5,19 +5,22 @@ use std::{
     path::PathBuf,
     process::{Command, Stdio},
     thread,
+    time::Instant,
 };
 
 use world_lang::prove::{Solver, SolverError};
 
 const INSTALL: &str = "pip install z3-solver==5.5.0.0";
 // The script sets a counted limit. These two only catch work that Z3 forgets to count.
-const SECONDS_MAX: u32 = 60;
+const SECONDS_MAX: u64 = 60;
 const MEGABYTES_MAX: u32 = 2048;
 /// Z3's exit status when it runs out of memory.
 const OUT_OF_MEMORY: i32 = 101;
 
 pub struct Z3 {
     pub program: PathBuf,
+    /// For all queries together.
+    pub deadline: Option<Instant>,
 }
 
 impl Z3 {
@@ -37,13 +40,13 @@ impl Solver for Z3 {
             )),
             _ => SolverError::Failed(format!("cannot run `{name}`: {error}")),
         };
+        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let seconds = left.map_or(SECONDS_MAX, |left| left.as_secs().min(SECONDS_MAX));
+        if seconds == 0 {
+            return Err(SolverError::Unavailable("the time for proofs is used up".into()));
+        }
         let mut child = Command::new(&self.program)
-            .args([
-                "-smt2",
-                "-in",
-                &format!("-T:{SECONDS_MAX}"),
-                &format!("-memory:{MEGABYTES_MAX}"),
-            ])
+            .args(["-smt2", "-in", &format!("-T:{seconds}"), &format!("-memory:{MEGABYTES_MAX}")])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -61,7 +64,7 @@ impl Solver for Z3 {
             Err(SolverError::Unavailable(format!("Z3 was stopped at its limit of {limit}")))
         };
         match output.status.code() {
-            _ if text.starts_with("timeout") => stopped(format!("{SECONDS_MAX} s")),
+            _ if text.starts_with("timeout") => stopped(format!("{seconds} s")),
             Some(OUT_OF_MEMORY) => stopped(format!("{MEGABYTES_MAX} MB")),
             // It exits 1 after any error line, and asking for the model of an `unsat` gives one.
             Some(0 | 1) => Ok(text),

@@ -1,0 +1,414 @@
+//! One call, from its request to its reply.
+
+use std::{
+    io,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use world_core::{Digest, escape};
+use world_store::{Blob, Transaction};
+
+use super::{
+    Bench, Call, Cancel, Denial, EffectRecord, Grant, Origin, Reply, Request, Session, Status,
+    grant::Target,
+    ledger::Ledger,
+    plan::{self, Plan, refusal},
+    record::{self, Seen},
+    reply,
+};
+use crate::{
+    Error, Event, Project, Result, crash,
+    effects::{self, Act, Step},
+    project::{Lock, new_id},
+    state,
+    tools::Tool,
+    workspace::is_plain_name,
+};
+
+const INPUT_BYTES_MAX: usize = 32 << 20;
+const ID_BYTES_MAX: usize = 200;
+/// How long a repeat waits for the first call, which is still running.
+const REPEAT_PATIENCE: Duration = Duration::from_secs(45);
+
+/// What a handler works with.
+pub struct Context<'a> {
+    pub project: &'a Project,
+    pub bench: Arc<Bench>,
+    pub cancel: &'a Cancel,
+    pub call: Call,
+    /// Those under which the present effect was allowed, in the order of its needs.
+    pub grants: Vec<Grant>,
+    pub(super) session: &'a Session,
+    lock: Option<Lock>,
+    /// To be stored with the next entry.
+    objects: Vec<Blob>,
+}
+
+/// What authorizing a plan came to.
+pub(super) enum Ruling {
+    /// With the grants of each effect.
+    Proceed(Vec<Vec<Grant>>),
+    /// The effect at this place has its answer without being run, and the others are skipped.
+    Stop(usize, Value),
+}
+
+pub fn answer(
+    session: &Session,
+    project: &Project,
+    request: Request,
+    cancel: &Cancel,
+) -> Result<Reply> {
+    let Request { tool, args, agent, key, correlation_id, causation_id } = request;
+    check_labels(&agent, [Some(&tool), key.as_ref(), correlation_id.as_ref()])?;
+    let (bench, found) = (session.bench(project)?, session.toolbox.find(&project.store, &tool)?);
+    let call = Call {
+        workspace: bench.site.id.clone(),
+        name: bench.site.name.clone(),
+        by: Origin { agent, correlation_id: correlation_id.unwrap_or_else(new_id), causation_id },
+        version: found.as_ref().ok().map(|tool| tool.digest()),
+        tool: found.as_ref().map_or(tool, |tool| tool.name.clone()),
+        input: Digest([0; 32]),
+        plan: None,
+        effects: Vec::new(),
+        output: None,
+        started: None,
+        key,
+        goal: None,
+        files: None,
+        seen: Vec::new(),
+        masked: false,
+    };
+    let mut cx = Context {
+        project,
+        bench,
+        cancel,
+        call,
+        grants: Vec::new(),
+        session,
+        lock: None,
+        objects: Vec::new(),
+    };
+    let args = Value::Object(args);
+    cx.call.input = cx.keep(&args);
+    if cx.objects[0].bytes().len() > INPUT_BYTES_MAX {
+        return Err(Error::refused("a call's arguments may take at most 32 MiB", ""));
+    }
+    if let Some(first) = cx.repeated()? {
+        return Ok(first);
+    }
+    match found {
+        Ok(tool) => cx.plan_and_broker(&tool, &args),
+        Err(why) => cx.conclude(refusal(why), None),
+    }
+}
+
+impl Context<'_> {
+    pub fn ledger(&self) -> Result<Ledger<'_>> {
+        self.session.ledger(self.project, Some(&self.call.workspace))
+    }
+
+    /// For what this call leads to.
+    pub fn origin(&self) -> Origin {
+        self.call.by.because_of(self.call.started)
+    }
+
+    /// How long a command may be waited for. `None` is to its end.
+    pub fn patience(&self, asked: Duration) -> Option<Duration> {
+        (!self.session.options.one_call).then_some(asked)
+    }
+
+    /// Takes the project's lock, and records what running commands have written, so that it is not taken for this call's.
+    pub fn lock(&mut self) -> Result<&Lock> {
+        let lock = match self.lock.take() {
+            Some(held) => held,
+            None => {
+                let lock = self.project.lock()?;
+                self.project.catch_up(&lock, self.workspace()?, Some(&self.bench.site.layers))?;
+                lock
+            }
+        };
+        Ok(self.lock.insert(lock))
+    }
+
+    pub fn take_lock(&mut self) -> Result<Lock> {
+        self.lock()?;
+        self.lock.take().map_or_else(|| self.project.lock(), Ok)
+    }
+
+    pub fn unlock(&mut self) {
+        self.lock = None;
+    }
+
+    pub fn workspace(&self) -> Result<crate::Workspace> {
+        self.project.workspace_by_id(&self.call.workspace)
+    }
+
+    pub fn saw(&mut self, seen: Seen) {
+        self.call.seen.push(seen);
+    }
+
+    /// The digest under which a value will be stored, with known secrets masked.
+    pub(super) fn keep(&mut self, value: &Value) -> Digest {
+        let masked = self.bench.site.known.masked(value);
+        self.call.masked |= masked.is_some();
+        let blob = Blob::new(masked.as_ref().unwrap_or(value).to_string().into_bytes());
+        let digest = blob.digest();
+        self.objects.push(blob);
+        digest
+    }
+
+    fn plan_and_broker(&mut self, tool: &Tool, args: &Value) -> Result<Reply> {
+        let ledger = self.ledger()?;
+        let (goal, access) =
+            (ledger.authority.goal.as_ref().map(|(entry, _)| *entry), tool.denied_access(&ledger));
+        self.call.goal = goal;
+        if let Some((right, denial)) = access {
+            self.call.effects.push(unrun("access", &right.effect, &right.scope, right.cost));
+            let body = self.deny(0, denial);
+            return self.conclude(body, Some(tool));
+        }
+        let planned = tool.check_arguments(args).and_then(|()| plan::plan(tool, args));
+        self.call.plan = planned.as_ref().ok().map(|plan| self.keep(plan));
+        let mut plan =
+            match planned.and_then(|plan| Plan::checked(plan, &tool.descriptor.declared_effects)) {
+                Ok(plan) => plan,
+                Err(why) => return self.conclude(refusal(why), Some(tool)),
+            };
+        self.call.effects = plan
+            .effects
+            .iter()
+            .map(|effect| unrun(&effect.id, &effect.effect, &effect.scope, effect.cost))
+            .collect();
+        let mut outputs = vec![Value::Null; plan.effects.len()];
+        let steps: Result<Vec<Step>, _> = (plan.effects.iter_mut().enumerate())
+            .map(|(at, effect)| effects::prepare(self, effect).map_err(|error| (at, error)))
+            .collect();
+        match steps {
+            Ok(steps) => {
+                if let Some(first) = self.broker(tool, steps, &mut outputs)? {
+                    return Ok(first);
+                }
+            }
+            Err((at, error)) => {
+                outputs[at] = self.deny(at, Denial::outright("request", told(&error)))
+            }
+        }
+        for (at, output) in outputs.iter().enumerate().filter(|(_, output)| !output.is_null()) {
+            self.call.effects[at].result = Some(self.keep(output));
+        }
+        let body = plan.body(tool, args, &self.call.effects, &outputs);
+        self.conclude(body, Some(tool))
+    }
+
+    /// Authorizes the whole plan, and carries it out in order. Returns the first answer if the call turns out to be a repeat.
+    fn broker(
+        &mut self,
+        tool: &Tool,
+        mut steps: Vec<Step>,
+        outputs: &mut [Value],
+    ) -> Result<Option<Reply>> {
+        let changes = steps.iter().any(|step| !matches!(step.act, Act::Read(_)));
+        let crossing = self.prepare_crossing(&mut steps)?;
+        // A limited budget is spent under the lock, so that two agents cannot both take the last of it.
+        if changes || self.call.key.is_some() || !self.is_free(&steps)? {
+            self.lock()?;
+            if let Some(key) = &self.call.key
+                && record::keyed(&self.project.store, &self.call.workspace, key)?.is_some()
+            {
+                self.unlock();
+                return self.repeated();
+            }
+        }
+        let grants = match self.rule(&mut steps, crossing)? {
+            Ruling::Proceed(grants) => grants,
+            Ruling::Stop(at, output) => {
+                outputs[at] = output;
+                return Ok(None);
+            }
+        };
+        if changes {
+            self.call.effects.iter_mut().for_each(|effect| effect.status = Status::Indeterminate);
+            let intent = Event::CallStarted {
+                call: Box::new(self.call.clone()),
+                owner: self.bench.site.owner.clone(),
+            };
+            // A run's own intent follows before anything happens, and its sync covers this entry.
+            let synced = !matches!(steps[0].act, Act::Run(_));
+            self.call.started = Some(self.append(intent, Some(tool), synced)?);
+            self.call.effects.iter_mut().for_each(|effect| effect.status = Status::Skipped);
+        }
+        let mut wrote = false;
+        for (at, (step, grants)) in steps.into_iter().zip(grants).enumerate() {
+            wrote |= matches!(step.act, Act::Change(_));
+            self.grants = grants;
+            crash::point("before an effect");
+            (self.call.effects[at].status, outputs[at]) = match step.act.carry_out(self) {
+                Ok(output) => (Status::Ok, output),
+                Err(error) => (
+                    if is_refusal(&error) { Status::Ok } else { Status::Failed },
+                    refusal(told(&error)),
+                ),
+            };
+            crash::point("after an effect");
+            if outputs[at]["ok"] == false {
+                break;
+            }
+        }
+        if wrote {
+            let lock = self.lock.take().map_or_else(|| self.project.lock(), Ok)?;
+            self.call.files = Some(self.project.record_edits(
+                &lock,
+                &self.workspace()?,
+                &self.bench.site.layers,
+            )?);
+            self.lock = Some(lock);
+        }
+        Ok(None)
+    }
+
+    /// Whether no budget and no person has a say in these steps.
+    fn is_free(&self, steps: &[Step]) -> Result<bool> {
+        let ledger = self.ledger()?;
+        let is_unlimited = |effect: &str, target: &Target| {
+            ledger.decide(effect, target, 1).is_ok_and(|permit| permit.charges.is_empty())
+        };
+        let mut needs = steps.iter().flat_map(|step| &step.needs);
+        Ok(ledger.goal().is_none_or(|goal| goal.ask.is_empty())
+            && needs.all(|need| is_unlimited(need.effect, &need.target)))
+    }
+
+    pub(super) fn deny(&mut self, at: usize, mut denial: Denial) -> Value {
+        let body = reply::denied(&self.call.name, &denial);
+        let known = &self.bench.site.known;
+        denial
+            .missing
+            .iter_mut()
+            .chain([&mut denial.message])
+            .for_each(|text| *text = known.masked_text(text));
+        self.call.effects.iter_mut().for_each(|effect| effect.charges.clear());
+        (self.call.effects[at].status, self.call.effects[at].denial) =
+            (Status::Denied, Some(denial));
+        body
+    }
+
+    fn conclude(&mut self, body: Value, tool: Option<&Tool>) -> Result<Reply> {
+        self.call.output = Some(self.keep(&body));
+        let is_pure_read = self.lock.is_none() && self.call.started.is_none();
+        let mut call = self.call.clone();
+        call.by = self.origin();
+        let entry = self.append(Event::CallFinished(Box::new(call)), tool, !is_pure_read)?;
+        Ok(Reply::new(entry, &self.call, body))
+    }
+
+    /// Objects and their entry go in together, so this needs no lock.
+    pub(super) fn append(
+        &mut self,
+        event: Event,
+        tool: Option<&Tool>,
+        synced: bool,
+    ) -> Result<u64> {
+        let objects = std::mem::take(&mut self.objects);
+        let body = |tx: &Transaction| -> Result<u64> {
+            let mut last = None;
+            for blob in objects.iter().chain(tool.map(Tool::blob)) {
+                if last.replace(blob.digest()) != Some(blob.digest()) {
+                    tx.put_blob(blob)?;
+                }
+            }
+            Ok(state::record(tx, event)?.index)
+        };
+        crash::point("before a commit");
+        let index =
+            if synced { self.project.store.write(body) } else { self.project.store.stage(body) }?;
+        crash::point("after a commit");
+        Ok(index)
+    }
+
+    /// The first answer, if the call's key has been used.
+    fn repeated(&self) -> Result<Option<Reply>> {
+        let (Some(key), store, since) = (&self.call.key, &self.project.store, Instant::now())
+        else {
+            return Ok(None);
+        };
+        loop {
+            let Some(index) = record::keyed(store, &self.call.workspace, key)? else {
+                return Ok(None);
+            };
+            let (first, is_open) = match Event::of(&store.entry(index)?)? {
+                Event::CallStarted { call, .. } => (call, true),
+                Event::CallFinished(call) => (call, false),
+                _ => return Err(state::damaged("keys", key)),
+            };
+            if (&first.tool, first.input) != (&self.call.tool, self.call.input) {
+                let why =
+                    format!("the idempotency key was used by entry {index}, for another call");
+                return Ok(Some(Reply(refusal(why))));
+            }
+            if is_open && since.elapsed() < REPEAT_PATIENCE && !self.cancel.is_cancelled() {
+                // Taking the lock closes the call if its process has died.
+                drop(self.project.lock()?);
+                thread::sleep(Duration::from_millis(10));
+                continue;
+            }
+            let body = first.output.map(|output| self.project.json(output)).transpose()?;
+            let body = body.unwrap_or_else(|| reply::indeterminate(first.started.unwrap_or(index)));
+            return Ok(Some(Reply::new(index, &first, body)));
+        }
+    }
+}
+
+impl Project {
+    pub fn json(&self, object: Digest) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.store.get(object)?).map_err(io::Error::from)?)
+    }
+}
+
+fn unrun(id: &str, effect: &str, scope: &str, cost: u64) -> EffectRecord {
+    let [id, effect, scope] = [id, effect, scope].map(String::from);
+    EffectRecord {
+        id,
+        effect,
+        scope,
+        cost,
+        status: Status::Skipped,
+        result: None,
+        charges: Vec::new(),
+        denial: None,
+        approval: None,
+    }
+}
+
+/// Whether the request was at fault, and not World or the machine.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Refused { .. } | Error::Denied(_) | Error::Conflicts(_) | Error::File { .. }
+    )
+}
+
+pub(super) fn told(error: &Error) -> String {
+    match error {
+        Error::Conflicts(conflicts) => {
+            let named: Vec<_> = conflicts.iter().take(20).map(ToString::to_string).collect();
+            format!("{error}: {}", named.join("; "))
+        }
+        _ => error.hint().map_or_else(|| error.to_string(), |hint| format!("{error}. {hint}")),
+    }
+}
+
+fn check_labels(agent: &str, others: [Option<&String>; 3]) -> Result<()> {
+    if !is_plain_name(agent) {
+        let message = format!("`{}` cannot name an agent", escape::line(agent));
+        return Err(Error::refused(message, "Use at most 64 letters, digits, `-`, `_` and `.`."));
+    }
+    if others.into_iter().flatten().any(|text| text.is_empty() || text.len() > ID_BYTES_MAX) {
+        return Err(Error::refused(
+            "a tool's name, a key and a correlation id take 1 to 200 bytes",
+            "",
+        ));
+    }
+    Ok(())
+}

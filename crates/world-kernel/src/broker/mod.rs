@@ -1,0 +1,35 @@
+//! The one road from an agent to an effect. Start at [`Session`].
+//!
+//! ```text
+//! Request -> plan (pure) -> authorize -> intent -> effect -> outcome -> Reply
+//! ```
+
+pub(crate) mod approval;
+mod bench;
+mod call;
+mod decide;
+mod door;
+pub(crate) mod effect;
+mod goal;
+pub(crate) mod grant;
+pub(crate) mod ledger;
+mod owner;
+pub(crate) mod plan;
+pub(crate) mod record;
+pub(crate) mod reply;
+mod rule;
+mod session;
+
+pub use approval::{Action, Approval, Evidence, Grade, OnTimeout, Packet, Standing, Verdict};
+pub(crate) use bench::{Bench, Job, JobOrder};
+pub(crate) use call::Context;
+pub use decide::{Decided, Narrowing};
+pub use door::Remote;
+pub(crate) use door::{SandboxDoor, VARIABLE as DOOR_VARIABLE};
+pub use goal::{Checked, Goal};
+pub use grant::Grant;
+pub use ledger::{Charge, Denial};
+pub use owner::Holdings;
+pub use record::{Call, EffectRecord, Knowledge, Origin, Status};
+pub use reply::Reply;
+pub use session::{Cancel, Door, Request, Session, SessionOptions};

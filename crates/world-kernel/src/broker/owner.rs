@@ -1,0 +1,138 @@
+//! What the owner says of a workspace: its grants and its goal.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use world_sandbox::net::HostRule;
+
+use super::{Goal, Grant, ledger::Ledger, record};
+use crate::{Error, Event, Project, Result, Workspace, project::Lock, tools};
+
+const GRANTS_MAX: usize = 1000;
+const GOAL_BYTES_MAX: usize = 64 << 10;
+
+/// What an agent has in a workspace now. Each budget is what is left of it.
+#[derive(Debug, Serialize)]
+pub struct Holdings {
+    pub workspace: String,
+    pub grants: Vec<Grant>,
+    pub goal: Option<Goal>,
+    pub goal_budgets: Vec<Grant>,
+    pub spent: std::collections::BTreeMap<String, u64>,
+}
+
+impl Project {
+    /// Adds to what any session in the workspace holds, at once. The workspace is made if need be.
+    pub fn grant(&self, name: &str, grants: &[Grant]) -> Result<Holdings> {
+        self.check_grants(grants)?;
+        let lock = self.lock()?;
+        let Workspace { id, name, .. } = self.made_if_missing(&lock, Some(name))?;
+        if record::authority(&self.store, &id)?.added.len() + grants.len() > GRANTS_MAX {
+            return Err(Error::refused(
+                format!("a workspace holds at most {GRANTS_MAX} added grants"),
+                "Revoke some.",
+            ));
+        }
+        let granted = |grant: &Grant| Event::Granted {
+            workspace: id.clone(),
+            name: name.clone(),
+            grant: grant.clone(),
+            by: None,
+        };
+        self.commit(&lock, grants.iter().map(granted))?;
+        self.holdings(Some(&name))
+    }
+
+    /// Ends the added grants of an effect, or of one scope of it. Returns how many there were.
+    pub fn revoke(&self, name: &str, wanted: &str) -> Result<usize> {
+        let lock = self.lock()?;
+        let Workspace { id, name, .. } = self.required_workspace(Some(name))?;
+        let added = record::authority(&self.store, &id)?.added.into_iter();
+        let account = wanted.parse::<Grant>().map(|grant| grant.account()).unwrap_or_default();
+        let is_meant = |grant: &Grant| {
+            grant.effect == wanted || [wanted, &account].contains(&&*grant.account())
+        };
+        let grants: Vec<_> =
+            added.filter(|(_, grant)| is_meant(grant)).map(|(entry, _)| entry).collect();
+        let count = grants.len();
+        if count > 0 {
+            self.commit(&lock, [Event::Revoked { workspace: id, name, grants }])?;
+        }
+        Ok(count)
+    }
+
+    /// `None` takes the goal away.
+    pub fn set_goal(&self, name: Option<&str>, goal: Option<Goal>) -> Result<Holdings> {
+        if let Some(goal) = &goal {
+            self.check_grants(goal.budgets.iter().chain(&goal.ask))?;
+            if serde_json::to_vec(goal).is_ok_and(|text| text.len() > GOAL_BYTES_MAX) {
+                return Err(Error::refused("a goal takes at most 64 KiB", ""));
+            }
+        }
+        let lock = self.lock()?;
+        let Workspace { id, name, .. } = if goal.is_some() {
+            self.made_if_missing(&lock, name)?
+        } else {
+            self.required_workspace(name)?
+        };
+        self.commit(&lock, [Event::GoalSet { workspace: id, name: name.clone(), goal }])?;
+        self.holdings(Some(&name))
+    }
+
+    /// For a session that brings no grants of its own.
+    pub fn holdings(&self, name: Option<&str>) -> Result<Holdings> {
+        let workspace = self.required_workspace(name)?;
+        let grants = self.configured_policy()?.grants.unwrap_or_else(Grant::defaults);
+        let authority = record::authority(&self.store, &workspace.id)?;
+        Ok(Holdings::of(
+            workspace.name,
+            &Ledger { grants: &grants, authority, now: Timestamp::now() },
+        ))
+    }
+
+    pub(crate) fn check_grants<'a>(
+        &self,
+        grants: impl IntoIterator<Item = &'a Grant>,
+    ) -> Result<()> {
+        let own = tools::access_effects(&self.store)?;
+        let checked = grants
+            .into_iter()
+            .try_for_each(|grant| grant.check_effect(own.iter().map(String::as_str)));
+        checked.map_err(|why| Error::refused(why, ""))
+    }
+
+    /// The hosts that were granted to the workspace without limit, which its owner's commands get too.
+    pub(crate) fn standing_hosts(&self, workspace: &str) -> Result<Vec<HostRule>> {
+        let ledger = Ledger {
+            grants: &[],
+            authority: record::authority(&self.store, workspace)?,
+            now: Timestamp::now(),
+        };
+        let lasting = ledger
+            .hosts()
+            .into_iter()
+            .filter(|grant| grant.budget.is_none() && grant.expires.is_none());
+        Ok(lasting.flat_map(|grant| HostRule::parse_all(&grant.scope)).flatten().collect())
+    }
+
+    fn made_if_missing(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {
+        let found =
+            name.map_or_else(|| self.find_workspace(None), |name| self.workspace_named(name))?;
+        found.map_or_else(|| self.fork_host(lock, name), Ok)
+    }
+}
+
+impl Holdings {
+    pub(crate) fn of(workspace: String, ledger: &Ledger) -> Self {
+        Self {
+            workspace,
+            grants: ledger
+                .held()
+                .map(|(_, grant)| grant)
+                .filter(|grant| grant.is_live(ledger.now))
+                .collect(),
+            goal: ledger.goal().cloned(),
+            goal_budgets: ledger.caps().collect(),
+            spent: ledger.authority.spent.clone(),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Walks the workspace as git would see it, within one grant. `list` is that and no more.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::json;
+use world_core::Raw;
+use world_sandbox::files::{DEPTH_MAX, FileType, Folder};
+use world_store::TreeReader;
+
+use super::{
+    Act, Payload, Step,
+    paths::{LastLink, missing},
+};
+use crate::{
+    Result,
+    broker::{
+        Context,
+        effect::READ,
+        grant::{Target, WORKTREE},
+    },
+    error::At,
+    nodes::read_start,
+    rules::{Excludes, IGNORE_BYTES_MAX, IGNORE_FILE, Rules, is_git_name},
+};
+
+const LISTED_MAX: usize = 100_000;
+
+pub struct Found {
+    pub path: PathBuf,
+    pub kind: FileType,
+    pub is_ignored: bool,
+}
+
+struct Walk<'a> {
+    granted: Option<Rules>,
+    include: Option<Rules>,
+    excludes: Excludes,
+    /// A file that git tracks counts, whatever the rules say.
+    base: TreeReader<'a>,
+    depth_max: usize,
+    /// Returns whether to go on.
+    visit: &'a mut dyn FnMut(Found) -> bool,
+}
+
+pub fn list(cx: &Context, payload: Payload) -> Result<Step> {
+    #[derive(Deserialize)]
+    struct Request {
+        #[serde(default)]
+        path: Raw,
+        depth: Option<usize>,
+        max_entries: Option<usize>,
+        include: Option<String>,
+    }
+    let Request { path, depth, max_entries, include } = payload.parse()?;
+    let path = cx.resolve(path, LastLink::Follow)?;
+    Step::new(
+        READ,
+        Target::Beneath(path.clone()),
+        Act::read(move |cx| {
+            let (most, mut entries) = (max_entries.unwrap_or(1000).min(LISTED_MAX), Vec::new());
+            walk(cx, &path, depth.unwrap_or(1), include.as_deref(), &mut |mut found| {
+                if found.kind == FileType::Directory {
+                    found.path.push("");
+                }
+                entries.push(Raw::new(found.path));
+                entries.len() <= most
+            })?;
+            let truncated = entries.len() > most;
+            entries.truncate(most);
+            Ok(within_grant(cx, json!({"ok": true, "entries": entries, "truncated": truncated})))
+        }),
+    )
+}
+
+/// Says so, if a grant kept part of the workspace out of an answer.
+pub fn within_grant(cx: &Context, mut answer: serde_json::Value) -> serde_json::Value {
+    if let Some(grant) = cx.grants.first().filter(|grant| grant.scope != WORKTREE) {
+        answer["only_within"] = grant.scope.clone().into();
+    }
+    answer
+}
+
+/// Visits in order of name. What is ignored is visited but not entered, unless the walk starts in it.
+pub fn walk(
+    cx: &Context,
+    start: &Path,
+    depth_max: usize,
+    include: Option<&str>,
+    visit: &mut dyn FnMut(Found) -> bool,
+) -> Result<()> {
+    let (base, store, root) = (cx.workspace()?.base, &cx.project.store, &cx.bench.root);
+    let kind = cx.status(start)?.ok_or_else(|| missing(start))?.kind;
+    let mut walk = Walk {
+        granted: cx
+            .grants
+            .first()
+            .filter(|grant| grant.scope != WORKTREE)
+            .map(|grant| grant.pattern()),
+        include: include
+            .filter(|text| !text.is_empty())
+            .map(|text| Rules::default().with(Path::new(""), alternatives(text).join("\n").into())),
+        excludes: serde_json::from_value(cx.project.json(base.excludes)?)
+            .map_err(std::io::Error::from)?,
+        base: TreeReader::new(store, base.project.tree),
+        depth_max: depth_max.min(DEPTH_MAX),
+        visit,
+    };
+    if kind != FileType::Directory {
+        walk.offer(Found { path: start.into(), kind, is_ignored: false });
+        return Ok(());
+    }
+    let above: Vec<_> = start.ancestors().skip(1).collect();
+    let rules = above
+        .into_iter()
+        .rev()
+        .try_fold(Rules::default(), |rules, path| {
+            root.enter(path).map(|folder| walk.rules_in(&folder, path, rules))
+        })
+        .at(start)?;
+    let rules = (start == Path::new("") || !rules.cover(start, true)).then_some(rules);
+    walk.folder(&root.folder(start).at(start)?, start, rules, 1).map(drop)
+}
+
+impl Walk<'_> {
+    fn folder(
+        &mut self,
+        folder: &Folder,
+        path: &Path,
+        rules: Option<Rules>,
+        depth: usize,
+    ) -> Result<bool> {
+        let rules = rules.map(|rules| self.rules_in(folder, path, rules));
+        for (name, mut kind) in
+            folder.list().at(path)?.into_iter().filter(|(name, _)| !is_git_name(name))
+        {
+            if kind == FileType::Unknown {
+                kind = folder.status(&name)?.map_or(kind, |status| status.kind);
+            }
+            let (path, is_folder) = (path.join(&name), kind == FileType::Directory);
+            let is_ignored = rules.as_ref().is_some_and(|rules| rules.cover(&path, is_folder))
+                && !self.base.node(&path)?.is_some_and(|node| node.class.is_source());
+            if !self.offer(Found { path: path.clone(), kind, is_ignored }) {
+                return Ok(false);
+            }
+            if is_folder
+                && !is_ignored
+                && depth < self.depth_max
+                && let Ok(inner) = folder.folder(&name)
+                && !self.folder(&inner, &path, rules.clone(), depth + 1)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn offer(&mut self, found: Found) -> bool {
+        let is_folder = found.kind == FileType::Directory;
+        let is_wanted =
+            self.granted.as_ref().is_none_or(|granted| granted.cover(&found.path, is_folder))
+                && self
+                    .include
+                    .as_ref()
+                    .is_none_or(|include| !is_folder && include.cover(&found.path, false));
+        !is_wanted || (self.visit)(found)
+    }
+
+    fn rules_in(&self, folder: &Folder, path: &Path, outer: Rules) -> Rules {
+        let own = self
+            .excludes
+            .get(&Raw::new(path))
+            .map(|excludes| Rules::default().with(path, excludes.bytes().into()));
+        own.unwrap_or(outer).with(path, read_start(folder, IGNORE_FILE, IGNORE_BYTES_MAX))
+    }
+}
+
+/// `*.{c,h}` is two patterns. Git's rules take a brace for a brace.
+fn alternatives(pattern: &str) -> Vec<String> {
+    let parts =
+        pattern.split_once('{').and_then(|(front, rest)| Some((front, rest.split_once('}')?)));
+    match parts {
+        Some((front, (choices, back))) => {
+            choices.split(',').take(100).map(|choice| format!("{front}{choice}{back}")).collect()
+        }
+        None => vec![pattern.into()],
+    }
+}

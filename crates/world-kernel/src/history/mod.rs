@@ -1,0 +1,16 @@
+//! Questions to the log: why, replay, and what a workspace was at some entry.
+
+mod blame;
+mod index;
+mod past;
+mod replay;
+mod stale;
+mod why;
+
+pub use blame::Line as BlamedLine;
+pub(crate) use index::{derive, last_change, run_end};
+pub use past::Provenance;
+pub use replay::{Divergence, Replayed};
+pub use stale::Stale;
+pub(crate) use why::author_of;
+pub use why::{CallAccount, Question, RunAccount, Why};

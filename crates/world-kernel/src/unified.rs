@@ -1,0 +1,144 @@
+//! Changes as a unified diff in git's dialect.
+
+use std::{
+    io::{self, Write},
+    ops::Range,
+};
+
+use anstyle::{AnsiColor, Style};
+use world_core::{Raw, escape, raw::quoted, size};
+use world_store::{Change, Kind, Node};
+
+use crate::{Content, Line};
+
+const HEADER: Style = Style::new().bold();
+const RANGE: Style = AnsiColor::Cyan.on_default();
+pub const REMOVED: Style = AnsiColor::Red.on_default();
+pub const ADDED: Style = AnsiColor::Green.on_default();
+
+pub struct Printer<W> {
+    pub out: W,
+    pub color: bool,
+    pub raw: bool,
+    /// Set once some content was escaped, so that the output is no longer an exact patch.
+    pub escaped: bool,
+}
+
+impl<W: Write> Printer<W> {
+    pub fn change(&mut self, change: &Change, content: &Content) -> io::Result<()> {
+        let (old, new) = (side("a/", &change.path), side("b/", &change.path));
+        let modes = match (&change.before, &change.after) {
+            (None, Some(node)) => vec![("new file mode", node)],
+            (Some(node), None) => vec![("deleted file mode", node)],
+            (Some(before), Some(after)) if before.mode != after.mode => {
+                vec![("old mode", before), ("new mode", after)]
+            }
+            _ => Vec::new(),
+        };
+        // A patch cannot speak of folders, so they go in lines that git and patch pass over.
+        if modes.iter().any(|(_, node)| node.is_folder()) {
+            return self
+                .styled(HEADER, &format!("# {}/: {}", change.path, remark(change, content)));
+        }
+        self.styled(HEADER, &format!("diff --git {old} {new}"))?;
+        modes.iter().try_for_each(|(label, node)| {
+            self.styled(HEADER, &format!("{label} {}", git_mode(node)))
+        })?;
+
+        let (old, new) = (
+            change.before.map_or("/dev/null", |_| &old),
+            change.after.map_or("/dev/null", |_| &new),
+        );
+        match content {
+            Content::Same => Ok(()),
+            Content::Binary => writeln!(self.out, "Binary files {old} and {new} differ"),
+            Content::Text(hunks) => {
+                // `patch` needs the tab to find the end of a name with spaces.
+                let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
+                self.styled(HEADER, &format!("--- {old}{}", end(old)))?;
+                self.styled(HEADER, &format!("+++ {new}{}", end(new)))?;
+                hunks.iter().try_for_each(|hunk| {
+                    self.styled(
+                        RANGE,
+                        &format!("@@ -{} +{} @@", range(&hunk.before), range(&hunk.after)),
+                    )?;
+                    hunk.lines.iter().try_for_each(|line| self.line(line))
+                })
+            }
+        }
+    }
+
+    fn line(&mut self, Line { sign, bytes }: &Line) -> io::Result<()> {
+        let style = self.pick(match sign {
+            '+' => ADDED,
+            '-' => REMOVED,
+            _ => Style::new(),
+        });
+        // A carriage return just before the newline can overwrite nothing.
+        let text =
+            bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes);
+        write!(self.out, "{style}{sign}")?;
+        if self.raw {
+            self.out.write_all(text)?;
+        } else {
+            let safe = escape::text(text);
+            self.escaped |= safe.len() != text.len();
+            self.out.write_all(safe.as_bytes())?;
+        }
+        write!(self.out, "{style:#}")?;
+        match &bytes[text.len()..] {
+            b"" => self.out.write_all(b"\n\\ No newline at end of file\n"),
+            ending => self.out.write_all(ending),
+        }
+    }
+
+    fn styled(&mut self, style: Style, text: &str) -> io::Result<()> {
+        let style = self.pick(style);
+        writeln!(self.out, "{style}{text}{style:#}")
+    }
+
+    pub fn pick(&self, style: Style) -> Style {
+        if self.color { style } else { Style::new() }
+    }
+}
+
+/// What a count of lines does not tell.
+pub fn remark(change: &Change, content: &Content) -> String {
+    let bytes = |node: Option<Node>| size::format(node.map_or(0, |node| node.size));
+    let binary = matches!(content, Content::Binary)
+        .then(|| format!("binary, {} -> {}", bytes(change.before), bytes(change.after)));
+    let what = |node: Node| match node.kind {
+        Kind::File => "file",
+        Kind::Link => "link",
+        Kind::Folder | Kind::LiveFolder => "folder",
+    };
+    let state = match (change.before, change.after) {
+        (None, Some(node)) => Some(format!("new {}", what(node))),
+        (Some(node), None) => Some(format!("deleted {}", what(node))),
+        (Some(before), Some(after)) if before.mode != after.mode => {
+            Some(format!("mode {:o} -> {:o}", before.mode, after.mode))
+        }
+        _ => None,
+    };
+    state.into_iter().chain(binary).collect::<Vec<_>>().join(", ")
+}
+
+fn side(prefix: &str, path: &Raw) -> String {
+    let name = [prefix.as_bytes(), path.bytes()].concat();
+    match str::from_utf8(&name) {
+        Ok(plain) if escape::line(plain) == plain && !plain.contains('"') => plain.to_owned(),
+        _ => quoted(&name),
+    }
+}
+
+fn git_mode(node: &Node) -> String {
+    if node.kind == Kind::Link { "120000".into() } else { format!("10{:04o}", node.mode) }
+}
+
+fn range(lines: &Range<usize>) -> String {
+    match lines.len() {
+        0 => format!("{},0", lines.start),
+        1 => lines.end.to_string(),
+        length => format!("{},{length}", lines.start + 1),
+    }
+}

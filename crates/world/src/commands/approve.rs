@@ -1,0 +1,76 @@
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    time::Duration,
+};
+
+use serde_json::json;
+use world_core::duration;
+use world_kernel::{Grant, Narrowing, Project};
+
+use super::{agent::from_now, project};
+use crate::{
+    output::{self, Exit},
+    render::count,
+};
+
+/// Approve a request, once. An apply, a grant or a publication is carried out now
+#[derive(clap::Args)]
+pub struct Args {
+    /// As `world inbox` gives it
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<u64>,
+    /// Apply only this path
+    #[arg(long, value_name = "PATH")]
+    only: Vec<PathBuf>,
+    /// Give this grant, which is less than was asked for
+    #[arg(long, value_name = "EFFECT=SCOPE:BUDGET")]
+    grant: Option<Grant>,
+    /// Let the grant, or the standing approval, expire after this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
+    lease: Option<Duration>,
+    /// Let this workspace apply, or publish, without asking from now on
+    #[arg(long)]
+    always: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let (project, mut exit) = (open_to_decide()?, Exit::YES);
+    let narrowing = Narrowing {
+        paths: args.only,
+        grant: args.grant,
+        expires: from_now(args.lease)?,
+        always: args.always,
+    };
+    for id in args.ids {
+        let decided = project.approve(id, narrowing.clone())?;
+        let result = decided.result.unwrap_or_else(|| json!({"ok": true, "status": "approved"}));
+        exit = if result["ok"] == true { exit } else { Exit::NO };
+        if args.json {
+            output::json_line(io::stdout(), &json!({"id": id, "result": result}))?;
+            continue;
+        }
+        let number = |key: &str| result[key].as_array().map_or(0, Vec::len);
+        output::tell(match result["status"].as_str() {
+            Some("applied") => format!(
+                "applied {} from {}; `world undo` takes that back",
+                count(number("applied"), "change"),
+                decided.approval.packet.name
+            ),
+            Some("granted") => format!("granted {}", result["grant"].as_str().unwrap_or_default()),
+            Some("published") => format!("published {}", count(number("tools"), "tool")),
+            Some(_) => format!("request {id} is approved; the agent's next try will carry it out"),
+            None => result["refused"].as_str().unwrap_or_default().into(),
+        });
+    }
+    Ok(exit)
+}
+
+/// This guards against a script or an agent deciding by accident. A sandbox has no store to decide in.
+pub fn open_to_decide() -> anyhow::Result<Project> {
+    let project = project::open()?;
+    anyhow::ensure!(io::stdin().is_terminal(), "a request is decided by a person, at a terminal");
+    Ok(project)
+}

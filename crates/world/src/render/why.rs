@@ -1,0 +1,138 @@
+//! The account that `why` gives.
+
+use std::io::Write;
+
+use world_core::{Digest, escape};
+use world_kernel::{BlamedLine, Event, Project, Why};
+
+use super::{count, entry, governed, shell_line, summary::kind_name};
+
+const CHANGES_SHOWN_MAX: usize = 10;
+const JSON_CHARACTERS_SHOWN: usize = 300;
+
+pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Result<()> {
+    let mut fields = Vec::new();
+    if let Some(line) = &why.line {
+        writeln!(out, "{}:{}  {}", line.path, line.number, escape::text(line.text.trim_start()))?;
+        fields.extend(line.entry.is_none().then(|| outside(line)).into_iter().flatten());
+    }
+    if let (Some(index), Some(kind), Some(time)) = (why.entry, &why.kind, why.time) {
+        let place = why.workspace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        fields.push(("entry", format!("{index}, {kind}{place}, at {}", governed::local(time))));
+        if why.call.is_none() && why.runs.is_empty() {
+            fields.push((
+                "summary",
+                entry::summary(project, &Event::of(&project.store().entry(index)?)?),
+            ));
+        }
+    }
+    if let Some(call) = &why.call {
+        let version = call
+            .version
+            .map(|version| format!(" (version {})", version.short()))
+            .unwrap_or_default();
+        fields.push((
+            "call",
+            format!(
+                "{}{version} by {}, entry {}, {}",
+                call.tool, call.by.agent, call.entry, call.receipt
+            ),
+        ));
+        let payloads = call.plan["effects"].as_array().into_iter().flatten().map(|effect| {
+            (
+                "plan",
+                format!(
+                    "{} {}",
+                    effect["effect"].as_str().unwrap_or_default(),
+                    cut(&effect["payload"])
+                ),
+            )
+        });
+        fields.extend([("input", cut(&call.input))].into_iter().chain(payloads));
+        fields.extend(call.effects.iter().map(|effect| ("effect", governed::effect(effect))));
+        fields.extend((!call.output.is_null()).then(|| ("output", cut(&call.output))));
+    }
+    for run in &why.runs {
+        let status = run.exit_status.map(|status| format!(", exit {status}")).unwrap_or_default();
+        fields.push((
+            "command",
+            format!(
+                "{} (by {}, entry {}{status})",
+                shell_line(&run.argv, 200),
+                run.agent.as_deref().unwrap_or("the owner"),
+                run.entry
+            ),
+        ));
+    }
+    if why.line.is_some()
+        && why.runs.len() + usize::from(why.kind.as_deref() == Some("call.finished")) > 1
+    {
+        fields.push((
+            "note",
+            "these ran at the same time, and any of them may have written it".into(),
+        ));
+    }
+    fields.extend(
+        why.changes
+            .iter()
+            .take(CHANGES_SHOWN_MAX)
+            .map(|change| (kind_name(change.kind), change.path.to_string())),
+    );
+    fields.extend(why.read.iter().map(|read| {
+        (
+            "had read",
+            format!(
+                "{} ({}, entry {})",
+                read.path,
+                read.content.as_ref().map_or("absent".into(), Digest::short),
+                read.entry
+            ),
+        )
+    }));
+    fields.extend(why.goal.iter().flat_map(governed::goal));
+    for approval in &why.approvals {
+        let decided =
+            approval.decided.map(|entry| format!(" at entry {entry}")).unwrap_or_default();
+        fields.push((
+            "approval",
+            format!(
+                "request {}: {}; {}{decided}",
+                approval.id,
+                governed::request(&approval.packet),
+                approval.standing.word()
+            ),
+        ));
+    }
+    fields.extend(
+        why.line
+            .as_ref()
+            .and_then(|line| line.applied)
+            .map(|entry| ("applied", format!("entry {entry}"))),
+    );
+    fields.extend(why.forgotten.iter().map(|object| ("forgotten", object.short())));
+    fields.extend(why.broken.iter().map(|link| ("BROKEN", link.clone())));
+    fields.extend(
+        (why.broken.is_empty() && why.checked > 0)
+            .then(|| ("sound", format!("{} recomputed", count(why.checked, "digest")))),
+    );
+    Ok(governed::write_fields(out, fields)?)
+}
+
+fn outside(line: &BlamedLine) -> Vec<(&'static str, String)> {
+    let mut fields = vec![("origin", "written or changed outside World".to_owned())];
+    fields.extend(
+        line.file_last_written
+            .map(|entry| ("note", format!("World last wrote this file at entry {entry}"))),
+    );
+    fields.extend(line.unapplied.map(|entry| {
+        ("note", format!("entry {entry} wrote the same line, in a workspace that was not applied"))
+    }));
+    fields
+}
+
+fn cut(value: &serde_json::Value) -> String {
+    let text = value.to_string();
+    text.char_indices()
+        .nth(JSON_CHARACTERS_SHOWN)
+        .map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,175 @@
+//! The tools that read and change a workspace's files.
+
+use serde_json::json;
+
+use crate::{client::Agent, rig::Rig};
+
+as_each_user! {
+    fn no_tool_follows_a_link_out_or_shows_a_secret(rig) {
+        rig.sh("mkdir -p $TOP/outside src; echo CANARY > $TOP/outside/file; echo KEY=CANARY > .env; echo inner > src/real; git init -q
+                ln -s $TOP/outside out; ln -s ../../../outside/file up; ln -s src/real inside; ln -s $PWD/src absolute; ln -s loop loop; ln -s .git meta; ln -s $TOP/outside/new dangling");
+        let mut agent = Agent::connect(rig, &[]);
+        for path in ["out/file", "up", "dangling", "/etc/passwd", &format!("{}/outside/file", rig.top.display())] {
+            agent.refused("read", json!({"path": path}), "leads outside the workspace");
+            agent.refused("write", json!({"path": path, "content": "x"}), "leads outside the workspace");
+        }
+        agent.refused("read", json!({"path": "src/../../x"}), "no `..`");
+        agent.refused("read", json!({"path": "loop"}), "symbolic links");
+        agent.refused("read", json!({"path": ".env"}), "there is no .env");
+        agent.refused("list", json!({"path": "out"}), "outside");
+        agent.refused("move", json!({"from": "src/real", "to": "out/moved"}), "outside");
+        agent.refused("write", json!({"path": "meta/config", "content": "x"}), "git's metadata");
+        agent.refused("write", json!({"path": ".GIT/config", "content": "x"}), "git's metadata");
+        assert_eq!(agent.ok("search", json!({"pattern": "CANARY"}))["matches"], json!([]));
+        agent.sh("mkfifo pipe");
+        agent.refused("read", json!({"path": "pipe"}), "not a regular file");
+
+        agent.write_file("inside", "through\n");
+        assert_eq!((agent.read("absolute/real"), agent.read(&format!("{}/src/real", rig.project.display()))), ("through\n".into(), "through\n".into()));
+        agent.ok("delete", json!({"path": "out", "recursive": true}));
+        assert_eq!(rig.changes(&[]), ["deleted out", "modified src/real"]);
+        assert_eq!(rig.sh("cat $TOP/outside/*"), "CANARY\n");
+    }
+
+    fn files_and_folders_are_made_moved_and_deleted_as_a_shell_would(rig) {
+        rig.sh("mkdir -p old/deep gone target; echo 1 > old/deep/f; echo 2 > gone/g; echo 3 > keep; echo target > .gitignore; for n in $(seq 2000); do : > target/$n; done");
+        let mut agent = Agent::connect(rig, &[]);
+        agent.write_file("new/er/file", "x");
+        agent.ok("move", json!({"from": "old", "to": "lib/moved"}));
+        agent.ok("move", json!({"from": "keep", "to": "target/kept"}));
+        agent.refused("move", json!({"from": "gone/g", "to": "new/er/file"}), "exists already");
+        agent.refused("delete", json!({"path": "gone"}), "Set `recursive`");
+        agent.ok("delete", json!({"path": "gone", "recursive": true}));
+        assert_eq!(agent.sh("cat target/kept; echo more >> new/er/file; touch new/er/other; stat -c %u new/er/file new/er/other | uniq | wc -l"), "3\n1\n");
+        agent.ok("delete", json!({"path": "target", "recursive": true}));
+        agent.refused("delete", json!({"path": "target"}), "there is no target");
+        assert_eq!(agent.ok("list", json!({"depth": 9}))["entries"], json!([".gitignore", "lib/", "lib/moved/", "lib/moved/deep/", "lib/moved/deep/f", "new/", "new/er/", "new/er/file", "new/er/other"]));
+        rig.sh("world apply; test $(cat lib/moved/deep/f) = 1; test ! -e old; test ! -e gone; test -e target/1; test $(stat -c %a new/er/file) = $(stat -c %a new/er/other)");
+    }
+}
+
+#[test]
+fn several_edits_are_made_together_or_not_at_all() {
+    let rig = Rig::for_user();
+    rig.sh("printf 'a b\\nb c\\n' > f");
+    let mut agent = Agent::connect(&rig, &[]);
+    let edit = |old: &str, new: &str| json!({"old_text": old, "new_text": new});
+    agent.refused(
+        "edit",
+        json!({"path": "f", "edits": [edit("a", "x"), edit("b", "y")]}),
+        "in edit 2, `old_text` occurs more than once, first on lines 1 and 2",
+    );
+    agent.refused("edit", json!({"path": "f", "old_text": "a"}), "give either");
+    assert_eq!(agent.read("f"), "a b\nb c\n");
+    agent.ok("edit", json!({"path": "f", "edits": [edit("a", "x"), edit("x b", "z"), {"old_text": "\n", "new_text": ";\n", "replace_all": true}]}));
+    assert_eq!(agent.read("f"), "z;\nb c;\n");
+}
+
+#[test]
+fn read_list_and_search_say_what_they_leave_out() {
+    let rig = Rig::for_user();
+    rig.sh(r"seq 2500 > long; head -c 100000 /dev/zero | tr '\0' x > wide; printf 'a\0needle' > binary; mkdir src build; echo needle > build/out; echo needle > tracked.log
+             printf 'build\n*.log\n' > .gitignore; git init -q; git add -f tracked.log; printf 'x\r\nNeedle(\r\n' > src/a.c; echo 'needle( needle' > src/b.h");
+    let mut agent = Agent::connect(&rig, &[]);
+    let first = agent.ok("read", json!({"path": "long"}));
+    assert_eq!((&first["lines"], &first["next_offset"]), (&2500.into(), &2001.into()));
+    assert_eq!(
+        agent.ok("read", json!({"path": "long", "offset": 2499}))["content"],
+        "2499\n2500\n"
+    );
+    agent.refused("read", json!({"path": "long", "offset": 2501}), "has 2500 lines");
+    assert_eq!(agent.ok("read", json!({"path": "wide"}))["omitted_bytes"], 100_000 - 65_536);
+    agent.refused("read", json!({"path": "binary"}), "is binary");
+    agent.refused("read", json!({"path": "src"}), "is a folder");
+    agent.refused("read", json!({"file_path": "long"}), "unknown argument `file_path`");
+    agent.refused("read", json!({"path": "long", "limit": "5"}), "`limit` must be a whole number");
+    agent.refused("raed", json!({}), "did you mean `read`?");
+
+    let mut found = |args| {
+        agent.ok("search", args)["matches"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hit| format!("{}:{}", hit["path"].as_str().unwrap(), hit["line"]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(found(json!({"pattern": "needle"})), ["src/b.h:1", "tracked.log:1"]);
+    assert_eq!(
+        found(json!({"pattern": "needle(", "ignore_case": true, "include": "*.{c,h}"})),
+        ["src/a.c:2", "src/b.h:1"]
+    );
+    assert_eq!(
+        found(json!({"pattern": "^x$|x\\s+N", "regex": true, "path": "src"})),
+        ["src/a.c:1"]
+    );
+    assert_eq!(found(json!({"pattern": "needle", "path": "build"})), ["build/out:1"]);
+    assert_eq!(agent.ok("search", json!({"pattern": "1", "max_results": 3}))["truncated"], true);
+    agent.refused("search", json!({"pattern": "(", "regex": true}), "unclosed group");
+    assert_eq!(agent.ok("list", json!({"include": "*.c"}))["entries"], json!(["src/a.c"]));
+    assert_eq!(agent.ok("list", json!({"max_entries": 2}))["truncated"], true);
+    rig.assert_sound();
+}
+
+#[test]
+fn a_known_secret_reaches_the_file_and_never_the_store() {
+    let rig = Rig::for_user();
+    rig.export("API_TOKEN", "CANARY-\"quoted\"-token");
+    let mut agent = Agent::connect(&rig, &[]);
+    agent.write_file("config", "token = CANARY-\"quoted\"-token");
+    assert!(agent.read("config").contains("CANARY"));
+    assert!(agent.sh("cat config; echo 'CANARY-\"quoted\"-token' > copy").contains("*****"));
+    agent.end();
+    rig.sh("! grep -qa CANARY ~/.local/share/world/projects/*/store.sqlite*");
+    rig.world(&["diff"]).ended(0, "not carried: config (it holds a secret");
+    rig.assert_sound();
+}
+
+#[test]
+fn the_language_tools_check_run_and_look_up() {
+    let rig = Rig::for_self();
+    let Some(z3) = crate::rig::tool("bin") else { return };
+    rig.export("PATH", format!("{}:{}", rig.sh("printf %s $PATH"), z3.display()));
+    let mut agent = Agent::connect(&rig, &[]);
+    agent.write_file("lib/half.ail", "module lib/half\nexport func half(n: int) -> int\nensures { result <= n }\ntests [(4, 2)]\n{ n / 2 }");
+    agent.write_file("lib/main.ail", "module lib/main\nimport lib/half (half)\nexport func main(name: string) -> string = \"${name} ${half(8)}\"");
+    assert_eq!(
+        agent.ok("lang_run", json!({"path": "lib/main.ail", "input": "half is"}))["stdout"],
+        "half is 4"
+    );
+    let checked = agent.call("lang_check", json!({"path": "lib/half.ail"}));
+    assert_eq!(
+        (&checked["ok"], &checked["rows_passed"], &checked["contracts"][0]["verdict"]),
+        (&false.into(), &1.into(), &"counterexample".into())
+    );
+    agent.write_file("bad.ail", "module bad\nfunc f() -> int = \"a\"");
+    assert!(
+        agent.call("lang_check", json!({"path": "bad.ail"}))["problems"][0]
+            .as_str()
+            .unwrap()
+            .contains("bad.ail:2")
+    );
+    assert_eq!(
+        agent.ok("lang_docs", json!({"query": "startsWith"}))["entries"][0]["module"],
+        "std/string"
+    );
+}
+
+#[test]
+fn the_built_in_plans_pass_their_rows_and_their_contracts_are_proved_and_say_something() {
+    let Some(z3) = crate::rig::tool("bin/z3") else { return };
+    let rig = Rig::for_self();
+    rig.export("TOOLS", concat!(env!("CARGO_MANIFEST_DIR"), "/../world-kernel/tools"));
+    rig.sh("world lang test --contracts $TOOLS/*.ail");
+    let proofs: serde_json::Value = serde_json::from_str(
+        &rig.sh(&format!("world lang prove --json --z3 {} $TOOLS/*.ail", z3.display())),
+    )
+    .unwrap();
+    let functions = proofs["functions"].as_array().unwrap();
+    assert!(
+        functions.len() >= 19
+            && functions
+                .iter()
+                .all(|proof| proof["verdict"] == "verified" && proof["notes"] == json!([])),
+        "{proofs}"
+    );
+}

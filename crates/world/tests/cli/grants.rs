@@ -1,0 +1,222 @@
+//! Grants, budgets, denials and idempotency keys.
+
+use serde_json::{Value, json};
+
+use crate::{
+    client::Agent,
+    crashes::can_crash,
+    rig::{Rig, eventually},
+    server::Server,
+};
+
+fn keyed(tool: &str, arguments: Value, key: &str) -> Value {
+    json!({"name": tool, "arguments": arguments, "_meta": {"world/idempotencyKey": key}})
+}
+
+#[test]
+fn spending_survives_a_restart_and_a_top_up_lets_the_same_call_through() {
+    let rig = Rig::for_user();
+    let (flags, write) = (
+        ["-w", "w", "--grant", "Workspace.Write=src/**:2"],
+        json!({"path": "src/a", "content": "x"}),
+    );
+    let mut agent = Agent::connect(&rig, &flags);
+    assert_eq!(agent.ok("write", write.clone())["world"]["effects"][0]["budget_left"], 1);
+    assert_eq!(
+        agent.call("write", json!({"path": "docs/a", "content": ""}))["denied"],
+        "denied:scope"
+    );
+    agent.refused(
+        "edit",
+        json!({"path": "src/a", "old_text": "y", "new_text": ""}),
+        "does not occur",
+    );
+    agent.end();
+
+    let mut agent = Agent::connect(&rig, &flags);
+    assert!(agent.tools().contains(&"write".into()));
+    let denied =
+        agent.refused("write", write.clone(), "the budget of Workspace.Write=src/** is spent");
+    assert_eq!(
+        rig.last_entry("call.finished")["effects"][0]["denial"]["missing"],
+        denied["missing"]
+    );
+    rig.sh(denied["remedy"].as_str().unwrap());
+    assert_eq!(agent.ok("write", write.clone())["world"]["effects"][0]["budget_left"], 9);
+    rig.sh("world grant w --revoke Workspace.Write");
+    assert_eq!(agent.call("write", write)["denied"], "denied:budget");
+
+    rig.sh("world grant w Workspace.Exec=worktree:1");
+    agent.receive(|message| message["method"] == "notifications/tools/list_changed");
+    assert!(agent.tools().contains(&"exec".into()));
+    rig.assert_sound();
+}
+
+#[test]
+fn a_scope_holds_through_links_moves_and_searches() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir open closed; echo word > open/a; echo word CANARY > closed/b; ln -s ../closed/b open/link; ln -s ../closed/b open/x.ail");
+    let grants = [
+        "Workspace.Read=open:unlimited",
+        "Workspace.Write=open:unlimited",
+        "Workspace.Delete=worktree:unlimited",
+        "Ailang.Check=worktree:9",
+    ];
+    let mut agent = Agent::connect(&rig, &grants.map(|grant| ["--grant", grant]).concat());
+    for (tool, arguments) in [
+        ("read", json!({"path": "open/link"})),
+        ("write", json!({"path": "open/link", "content": ""})),
+        ("move", json!({"from": "closed/b", "to": "open/b"})),
+        ("search", json!({"pattern": "word", "path": "closed"})),
+        ("diff", json!({})),
+        ("why", json!({"target": "closed/b:1"})),
+    ] {
+        assert_eq!(agent.call(tool, arguments)["denied"], "denied:scope", "{tool}");
+    }
+    agent.refused("lang_check", json!({"path": "open/x.ail"}), "is not an .ail file");
+    let found = agent.ok("search", json!({"pattern": "word"}));
+    assert_eq!(
+        (&found["matches"], &found["only_within"]),
+        (&json!([{"path": "open/a", "line": 1, "text": "word"}]), &"open".into())
+    );
+    assert_eq!(
+        agent.ok("list", json!({"depth": 2}))["entries"],
+        json!(["open/", "open/a", "open/link", "open/x.ail"])
+    );
+}
+
+#[test]
+fn a_grant_expires_and_takes_its_commands_with_it() {
+    let rig = Rig::for_user();
+    let mut agent = Agent::connect(&rig, &["-w", "w", "--grant", "Workspace.Read=worktree:9"]);
+    agent.ok("status", json!({}));
+    rig.sh("world grant w Workspace.Exec=worktree:9 --for 3s");
+    assert_eq!(agent.call("exec", json!({"command": "sleep 600"}))["timed_out"], true);
+    eventually(|| agent.call("exec", json!({"command": "true"}))["denied"] == "denied:expired");
+    rig.world(&["call", "list", "--for", "1ms", "-w", "w"]).ended(1, "denied:expired");
+}
+
+#[test]
+fn a_mistyped_grant_is_refused_with_what_was_meant() {
+    let rig = Rig::for_user();
+    rig.world(&["mcp", "--grant", "Workspace.Wirte=worktree:1"])
+        .ended(2, "did you mean `Workspace.Write`?");
+    rig.world(&["grant", "w", "read=worktree:1"]).ended(2, "did you mean `Workspace.Read`?");
+    rig.world(&["grant", "w", "Workspace.Read=worktree"]).ended(2, "has no budget");
+    rig.world(&["grant", "w", "Grant.Extend=worktree:1"])
+        .ended(2, "not an effect that can be granted");
+    assert!(rig.names().is_empty());
+}
+
+#[test]
+fn grants_in_world_yaml_narrow_at_once_and_widen_only_when_trusted() {
+    let rig = Rig::for_user();
+    rig.sh("printf 'grants:\\n  - Workspace.Write=src:5\\n  - Host.Apply=worktree:1\\n' > world.yaml; world call write --arg path=src/a --arg content=x");
+    rig.world(&["call", "exec", "--arg", "command=true"]).ended(1, "denied:effect-name");
+    rig.world(&["call", "request_apply"]).ended(1, "Human.Approve is not granted");
+    rig.sh("test ! -e src; world trust; world call request_apply; test -e src/a; world call write -w w1 --arg path=src/b --arg content=x");
+    rig.sh("echo 'grants: [Workspace.Write=src]' > world.yaml");
+    rig.world(&["tool", "list"]).ended(2, "world.yaml:1");
+}
+
+#[test]
+fn a_denied_host_names_the_grant_and_a_person_can_give_less_than_was_asked() {
+    let rig = Rig::for_user();
+    let server = Server::start_as_upstream(&rig);
+    let (mut agent, fetch) = (
+        Agent::connect(&rig, &["-w", "w"]),
+        json!({"command": "curl -sSf https://api.example.test:8443/hello"}),
+    );
+    let told = &agent.call("exec", fetch.clone())["network"][0];
+    assert_eq!(told["remedy"], "world grant w Net.Connect=api.example.test:8443:unlimited");
+    let asking = json!({"grant": told["missing"][0], "reason": "To say hello"});
+    let id = agent.held("request_grant", asking.clone());
+    assert!(server.requests().is_empty());
+    rig.as_person(&["approve", &id, "--grant", "Net.Connect=other.example.test:1"])
+        .ended(2, "is not within");
+    rig.as_person(&["approve", &id, "--grant", "Net.Connect=api.example.test:8443:1"]).succeeded();
+    assert_eq!(agent.ok("request_grant", asking)["grant"], "Net.Connect=api.example.test:8443:1");
+    assert_eq!(agent.ok("exec", fetch.clone())["stdout"], "hello\n");
+    rig.sh(agent.call("exec", fetch.clone())["network"][0]["remedy"].as_str().unwrap());
+    agent.ok("exec", fetch);
+    assert_eq!(rig.run("w", "curl -sSf https://api.example.test:8443/hello"), "hello\n");
+}
+
+#[test]
+fn a_repeated_key_gets_the_first_answer_and_entries_say_what_led_to_them() {
+    let rig = Rig::for_user();
+    let (mut agent, append) = (
+        Agent::connect(&rig, &["-w", "w", "--grant", "Workspace.Read=worktree:9"]),
+        json!({"command": "sleep 0.2; echo x >> f"}),
+    );
+    assert_eq!(agent.call_with(keyed("exec", append.clone(), "k"))["denied"], "denied:effect-name");
+    rig.world(&["why", "key:k"]).ended(1, "not started");
+    rig.sh("world grant w Workspace.Exec=worktree:1");
+    let ids = [(); 2].map(|()| agent.send("tools/call", keyed("exec", append.clone(), "k")));
+    let [first, second] = ids.map(|_| {
+        agent.receive(|message| message["id"].is_number())["result"]["structuredContent"].clone()
+    });
+    assert!(first["ok"] == true && first == second, "{first} {second}");
+    assert!(
+        agent.call_with(keyed("exec", json!({"command": "true"}), "k"))["refused"]
+            .to_string()
+            .contains("for another call")
+    );
+    agent.end();
+    let again =
+        rig.sh(&format!("world call exec -w w --key k --args '{append}'; world apply > /dev/null"));
+    assert_eq!(
+        (serde_json::from_str::<Value>(&again).unwrap(), rig.read("f")),
+        (first, "x\n".into())
+    );
+
+    rig.sh("world call exec --arg command=true --correlation-id mine --causation-id 0");
+    let last = |kind| rig.entries(kind).pop().unwrap();
+    let (call, run) = (last("call.started"), last("run.started"));
+    assert_eq!(call["data"]["causation_id"], 0);
+    for (origin, cause) in [
+        (&run["data"]["by"], &call),
+        (&last("run.finished")["data"]["by"], &run),
+        (&last("call.finished")["data"], &call),
+    ] {
+        assert_eq!(
+            (&origin["correlation_id"], &origin["causation_id"]),
+            (&"mine".into(), &cause["index"])
+        );
+    }
+}
+
+as_each_user! {
+    fn a_kill_at_any_point_runs_no_effect_twice_and_regains_no_budget(rig) {
+        if !can_crash() {
+            return;
+        }
+        rig.sh("echo end > f");
+        for (tool, effect, arguments) in [
+            ("edit", "Workspace.Write", json!({"path": "f", "old_text": "end", "new_text": "ran\nend"})),
+            ("exec", "Workspace.Exec", json!({"command": "echo ran >> f"})),
+        ] {
+            let mut indeterminate = 0;
+            for point in 1.. {
+                let name = format!("{tool}{point}");
+                let call = format!("world call {tool} -w {name} --key k --grant {effect}=worktree:5 --args \"$ARGUMENTS\"");
+                rig.export("ARGUMENTS", &arguments);
+                let killed = rig.try_sh(&format!("WORLD_CRASH_AT={point} exec {call}")).status.is_none();
+                let retried: Value = serde_json::from_str(&rig.try_sh(&call).stdout).unwrap();
+                let runs = rig.try_run(&["-w", &name], "grep -c ran f").stdout;
+                assert!(runs == "1\n" || (runs == "0\n" && retried["status"] == "indeterminate"), "at {point}: {runs} {retried}");
+                assert_eq!(rig.changes(&[&name]).len().to_string(), runs.trim());
+                assert_eq!(rig.json(&["grant", &name])["spent"][format!("{effect}=worktree")], 1, "at {point}");
+                if retried["status"] == "indeterminate" {
+                    indeterminate += 1;
+                    assert_eq!(rig.json(&["why", "-w", &name, "key:k"])["call"]["receipt"], "indeterminate");
+                }
+                if !killed {
+                    break;
+                }
+            }
+            assert!(indeterminate >= 4);
+            rig.assert_sound();
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! `why`, `replay`, `provenance`, and forking an entry.
+
+use rand_chacha::{
+    ChaCha8Rng,
+    rand_core::{Rng, SeedableRng},
+};
+use serde_json::{Value, json};
+use world_store::{Draft, Store};
+
+use crate::{client::Agent, rig::Rig};
+
+fn blamed(rig: &Rig, args: &[&str]) -> Value {
+    let seen = rig.world(&[&["why", "--json"], args].concat());
+    serde_json::from_str::<Value>(&seen.stdout).unwrap_or_else(|_| panic!("{seen}"))["line"]["entry"].clone()
+}
+
+#[test]
+fn every_line_is_credited_to_its_writer_after_random_edits_moves_and_human_changes() {
+    for seed in 0..2 {
+        let (rig, mut random) = (Rig::for_user(), ChaCha8Rng::seed_from_u64(seed));
+        let (mut lines, mut path) = (vec![("start".to_owned(), Value::Null)], "f".to_owned());
+        let text = |lines: &[(String, Value)]| {
+            lines.iter().map(|(line, _)| format!("{line}\n")).collect::<String>()
+        };
+        for round in 0..4 {
+            lines.insert(
+                random.next_u32() as usize % lines.len(),
+                (format!("human {round}"), Value::Null),
+            );
+            rig.sh(&format!("printf %s '{}' > {path}", text(&lines)));
+            let mut agent = Agent::connect(&rig, &["-w", &format!("w{round}")]);
+            for step in 0..6 {
+                let (at, new) =
+                    (random.next_u32() as usize % lines.len(), format!("line {round}.{step}"));
+                if step == 3 {
+                    agent.ok("move", json!({"from": path, "to": format!("{path}x")}));
+                    path.push('x');
+                    continue;
+                }
+                let removed = usize::from(random.next_u32() % 3 == 0);
+                lines.splice(at..at + removed, [(new, Value::Null)]);
+                lines[at].1 = match random.next_u32() % 2 {
+                    0 => {
+                        agent.read(&path);
+                        agent.write_file(&path, &text(&lines)).into()
+                    }
+                    _ => (agent.ok(
+                        "exec",
+                        json!({"command": format!("printf %s '{}' > {path}", text(&lines))}),
+                    )["job"]
+                        .as_u64()
+                        .unwrap()
+                        + 1)
+                    .into(),
+                };
+            }
+            agent.end();
+            rig.sh("world apply");
+        }
+        for (number, (line, entry)) in (1..).zip(&lines) {
+            assert_eq!(&blamed(&rig, &[&format!("{path}:{number}")]), entry, "seed {seed}: {line}");
+        }
+    }
+}
+
+#[test]
+fn a_line_is_not_credited_to_work_that_was_not_applied() {
+    let rig = Rig::for_user();
+    rig.sh("printf 'a {\\n}\\n' > f; world run -w w -- sh -c 'printf \"b {\\n}\\n\" >> f'");
+    let entry = rig.entries("run.finished")[0]["index"].clone();
+    assert_eq!(
+        [2, 3, 4].map(|line| blamed(&rig, &["-w", "w", &format!("f:{line}")])),
+        [Value::Null, entry.clone(), entry.clone()]
+    );
+    rig.world(&["why", "f:3"]).ended(2, "name its workspace with -w");
+    rig.sh("world apply; cp f $TOP/same; sed -i 's/$/\\r/' f");
+    assert_eq!(blamed(&rig, &["f:3"]), entry);
+    rig.sh("cp $TOP/same f; cp f renamed");
+    assert_eq!(blamed(&rig, &["renamed:3"]), entry);
+    rig.sh("world undo; cp $TOP/same f");
+    rig.world(&["why", "f:3"]).ended(1, "in a workspace that was not applied");
+
+    rig.run("many", "for n in $(seq 300); do echo $n > file$n; done");
+    rig.sh("world apply many");
+    rig.world(&["why", "file99:1"]).ended(0, "(by the owner");
+}
+
+#[test]
+fn why_takes_an_entry_a_digest_or_an_answer_and_names_a_broken_link() {
+    let rig = Rig::for_user();
+    rig.sh("echo the-content > a; world call read -w w --arg path=a > $TOP/answer; world call write --arg path=b --arg content=x");
+    let answer: Value = serde_json::from_str(&rig.sh("cat $TOP/answer")).unwrap();
+    for target in [
+        answer["world"]["entry"].to_string(),
+        answer["world"]["plan"].to_string(),
+        answer["world"]["effects"][0]["record"].to_string(),
+        "< $TOP/answer".into(),
+    ] {
+        assert!(rig.sh(&format!("world why {target}")).contains("call       read"), "{target}");
+    }
+    rig.try_sh("sed s/the-content/forged/ $TOP/answer | world why")
+        .ended(1, "no call in this log gave that answer");
+    rig.world(&["why", "999"]).ended(1, "nothing named");
+    assert_eq!(
+        Agent::connect(&rig, &["-w", "w"]).ok("why", json!({"target": "b:1"}))["read"][0]["path"],
+        "a"
+    );
+    Agent::connect(&rig, &["-w", "other"]).refused(
+        "why",
+        json!({"target": "1"}),
+        "this workspace's entries",
+    );
+
+    let db = rusqlite::Connection::open(rig.state().join("store.sqlite")).unwrap();
+    db.execute("UPDATE contents SET data = CAST(replace(data, 'the-content', 'the-forgery') AS BLOB) WHERE instr(data, '\"lines\"')", []).unwrap();
+    drop(db);
+    rig.world(&["why", "-w", "w", "b:1"]).ended(2, "BROKEN");
+    rig.world(&["replay"]).ended(1, "entry 1 diverges in its record");
+}
+
+#[test]
+fn replay_has_no_effect_and_names_the_first_divergence() {
+    let rig = Rig::for_self();
+    rig.sh("world call exec -w w --arg 'command=echo x >> f'; world call read --arg path=f; world call read --arg path=../f || true");
+    assert_eq!(rig.sh("world replay w"), "3 calls replayed, byte for byte\n");
+    assert_eq!((rig.entries("run.started").len(), rig.run("w", "cat f")), (1, "x\n".into()));
+    rig.sh("world forget 5");
+    assert_eq!(rig.json(&["replay"])["unreplayable"], json!([5]));
+
+    // A sound chain that holds an entry which no transition would have led to.
+    let store = Store::open(&rig.state().join("store.sqlite")).unwrap();
+    let mut forged: Draft = store.entry(4).unwrap().content;
+    forged.data["started"] = Value::Null;
+    let index = store
+        .write(|tx| {
+            forged.data["input"] = json!(tx.put(br#"{"command":"echo y >> f"}"#)?);
+            tx.append(forged)
+        })
+        .unwrap()
+        .index;
+    rig.world(&["replay", "w"]).ended(1, &format!("entry {index} diverges in its plan"));
+}
+
+#[test]
+fn any_entrys_files_can_be_forked_and_a_trailer_names_the_entries() {
+    let rig = Rig::for_user();
+    rig.sh("echo 0 > a; git init -q; git add a");
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    let entries = ["1", "2"].map(|text| {
+        (agent.write_file("a", text), agent.ok("list", json!({}))["world"]["entry"].clone())
+    });
+    agent.end();
+    rig.sh("world apply; git -c user.name=t -c user.email=t@example.test commit -qam Change --trailer \"$(world provenance)\"");
+    let last = rig.entries("apply.finished").pop().unwrap();
+    let trailer = rig.sh("git log --format='%(trailers:key=World-Provenance,valueonly)'");
+    assert!(
+        trailer.contains(&format!(
+            "workspace=w entries=0-{} head={}",
+            last["index"],
+            last["hash"].as_str().unwrap()
+        )),
+        "{trailer}"
+    );
+
+    rig.sh("world gc");
+    for (reference, text) in [
+        ("0".to_owned(), "0\n"),
+        (entries[0].0.to_string(), "1"),
+        (entries[0].1.to_string(), "1"),
+        (entries[1].1.to_string(), "2"),
+    ] {
+        rig.sh(&format!("world fork {reference} at{reference}"));
+        assert_eq!(rig.run(&format!("at{reference}"), "cat a"), text);
+    }
+    assert_eq!(blamed(&rig, &["-w", &format!("at{}", entries[0].0), "a:1"]), entries[0].0);
+    rig.assert_sound();
+}
+
+#[test]
+fn a_store_whose_rows_were_derived_by_older_rules_gets_them_anew() {
+    let rig = Rig::for_self();
+    rig.run("w", "echo new > a");
+    let db = rusqlite::Connection::open(rig.state().join("store.sqlite")).unwrap();
+    assert!(db.execute("DELETE FROM derived WHERE space != 'workspaces'", []).unwrap() > 0);
+    rig.sh("world verify; world apply; world why a:1");
+}
