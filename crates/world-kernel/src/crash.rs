@@ -16,3 +16,13 @@ pub fn point(name: &str) {
 
 #[cfg(not(feature = "crash-points"))]
 pub fn point(_name: &str) {}
+
+/// A supervisor counts its own points, up to `WORLD_SUPERVISOR_CRASH_AT`.
+pub fn pass_on(supervisor: &mut std::process::Command) {
+    if cfg!(feature = "crash-points") {
+        supervisor.env(
+            "WORLD_CRASH_AT",
+            std::env::var_os("WORLD_SUPERVISOR_CRASH_AT").unwrap_or_default(),
+        );
+    }
+}

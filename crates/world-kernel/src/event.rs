@@ -7,7 +7,7 @@ use world_store::{Draft, Entry};
 
 use crate::{
     Action, Branch, Call, ChangeKind, Goal, Grant, Origin, Packet, Result, Verdict, Vetted,
-    Written, state::Base,
+    Written, state::Base, target::TargetEvent,
 };
 
 /// `workspace` is always the id, which never changes, and `name` what the user called it then.
@@ -75,6 +75,15 @@ pub enum Event {
     /// `None` withdraws the trust.
     #[serde(rename = "policy.trusted")]
     Trusted { file: String, content: Option<Digest> },
+    /// A driver is about to make something that does not die with World.
+    #[serde(rename = "driver.claimed")]
+    Claimed(Box<crate::Claim>),
+    /// `left` says why it was not removed, if it was not.
+    #[serde(rename = "driver.released")]
+    Released { id: String, left: Option<String> },
+    /// Every kind that begins with `target.`.
+    #[serde(skip)]
+    Target(Box<TargetEvent>),
     #[serde(rename = "objects.forgotten")]
     Forgotten { objects: Vec<Digest> },
     /// `owner` names the lock that its process holds while it lives.
@@ -185,10 +194,10 @@ pub struct Journal {
 
 impl Event {
     pub fn of(entry: &Entry) -> Result<Self> {
-        let tagged = serde_json::json!({"kind": entry.content.kind, "data": entry.content.data});
-        Ok(serde_json::from_value(tagged).map_err(|error| world_store::Error::DamagedEntry {
-            index: entry.index,
-            cause: error.to_string(),
+        let tagged = || serde_json::json!({"kind": entry.content.kind, "data": entry.content.data});
+        let event = TargetEvent::of(entry).map(|event| event.map(Self::from));
+        Ok(event.unwrap_or_else(|| serde_json::from_value(tagged())).map_err(|error| {
+            world_store::Error::DamagedEntry { index: entry.index, cause: error.to_string() }
         })?)
     }
 
@@ -205,6 +214,8 @@ impl Event {
     pub(crate) fn draft(&self) -> Result<Draft> {
         let (mut objects, mut trees) = (Vec::new(), Vec::new());
         match self {
+            Self::Target(event) => return Ok(event.draft().map_err(std::io::Error::from)?),
+            Self::Claimed(_) | Self::Released { .. } => {}
             Self::Forked { base, .. } => {
                 objects.push(base.excludes);
                 trees.extend(base.areas().map(|area| area.tree));

@@ -13,7 +13,7 @@ impl Project {
             Found::Object(digest) => vec![*digest],
             Found::Entry(entry) => match Event::of(entry)? {
                 Event::RunStarted { command, .. } => vec![command],
-                Event::RunFinished(_) => entry.content.objects.clone(),
+                Event::RunFinished(_) | Event::Target(_) => entry.content.objects.clone(),
                 Event::CallStarted { call, .. } | Event::CallFinished(call) => call.payloads(),
                 _ => {
                     return Err(Error::refused(
@@ -69,6 +69,14 @@ impl Project {
                         "Discard it first.",
                     ));
                 }
+            }
+        }
+        for target in self.targets()? {
+            let files =
+                self.store.compare(Tree::empty_digest(), target.generation.inputs, |_| true)?;
+            if files.iter().any(|file| file.after.is_some_and(|node| node.digest == digest)) {
+                let message = format!("the target {} still has that as an input", target.name);
+                return Err(Error::refused(message, "Destroy it first."));
             }
         }
         Ok(())

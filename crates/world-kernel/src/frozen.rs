@@ -97,7 +97,7 @@ impl Project {
         Ok(stack)
     }
 
-    /// Removes the copies that no open workspace stands on.
+    /// Removes the copies that no open workspace or target stands on.
     pub(crate) fn prune_frozen(&self, _: &Lock) -> Result<()> {
         let Some(boots) = if_present(self.state.folder(FROZEN))? else { return Ok(()) };
         for (boot, _) in boots.list()?.iter().filter(|(boot, _)| *boot != **BOOT_ID) {
@@ -106,8 +106,9 @@ impl Project {
         let Some(copies) = if_present(self.state.folder(this_boot()))? else { return Ok(()) };
         let workspaces = self.open_workspaces()?;
         let areas = workspaces.iter().flat_map(|workspace| workspace.base.areas());
-        let used: HashSet<OsString> = areas
-            .flat_map(|area| stack_of(&copies, area.tree))
+        let inputs = self.targets()?.into_iter().map(|target| target.generation.inputs);
+        let used: HashSet<OsString> = (areas.map(|area| area.tree).chain(inputs))
+            .flat_map(|tree| stack_of(&copies, tree))
             .map(|layer| layer.hex().into())
             .collect();
         let unused: Vec<_> = copies

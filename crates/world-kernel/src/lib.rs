@@ -9,6 +9,7 @@ mod auto_run;
 mod broker;
 mod capture;
 mod checkout;
+mod claim;
 mod crash;
 mod effects;
 mod error;
@@ -34,6 +35,7 @@ mod secrets;
 mod signing;
 mod snapshot;
 mod state;
+pub mod target;
 mod tools;
 pub mod unified;
 mod workspace;
@@ -45,6 +47,7 @@ pub use broker::{
     Request, Session, SessionOptions, Standing, Status, Verdict,
 };
 pub use capture::Written;
+pub use claim::Claim;
 pub use error::{Error, Result};
 pub use event::{Event, FileChange, Output, RunEnd};
 pub use git::commits::Branch;

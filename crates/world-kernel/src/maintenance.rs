@@ -90,6 +90,8 @@ impl Project {
         let lock = self.lock()?;
         self.prune_layers(&lock, 0)?;
         self.prune_frozen(&lock)?;
+        self.prune_targets(&lock)?;
+        self.prune_claims(&lock)?;
         Guards::sweep();
         let store = self.store.collect_garbage()?;
         Ok(Cleaned { store, freed_bytes: free().saturating_sub(free_before) })

@@ -25,6 +25,8 @@ pub enum Notice {
     Rebuilt {
         workspace: String,
     },
+    /// Of a target, or of what its driver left.
+    Target(String),
     /// The host's changes to large ignored folders are noticed only when a run starts.
     Unwatched(std::io::Error),
 }
@@ -62,6 +64,7 @@ impl fmt::Display for Notice {
                     .get(NAMED_MAX)
                     .map_or(Ok(()), |_| write!(f, " and {} more", paths.len() - NAMED_MAX))
             }
+            Self::Target(text) => f.write_str(text),
             Self::RunLost { workspace } => {
                 write!(f, "a run in {workspace} was cut short; what it wrote is kept")
             }

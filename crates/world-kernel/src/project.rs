@@ -43,7 +43,7 @@ impl Project {
     pub fn open(location: Location, notify: fn(Notice)) -> Result<Self> {
         let project = Self::open_as_it_is(location, notify)?;
         state::bring_rows_up_to_date(&project.store)?;
-        if !project.pending()?.is_empty() {
+        if !project.pending()?.is_empty() || project.has_targets_to_recover()? {
             project.try_lock()?.map(|lock| project.recover(&lock)).transpose()?;
         }
         Ok(project)

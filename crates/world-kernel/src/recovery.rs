@@ -46,7 +46,7 @@ impl Project {
                 }
             }
         }
-        Ok(())
+        self.recover_targets(lock)
     }
 
     /// Its effects stay indeterminate and its charges stand. Whatever it wrote is recorded.
@@ -120,7 +120,7 @@ pub(crate) fn count_owners(own: &Folder) -> Result<usize> {
 }
 
 /// Shared, so that two who ask at once do not take each other for the owner.
-fn is_held(own: &Folder, name: &OsStr) -> Result<bool> {
+pub(crate) fn is_held(own: &Folder, name: &OsStr) -> Result<bool> {
     match if_present(own.file(name))?.map(|(file, _)| file.try_lock_shared()) {
         Some(Err(TryLockError::WouldBlock)) => Ok(true),
         Some(Err(TryLockError::Error(error))) => Err(error.into()),
@@ -141,6 +141,9 @@ pub(crate) fn lock_idle_state(state: &std::path::Path) -> Result<Option<File>> {
         return Ok(None);
     };
     lock.lock()?;
+    if crate::target::any_is_live(state)? {
+        return Err(crate::Error::refused("a target of this project is running", "Stop it first."));
+    }
     for workspace in
         if_present(std::fs::read_dir(state.join(crate::layers::WORKSPACES)))?.into_iter().flatten()
     {

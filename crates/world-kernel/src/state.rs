@@ -8,9 +8,9 @@ use world_core::{Digest, Raw};
 use world_store::{Entry, Store, Transaction};
 
 use crate::{
-    Event, Project, Result, Written, broker,
+    Event, Project, Result, Written, broker, claim,
     event::{Files, Journal},
-    history,
+    history, target,
 };
 
 const WORKSPACES: &str = "workspaces";
@@ -268,8 +268,11 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
             }
         }
         Event::GoalSet { workspace, .. } => save(used(load(&workspace)?))?,
-        Event::NetAttempt { .. }
-        | Event::Granted { .. }
+        Event::Target(event) => target::derive(tx, entry, *event)?,
+        Event::NetAttempt { started, .. } => target::note_attempt(tx, index, started)?,
+        Event::Claimed(claim) => claim::derive(tx, &claim.id, Some(&claim))?,
+        Event::Released { id, .. } => claim::derive(tx, &id, None)?,
+        Event::Granted { .. }
         | Event::Revoked { .. }
         | Event::ApprovalRequested(_)
         | Event::ApprovalDecided { .. }

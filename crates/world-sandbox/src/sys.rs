@@ -4,7 +4,10 @@
 use std::{
     io,
     mem::{size_of, zeroed},
-    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+        unix::fs::FileExt,
+    },
     ptr,
     sync::atomic::{AtomicI32, Ordering},
     time::Duration,
@@ -127,7 +130,13 @@ pub fn read_memory(pid: u32, address: u64, buffer: &mut [u8]) -> io::Result<usiz
     // SAFETY: `local` is exactly `buffer`; `remote` is checked by the kernel, in the other process.
     let read =
         unsafe { libc::process_vm_readv(pid as i32, &raw const local, 1, &raw const remote, 1, 0) };
-    Ok(checked(read as i64)? as usize)
+    match checked(read as i64) {
+        // Docker's own filter refuses the call, and not the file.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            std::fs::File::open(format!("/proc/{pid}/mem"))?.read_at(buffer, address)
+        }
+        read => Ok(read? as usize),
+    }
 }
 
 /// Filters this process's system calls, and returns the listener for those that it holds up.

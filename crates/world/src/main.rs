@@ -18,5 +18,6 @@ struct Cli {
 
 fn main() -> ExitCode {
     world_sandbox::serve_if_launched();
+    world_kernel::target::supervise_if_launched();
     output::finish(Cli::parse().command.run())
 }

@@ -9,7 +9,7 @@ use std::{
 
 use world_core::Raw;
 use world_sandbox::{
-    Canceller, Guards, Limits, Prepared, Sandbox,
+    Canceller, Limits, Prepared, Sandbox,
     files::Folder,
     net::{Attempt, HostRule},
 };
@@ -101,7 +101,7 @@ impl Bench {
         policy.allow_net.extend(hosts);
         policy.limits =
             Limits { time: timeout.into_iter().chain(policy.limits.time).min(), ..policy.limits };
-        let guards = Guards::new(&policy.limits, &project.state)?;
+        let guards = project.guards_for(&self.site.plan.view, &policy.limits)?;
         let sandbox = Sandbox::join(&self.site.layers.folder)
             .ok_or_else(|| Error::refused("the sandbox ended", "Try again."))?;
         let command =

@@ -13,12 +13,16 @@ use world_sandbox::{
     net::{HostRule, Publish, parse_port},
 };
 
-use super::{CredentialRule, Policy, parse_variable};
+use super::{
+    CredentialRule, Policy, parse_variable,
+    targets::{self, Targets},
+};
 use crate::{Error, Event, Notice, Project, Result, error::At};
 
 pub const POLICY_FILE: &str = "world.yaml";
 const BYTES_MAX: u64 = 1 << 20;
 const SECTION: &str = "sandbox";
+const TARGETS: &str = "targets";
 const GRANTS: Key = Key {
     name: "grants",
     about: "What agents may do through World's tools, in place of the defaults: EFFECT=SCOPE:BUDGET",
@@ -156,6 +160,14 @@ const KEYS: &[Key] = &[
 pub struct PolicyFile {
     pub text: String,
     pub policy: Policy,
+    pub targets: Targets,
+}
+
+impl PolicyFile {
+    /// What counts only once the file is trusted, in words.
+    pub fn widenings(&self) -> Vec<String> {
+        [self.policy.widenings(), self.targets.widenings()].concat()
+    }
 }
 
 pub fn schema() -> Value {
@@ -172,6 +184,7 @@ pub fn schema() -> Value {
     let strict = |properties: Value| json!({"type": ["object", "null"], "additionalProperties": false, "properties": properties});
     let mut schema = strict(json!({SECTION: strict(KEYS.iter().map(describe).collect())}));
     schema["properties"][GRANTS.name] = describe(&GRANTS).1;
+    schema["properties"][TARGETS] = targets::SHAPE.schema();
     schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     schema["title"] = POLICY_FILE.into();
     schema
@@ -194,7 +207,7 @@ impl Project {
 
     /// The file may come from a stranger or from an agent, so what widens the defaults counts only if trusted.
     pub(crate) fn configured_policy(&self) -> Result<Policy> {
-        let Some(PolicyFile { text, policy }) = self.policy_file()? else {
+        let Some(PolicyFile { text, policy, .. }) = self.policy_file()? else {
             return Ok(Policy::default());
         };
         let asked = policy.widenings();
@@ -210,7 +223,7 @@ impl Project {
             .ok_or_else(|| Error::refused(format!("this project has no {POLICY_FILE}"), ""))
     }
 
-    fn policy_file(&self) -> Result<Option<PolicyFile>> {
+    pub(crate) fn policy_file(&self) -> Result<Option<PolicyFile>> {
         let path = self.location.root.join(POLICY_FILE);
         match if_present(fs::metadata(&path)).at(POLICY_FILE)? {
             // Passing over it would leave in sight what it hides.
@@ -225,24 +238,25 @@ impl Project {
             Some(_) => {
                 let text = fs::read_to_string(&path).at(POLICY_FILE)?;
                 let body = text.trim_start_matches('\u{feff}');
-                let policy = parse(body)
+                let (policy, targets) = parse(body)
                     .map_err(|diagnostics| Error::Policy { text: body.into(), diagnostics })?;
-                Ok(Some(PolicyFile { text, policy }))
+                Ok(Some(PolicyFile { text, policy, targets }))
             }
         }
     }
 }
 
-fn parse(text: &str) -> Result<Policy, Vec<Diagnostic>> {
+fn parse(text: &str) -> Result<(Policy, Targets), Vec<Diagnostic>> {
     if text
         .lines()
         .map(str::trim)
         .all(|line| line.is_empty() || line == "---" || line.starts_with('#'))
     {
-        return Ok(Policy::default());
+        return Ok(Default::default());
     }
     let (root, mistakes) = yaml::parse(text).map_err(|error| vec![*error])?;
     let mut reader = Reader { policy: Policy::default(), mistakes };
+    let mut targets = Targets::default();
     for [name, section] in reader.entries(&root) {
         match name.text().unwrap_or_default() {
             SECTION => reader
@@ -254,14 +268,15 @@ fn parse(text: &str) -> Result<Policy, Vec<Diagnostic>> {
                 reader.policy.grants = Some(Vec::new());
                 reader.setting(name, section, &[GRANTS])
             }
+            TARGETS => targets = Targets::read(section, &mut reader.mistakes),
             other if KEYS.iter().any(|key| key.name == other) => {
                 reader.mistakes.push(unknown(name, []).help("indent it under `sandbox:`"))
             }
-            _ => reader.mistakes.push(unknown(name, [SECTION, GRANTS.name])),
+            _ => reader.mistakes.push(unknown(name, [SECTION, GRANTS.name, TARGETS])),
         }
     }
     reader.mistakes.sort_by_key(|mistake| mistake.labels.first().map(|label| label.span.start));
-    if reader.mistakes.is_empty() { Ok(reader.policy) } else { Err(reader.mistakes) }
+    if reader.mistakes.is_empty() { Ok((reader.policy, targets)) } else { Err(reader.mistakes) }
 }
 
 struct Reader {
@@ -295,31 +310,41 @@ impl Reader {
             .filter(|_| !node.is_null())
             .ok_or_else(|| "expected a single value".to_owned());
         if let Err(complaint) = text.and_then(|text| read(&mut self.policy, text)) {
-            let (message, help) = complaint
-                .split_once("; ")
-                .map_or((&*complaint, None), |(message, help)| (message, Some(help.to_owned())));
-            self.mistakes.push(Diagnostic {
-                help,
-                ..Diagnostic::error("bad-value", message).at(node.span(), "")
-            });
+            self.mistakes.push(bad_value(node, &complaint));
         }
     }
 
     fn entries<'a, 't>(&mut self, node: &'a Node<'t>) -> &'a [[Node<'t>; 2]] {
-        if node.entries().is_none() && !node.is_null() {
-            self.mistakes.push(
-                Diagnostic::error("bad-value", "expected keys with values").at(node.span(), ""),
-            );
-        }
-        node.entries().unwrap_or_default()
+        entries(node, &mut self.mistakes)
     }
 }
 
-fn items<'a, 't>(node: &'a Node<'t>) -> &'a [Node<'t>] {
+/// What follows `; ` in the complaint is its help.
+pub(super) fn bad_value(node: &Node, complaint: &str) -> Diagnostic {
+    let (message, help) = complaint
+        .split_once("; ")
+        .map_or((complaint, None), |(message, help)| (message, Some(help.to_owned())));
+    Diagnostic { help, ..Diagnostic::error("bad-value", message).at(node.span(), "") }
+}
+
+pub(super) fn entries<'a, 't>(
+    node: &'a Node<'t>,
+    mistakes: &mut Vec<Diagnostic>,
+) -> &'a [[Node<'t>; 2]] {
+    if node.entries().is_none() && !node.is_null() {
+        mistakes.push(bad_value(node, "expected keys with values"));
+    }
+    node.entries().unwrap_or_default()
+}
+
+pub(super) fn items<'a, 't>(node: &'a Node<'t>) -> &'a [Node<'t>] {
     node.items().unwrap_or(if node.is_null() { &[] } else { std::slice::from_ref(node) })
 }
 
-fn unknown(name: &Node, known: impl IntoIterator<Item = &'static str> + Clone) -> Diagnostic {
+pub(super) fn unknown(
+    name: &Node,
+    known: impl IntoIterator<Item = &'static str> + Clone,
+) -> Diagnostic {
     let typed = name.text().unwrap_or_default();
     let listed =
         format!("the keys here are {}", known.clone().into_iter().collect::<Vec<_>>().join(", "));

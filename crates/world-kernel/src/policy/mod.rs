@@ -1,6 +1,8 @@
 //! What a run may do beyond the defaults, and what is further kept from it.
 
 mod file;
+mod shape;
+pub(crate) mod targets;
 
 use std::{collections::BTreeSet, str::FromStr};
 
@@ -28,6 +30,9 @@ pub struct Policy {
     /// Paths on the host, shown copy-on-write.
     pub show: BTreeSet<Raw>,
     pub limits: Limits,
+    /// A Docker image to run in, in place of the host's system.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// What agents hold, in place of the defaults.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grants: Option<Vec<Grant>>,
@@ -49,6 +54,7 @@ impl Policy {
         self.env.extend(other.env);
         self.hide.extend(other.hide);
         self.show.extend(other.show);
+        self.image = other.image.or(self.image);
         let (own, other) = (self.limits, other.limits);
         self.limits = Limits {
             time: other.time.or(own.time),

@@ -17,7 +17,7 @@ pub struct Inside<'a> {
     layers: Layers,
     view: View,
     /// Keeps the sandbox up between errands.
-    _held: Sandbox,
+    held: Sandbox,
 }
 
 impl Project {
@@ -37,11 +37,15 @@ impl Project {
             }
         };
         held.await_built()?;
-        Ok(Inside { project: self, layers, view, _held: held })
+        Ok(Inside { project: self, layers, view, held })
     }
 }
 
 impl Inside<'_> {
+    pub fn into_sandbox(self) -> Sandbox {
+        self.held
+    }
+
     /// Runs a shell script in the project's folder, with no network.
     pub fn script(
         &mut self,

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use world_core::Raw;
+use world_core::{Digest, Raw};
 use world_sandbox::{Layout, Mount, Prepared, Sandbox, Source, files::Folder};
 
 use super::{
@@ -33,6 +33,12 @@ impl Project {
         let given: BTreeSet<Raw> =
             serde_json::from_slice(&read_start(&layers.folder, REQUIRED_FILE, u64::MAX))
                 .unwrap_or_default();
+        if view.image.is_none() && given.iter().any(|given| given.is_relative()) {
+            return Err(Error::refused(
+                "the workspace's live sandbox is a container",
+                "Give the same --image, or wait for its end.",
+            ));
+        }
         match required(view).difference(&given).next() {
             Some(path) => Err(Error::refused(
                 format!("the workspace's live sandbox was started without {path}"),
@@ -53,13 +59,12 @@ impl Project {
         let mut mounts = Mounts { layers, all: Vec::new() };
         self.mount_host(&mut mounts, view).at(&layers.path)?;
         self.mount_project(lock, &mut mounts, base, live)?;
-        mounts.all.sort_by(|a, b| a.at.cmp(&b.at));
-        let watch = live.watch.as_deref().map(OwnedFd::try_clone).transpose()?;
-        let sandbox = prepared.closing(watch).build(&Layout {
-            state: Raw::new(&self.state_path),
-            own: Raw::new(&layers.path),
-            mounts: mounts.all,
-        })?;
+        let (layout, watch) =
+            (self.layout_of(mounts), live.watch.as_deref().map(OwnedFd::try_clone).transpose()?);
+        let sandbox = match &view.image {
+            Some(image) => self.start_container(lock, image, &layout)?,
+            None => prepared.closing(watch).build(&layout)?,
+        };
 
         let required = required(view);
         layers.folder.remove(REQUIRED_FILE.as_ref())?;
@@ -70,6 +75,27 @@ impl Project {
                 .write_all(&serde_json::to_vec(&required).map_err(std::io::Error::from)?)?;
         }
         Ok(sandbox)
+    }
+
+    /// For a target: the host as `view` shows it, and in the project's place only a tree of inputs.
+    pub(crate) fn lay_out_apart(
+        &self,
+        lock: &Lock,
+        layers: &Layers,
+        view: &View,
+        inputs: Digest,
+    ) -> Result<Layout> {
+        let mut mounts = Mounts { layers, all: Vec::new() };
+        self.mount_host(&mut mounts, view).at(&layers.path)?;
+        mounts.all.retain(|mount| !mount.at.starts_with(PROGRAMS));
+        let lower = self.freeze(lock, inputs, None)?.layers;
+        mounts.overlay(&self.location.root, Path::new(""), 0o755, lower, Vec::new(), false)?;
+        Ok(self.layout_of(mounts))
+    }
+
+    fn layout_of(&self, Mounts { layers, mut all }: Mounts) -> Layout {
+        all.sort_by(|a, b| a.at.cmp(&b.at));
+        Layout { state: Raw::new(&self.state_path), own: Raw::new(&layers.path), mounts: all }
     }
 
     fn mount_host(&self, mounts: &mut Mounts, view: &View) -> Result<()> {
@@ -187,5 +213,8 @@ impl Mounts<'_> {
 }
 
 fn required(view: &View) -> BTreeSet<Raw> {
-    view.shown.iter().filter(|(_, shown)| shown.required).map(|(at, _)| Raw::new(at)).collect()
+    let paths = view.shown.iter().filter(|(_, shown)| shown.required).map(|(at, _)| Raw::new(at));
+    paths
+        .chain(view.image.iter().map(|(image, _)| Raw::new(format!("the image {}", image.id))))
+        .collect()
 }

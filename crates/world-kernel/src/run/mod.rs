@@ -2,6 +2,7 @@
 
 mod agents;
 mod finish;
+mod image;
 mod inside;
 mod layout;
 mod live;
@@ -41,8 +42,8 @@ use crate::{
 use finish::Ending;
 pub(crate) use recorder::{Recorder, Tape};
 pub(crate) use site::Site;
-use traffic::Traffic;
-pub(crate) use view::{PROGRAMS, SEEDS};
+pub(crate) use traffic::Traffic;
+pub(crate) use view::{PROGRAMS, SEEDS, View};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRequest {
@@ -114,18 +115,19 @@ impl Project {
                 on_streams(true)(sandbox, job, guards, tapes, attendant)
             })
         };
-        thread::scope(|scope| {
+        let ran = thread::scope(|scope| {
             let state = &self.state;
             scope.spawn(move || crate::layers::clear_dropped(state));
             self.carry_out(&site, started, sandbox, supervise)
-        })
+        });
+        self.leave_container(&site).and(ran)
     }
 
     /// Opens a site for one command alone, and logs the intent.
     fn begin(&self, prepared: Prepared, request: &RunRequest) -> Result<(Site, Sandbox, Started)> {
         request.workspace.as_deref().map(check_name).transpose()?;
         let plan = self.plan_run(request)?;
-        let guards = Guards::new(&plan.policy.limits, &self.state)?;
+        let guards = self.guards_for(&plan.view, &plan.policy.limits)?;
 
         let lock = self.lock()?;
         let (site, sandbox, forked) =

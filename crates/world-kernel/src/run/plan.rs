@@ -27,6 +27,9 @@ impl Project {
     pub(crate) fn plan_run(&self, request: &RunRequest) -> Result<Plan> {
         let mut policy = self.configured_policy()?.merged(request.policy.clone());
         let mut view = View::new(&self.location, &policy, self.git_config())?;
+        if let Some(reference) = &policy.image {
+            view.use_image(world_sandbox::driver::Image::find(reference)?, &policy);
+        }
         let mut given: Vec<_> = policy
             .env
             .iter()

@@ -42,6 +42,8 @@ pub struct View {
     pub seeds: Vec<Seed>,
     /// Files of certificate authorities that the tools' settings name.
     pub authorities: BTreeSet<PathBuf>,
+    /// The image that stands in for the host's system, and the limits of its container.
+    pub image: Option<(world_sandbox::driver::Image, world_sandbox::Limits)>,
 }
 
 pub struct Shown {
@@ -64,6 +66,7 @@ impl View {
             env: BTreeMap::new(),
             seeds: Vec::new(),
             authorities: BTreeSet::new(),
+            image: None,
         };
         view.pass_variables(policy);
         for path in &policy.show {

@@ -21,7 +21,7 @@ use rustix::{
 };
 use world_core::Raw;
 
-use super::{Guards, Held, Streams, relay::Relay};
+use super::{Guards, Held, Streams, cgroup::Cgroup, relay::Relay};
 use crate::{
     End, Job, Layout, Outcome, Result, Step, Stop,
     detached::{self, Departing},
@@ -252,15 +252,18 @@ impl Sandbox {
         };
         attendant.started();
 
+        // The kernel kills only the largest process, and an observed command is to end at its limit.
+        let watched = guards.cgroup.as_ref().filter(|_| is_observed);
         let mut outcome = Relay::run(streams, wiring, fds, move |relay| {
             // Dropping the connection on a failure ends the command, and so the streams.
             let sandbox = self;
-            sandbox.attend(relay, signals, attendant)
+            sandbox.attend(relay, signals, attendant, watched)
         })
         .during(Step::Supervise)??;
         if (is_observed || outcome.end != End::Exited(0))
             && guards.cgroup.is_some_and(|cgroup| cgroup.killed_for_memory())
         {
+            outcome.stopped.take_if(|stop| is_observed && *stop == Stop::Cancelled);
             outcome.stopped.get_or_insert(Stop::Memory);
         }
         Ok(outcome)
@@ -271,9 +274,14 @@ impl Sandbox {
         relay: &Relay,
         signals: Signals,
         attendant: &mut dyn Attendant,
+        watched: Option<&Cgroup>,
     ) -> Result<Outcome> {
         loop {
-            let [replied, _] = sys::readable([self.channel.as_fd(), signals.as_fd()], None);
+            let round = watched.map(|_| Duration::from_millis(100));
+            let [replied, _] = sys::readable([self.channel.as_fd(), signals.as_fd()], round);
+            if !replied && watched.is_some_and(Cgroup::killed_for_memory) {
+                let _ = self.channel.send(&Request::Cancel { signal: Signal::KILL.as_raw() }, &[]);
+            }
             while let Some(signal) = signals.next() {
                 match signal {
                     Signal::WINCH => relay.resize(),

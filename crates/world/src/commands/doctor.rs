@@ -42,10 +42,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let checks: Vec<_> =
         required.chain([check(Step::MemoryLimit, false, memory.as_ref().err())]).collect();
     let mut out = io::stdout().lock();
+    let host = probe::Host::probe();
     if args.json {
         output::json_line(
             out,
-            &json!({"ready": sandbox.is_ok(), "checks": checks, "enforced": sandbox.as_ref().ok()}),
+            &json!({"ready": sandbox.is_ok(), "checks": checks, "enforced": sandbox.as_ref().ok(), "host": host, "fingerprint": host.fingerprint()}),
         )?;
     } else {
         for check in &checks {

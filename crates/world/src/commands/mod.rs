@@ -34,10 +34,13 @@ mod run;
 mod sandbox_flags;
 mod scenario;
 mod show;
+mod target;
 mod tool;
+mod top;
 mod trust;
 mod undo;
 mod verify;
+mod watch;
 mod why;
 
 use crate::output::Exit;
@@ -65,6 +68,9 @@ pub enum Command {
     Why(why::Args),
     Replay(replay::Args),
     Provenance(provenance::Args),
+    Target(target::Args),
+    Top(top::Args),
+    Watch(watch::Args),
     Log(log::Args),
     Show(show::Args),
     Verify(verify::Args),
@@ -106,6 +112,9 @@ impl Command {
             Self::Why(args) => why::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Provenance(args) => provenance::run(args),
+            Self::Target(args) => target::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Watch(args) => watch::run(args),
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(args),
             Self::Verify(args) => verify::run(args),

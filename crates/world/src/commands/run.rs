@@ -3,7 +3,7 @@ use std::{ffi::OsString, io, time::Duration};
 use serde_json::json;
 use world_core::{Raw, duration, size};
 use world_kernel::{Grant, Policy, Ran, RunRequest};
-use world_sandbox::{End, Prepared, Stop, net::Publish};
+use world_sandbox::{End, Prepared, Stop, driver::Image, net::Publish};
 
 use super::{project, sandbox_flags::SandboxFlags};
 use crate::{
@@ -27,6 +27,9 @@ pub struct Args {
     /// Let the host's loopback reach this port inside
     #[arg(long, value_name = "[HOST_PORT:]N", value_delimiter = ',')]
     publish: Vec<Publish>,
+    /// Run in a container of this Docker image, given as NAME@sha256:… or by its id
+    #[arg(long, value_parser = Image::parse_reference)]
+    image: Option<String>,
     #[command(flatten)]
     sandbox: SandboxFlags,
     /// What World's tools may do inside, in place of the defaults
@@ -57,7 +60,8 @@ fn run_and_report(args: Args) -> anyhow::Result<Exit> {
     let program = Raw::new(&args.command[0]);
     let project = project::open()?;
     let (policy, env) = args.sandbox.resolve(&project.location);
-    let policy = Policy { publish: args.publish.into_iter().collect(), ..policy };
+    let policy =
+        Policy { publish: args.publish.into_iter().collect(), image: args.image, ..policy };
     let argv = args.command.into_iter().map(Raw).collect();
     let ran = project.run(
         prepared,

@@ -95,7 +95,7 @@ fn allow_net_help() -> String {
     )
 }
 
-fn variable(text: OsString) -> Result<(Raw, Raw), &'static str> {
+pub fn variable(text: OsString) -> Result<(Raw, Raw), &'static str> {
     let mut parts =
         text.as_bytes().splitn(2, |&byte| byte == b'=').map(std::ffi::OsStr::from_bytes);
     let name = parts.next().filter(|name| !name.is_empty()).ok_or("a variable needs a name")?;

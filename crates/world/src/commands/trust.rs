@@ -37,10 +37,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Args { dry_run: true, .. } => (Some(project.required_policy_file()?), "has no mistake"),
         _ => (Some(project.trust()?), "is trusted until it changes"),
     };
-    let asked = file.as_ref().map(|file| file.policy.widenings()).unwrap_or_default();
+    let asked = file.as_ref().map(|file| file.widenings()).unwrap_or_default();
     if args.json {
+        let targets = file.as_ref().map(|file| json!(file.targets));
         let (digest, policy) = file.map(|file| (Digest::of(&file.text), file.policy)).unzip();
-        output::json_line(out, &json!({"digest": digest, "widenings": asked, "policy": policy}))?;
+        output::json_line(
+            out,
+            &json!({"digest": digest, "widenings": asked, "policy": policy, "targets": targets}),
+        )?;
     } else {
         asked.iter().try_for_each(|widening| writeln!(out, "runs may {widening}"))?;
         output::tell(format!("{POLICY_FILE} {summary}"));

@@ -106,6 +106,13 @@ pub fn summary(project: &Project, event: &Event) -> String {
         Event::RunStarted { name, command, .. } => {
             format!("{name}: {}", shell_line(&project.arguments(*command), 80))
         }
+        Event::Target(event) => super::target::describe_event(project, event),
+        Event::Claimed(claim) => {
+            format!("{}, for {}", claim.id, super::target::driver(&claim.driver))
+        }
+        Event::Released { id, left } => {
+            left.as_ref().map_or(id.clone(), |left| format!("{id}: {left}"))
+        }
         Event::NetAttempt { attempt, .. } => describe_attempt(attempt),
         Event::Trusted { file, content: Some(content) } => {
             format!("{file}, as {}", content.short())

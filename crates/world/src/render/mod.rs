@@ -4,6 +4,7 @@ pub mod entry;
 pub mod governed;
 pub mod patch;
 pub mod summary;
+pub mod target;
 pub mod why;
 
 use std::fmt::Display;

@@ -1,0 +1,327 @@
+//! Copying between a workspace and a target, and exporting a run's outputs to its bundle.
+//!
+//! Both sides of a copy are reached through their sandbox's own mounts, so it carries just what a
+//! command there could read, and nothing that is hidden from it.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    io::{self, Read, Write},
+    path::Path,
+};
+
+use world_core::{Digest, Hasher, Raw, size};
+use world_sandbox::{
+    Prepared, Sandbox,
+    files::{FileType, Folder, Status, as_sandbox_user},
+};
+use world_store::{Class, Transaction};
+
+use super::{
+    Act, Direction, FileState, Handle, Target,
+    command::{OPERATIONS_MAX, check_room},
+    control::no_open_run,
+    walk::{Found, walk},
+};
+use crate::{
+    Error, Event, Project, Result, Workspace, capture::UNFINISHED, error::At, layers::UPPER, nodes,
+    project::Lock, rules::is_git_path,
+};
+
+const FILES_MAX: u64 = 100_000;
+
+pub type Files = BTreeMap<Raw, FileState>;
+
+#[derive(Clone, Debug)]
+pub struct Transfer {
+    pub direction: Direction,
+    /// Another than the target's own.
+    pub workspace: Option<String>,
+    /// Both are relative to the top, as [`super::parse_path`] gives them.
+    pub from: Raw,
+    pub to: Raw,
+    /// What the one file must be.
+    pub digest: Option<Digest>,
+}
+
+impl Project {
+    /// Returns each file that was written, by its new path.
+    pub fn transfer(&self, handle: &Handle, transfer: &Transfer) -> Result<Files> {
+        let Transfer { direction, from, to, .. } = transfer;
+        self.target(handle)?;
+        self.settled(&handle.name)?;
+        let lock = self.lock()?;
+        let is_push = *direction == Direction::Push;
+        let target =
+            if is_push { self.usable_generation(&lock, handle)? } else { self.target(handle)? };
+        let workspace = match &transfer.workspace {
+            Some(name) => self.required_workspace(Some(name))?,
+            None => self.workspace_of(&target)?.ok_or_else(|| {
+                Error::refused(
+                    format!("the workspace of {} has been closed", target.name),
+                    "Name another with --workspace.",
+                )
+            })?,
+        };
+        let (copied, outer, inner);
+        {
+            (outer, inner) =
+                (self.reach_workspace(&lock, &workspace)?, self.reach_target(&lock, &target)?);
+            let top = Raw::new(&self.location.root);
+            let (outer, inner) = (outer.folder(&top)?, inner.folder(&top)?);
+            let (source, sink, owner) = if is_push {
+                (outer, inner, &workspace.name)
+            } else {
+                (inner, outer, &target.name)
+            };
+            survey(&source, owner, transfer, target.generation.spec.transfer_bytes)?;
+            let mut copy = Copy {
+                sink: &sink,
+                transfer,
+                room: target.generation.spec.transfer_bytes,
+                files: Files::new(),
+            };
+            let walked = walk(&source, from, &mut |found| copy.entry(found).map(|()| true));
+            copied = (copy.files, walked);
+        }
+        drop((outer, inner));
+
+        // Whatever was written is logged, even if not all could be.
+        let (files, walked) = copied;
+        let bytes = files.values().map(|file| file.size).sum();
+        let (count, listing) = (files.len() as u64, self.put_json(&files)?);
+        let act = Act::Copied {
+            direction: *direction,
+            workspace: workspace.name.clone(),
+            from: from.clone(),
+            to: to.clone(),
+            files: listing,
+            count,
+            bytes,
+        };
+        let captured = (!is_push).then(|| self.captured(&lock, workspace)).transpose()?;
+        if walked.is_ok() || count > 0 {
+            self.commit(&lock, [target.event(act)].into_iter().chain(captured))?;
+        }
+        walked.map(|_| files)
+    }
+
+    /// Adds what the open run has written at a path to its bundle, as it is now.
+    pub fn export_from_target(&self, handle: &Handle, path: &Raw, role: &str) -> Result<Files> {
+        let target = self.target(handle)?;
+        let exported = target.amend_run(&self.store, |tx, run| {
+            let files = self.store_output(tx, &target, path)?;
+            check_room(&target, &run, files.len() as u64)?;
+            target
+                .record(tx, Act::Exported { role: role.into(), files: files.clone() })
+                .map(|_| files)
+        });
+        exported?.ok_or_else(|| no_open_run(&target))
+    }
+
+    pub(super) fn store_output(
+        &self,
+        tx: &Transaction,
+        target: &Target,
+        path: &Raw,
+    ) -> Result<Files> {
+        let (mut room, mut files) = (target.generation.spec.transfer_bytes, Files::new());
+        let mut visit = |found: &Found| {
+            let (status, inner) =
+                (&found.status, found.path.strip_prefix(UPPER).unwrap_or(found.path));
+            if status.is_folder() || world_sandbox::files::layer::is_whiteout(status) {
+                return Ok(true);
+            } else if status.kind != FileType::RegularFile {
+                return Err(Error::refused(
+                    format!("`{}` is not a regular file, and no link is followed", Raw::new(inner)),
+                    "",
+                ));
+            } else if status.size > room || files.len() as u64 >= OPERATIONS_MAX {
+                return Err(too_large(path, target.generation.spec.transfer_bytes, OPERATIONS_MAX));
+            }
+            let file = found
+                .parent
+                .while_readable(found.name, status, || found.parent.file(found.name))?
+                .0;
+            let (digest, size) = tx.put_stream(file.take(status.size))?;
+            room -= size;
+            files.insert(
+                Raw::new(inner),
+                FileState { size, digest: Some(digest), ..FileState::without_digest(status) },
+            );
+            Ok(true)
+        };
+        let upper = Path::new(UPPER).join(path).components().collect::<std::path::PathBuf>();
+        self.target_files(target)?.map(|layers| walk(&layers, &upper, &mut visit)).transpose()?;
+        if files.is_empty() {
+            return Err(Error::refused(
+                format!("the run of {} has written no file at `{path}`", target.name),
+                "",
+            ));
+        }
+        Ok(files)
+    }
+
+    fn reach_workspace(&self, lock: &Lock, workspace: &Workspace) -> Result<Sandbox> {
+        let live = Sandbox::join(&self.checked_layers(lock, workspace)?.folder);
+        live.map_or_else(|| Ok(self.enter(lock, workspace)?.into_sandbox()), Ok)
+    }
+
+    /// Outside a run its layers are mounted natively for the moment, whatever its driver. No command runs.
+    fn reach_target(&self, lock: &Lock, target: &Target) -> Result<Sandbox> {
+        if !target.is_running {
+            return Ok(Prepared::launch()?.build(&self.target_layout(lock, target)?)?);
+        }
+        let live =
+            self.target_files(target)?.filter(|_| self.is_starting(target).is_ok_and(|is| !is));
+        live.as_ref().and_then(Sandbox::join).ok_or_else(|| {
+            Error::refused(
+                format!("the run of {} is starting or ending", target.name),
+                "Try again.",
+            )
+        })
+    }
+
+    fn captured(&self, lock: &Lock, workspace: Workspace) -> Result<Event> {
+        let files = self.record_files(lock, &workspace, &self.layers(&workspace.id)?)?;
+        Ok(Event::Captured { workspace: workspace.id, name: workspace.name, files })
+    }
+}
+
+/// Refuses what cannot be carried whole, before anything is written.
+fn survey(
+    source: &Folder,
+    owner: &str,
+    Transfer { direction, from, to, digest, .. }: &Transfer,
+    bytes_max: u64,
+) -> Result<()> {
+    let (mut count, mut bytes) = (0, 0u64);
+    let exists = walk(source, from, &mut |Found { status, path, .. }| {
+        (count, bytes) =
+            (count + 1, bytes.saturating_add(if status.is_folder() { 0 } else { status.size }));
+        let unfit = match nodes::outline(status, Class::Source) {
+            _ if count > FILES_MAX || bytes > bytes_max => {
+                return Err(too_large(from, bytes_max, FILES_MAX));
+            }
+            Err(what) => what,
+            _ if status.kind == FileType::Symlink && *path == &**from => {
+                "a link, and none is followed"
+            }
+            _ if status.is_folder() && digest.is_some() => "a folder, and a digest is of one file",
+            _ if !status.is_folder() && to.bytes().is_empty() && *path == &**from => {
+                "a file, which cannot replace the top folder"
+            }
+            _ if *direction == Direction::Pull
+                && is_git_path(&to.join(path.strip_prefix(from).unwrap_or(path))) =>
+            {
+                "bound for git's own folder"
+            }
+            Ok(_) => return Ok(true),
+        };
+        Err(Error::refused(format!("`{}` is {unfit}", Raw::new(path)), ""))
+    })?;
+    exists.then_some(()).ok_or_else(|| {
+        Error::refused(format!("{owner} has nothing at `{from}`, short of following a link"), "")
+    })
+}
+
+fn too_large(path: &Raw, bytes_max: u64, files_max: u64) -> Error {
+    let message = format!(
+        "`{path}` holds more than {}, or more than {files_max} files",
+        size::format(bytes_max)
+    );
+    Error::refused(message, "The policy's `transfer` sets the size.")
+}
+
+struct Copy<'a> {
+    sink: &'a Folder,
+    transfer: &'a Transfer,
+    room: u64,
+    files: Files,
+}
+
+impl Copy<'_> {
+    fn entry(&mut self, found: &Found) -> Result<()> {
+        let inner = found.path.strip_prefix(&self.transfer.from).unwrap_or(found.path);
+        let path: std::path::PathBuf = self.transfer.to.join(inner).components().collect();
+        if found.status.is_folder() {
+            return self.as_owner(|| make_folders(self.sink, &path)).map(drop).at(&path);
+        }
+        let parent =
+            self.as_owner(|| make_folders(self.sink, path.parent().unwrap_or(&path))).at(&path)?;
+        let unfinished = OsString::from(UNFINISHED);
+        self.as_owner(|| parent.remove(&unfinished)).at(&path)?;
+        let placed = self.write(found, &parent, &unfinished).and_then(|state| {
+            self.as_owner(|| {
+                parent.rename(&unfinished, &parent, path.file_name().unwrap_or_default())
+            })
+            .at(&path)?;
+            Ok(state)
+        });
+        let state = placed.inspect_err(|_| drop(self.as_owner(|| parent.remove(&unfinished))))?;
+        self.room -= state.size.min(self.room);
+        self.files.insert(Raw::new(path), state);
+        Ok(())
+    }
+
+    /// The copy is read back, and must have the digest of what was read.
+    fn write(
+        &self,
+        Found { parent: from, name, status, path }: &Found,
+        to: &Folder,
+        copy: &OsStr,
+    ) -> Result<FileState> {
+        let mut state = FileState::without_digest(status);
+        if status.kind == FileType::Symlink {
+            let target = from.read_link(name)?.into_encoded_bytes();
+            self.as_owner(|| to.make_link(copy, &target))?;
+            return Ok(FileState { digest: Some(Digest::of(target)), ..state });
+        }
+        let (source, opened) = from.while_readable(name, status, || from.file(name))?;
+        let (mut file, mut chunk) = (
+            self.as_owner(|| to.create(copy, 0o600))?,
+            vec![0; opened.size.clamp(1, 256 << 10) as usize],
+        );
+        let (mut read, mut written, mut rest) =
+            (Hasher::default(), Hasher::default(), (&source).take(opened.size.min(self.room)));
+        while let length @ 1.. = rest.read(&mut chunk)? {
+            read.update(&chunk[..length]);
+            file.write_all(&chunk[..length])?;
+        }
+        state.size = io::copy(&mut to.file(copy)?.0.take(self.room), &mut written)?;
+        let (digest, now) = (read.finish(), Status::of(&source)?);
+        if (written.finish(), state.size, now.size, now.mtime_ns)
+            != (digest, opened.size, opened.size, opened.mtime_ns)
+        {
+            return Err(Error::refused(
+                format!("`{}` changed while it was copied", Raw::new(path)),
+                "Try again.",
+            ));
+        } else if let Some(wanted) = self.transfer.digest.filter(|&wanted| wanted != digest) {
+            return Err(Error::refused(
+                format!("`{}` is {digest}, and not {wanted}", Raw::new(path)),
+                "",
+            ));
+        }
+        // No program may come to run with its owner's rights.
+        state.mode &= 0o777;
+        self.as_owner(|| to.set_mode(copy, state.mode))?;
+        Ok(FileState { digest: Some(digest), ..state })
+    }
+
+    /// Under root, a native sandbox's files belong to an unused user, and a container's to root.
+    fn as_owner<T>(&self, body: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        if Status::of(self.sink)?.owner.0 == 0 { body() } else { as_sandbox_user(body) }
+    }
+}
+
+fn make_folders(root: &Folder, path: &Path) -> io::Result<Folder> {
+    path.iter().try_fold(root.enter("")?, |parent, name| {
+        if parent.make_folder(name)? {
+            parent.set_mode(name, 0o755)?;
+        }
+        parent
+            .enter(name)
+            .map_err(|error| io::Error::new(error.kind(), "a file or a link is in the way"))
+    })
+}
