@@ -14,6 +14,10 @@ pub const APPROVE: &str = "Human.Approve";
 pub const CONNECT: &str = "Net.Connect";
 pub const APPLY: &str = "Host.Apply";
 pub const PUBLISH: &str = "Registry.Publish";
+pub const TARGET_MANAGE: &str = "Target.Manage";
+pub const TARGET_EXEC: &str = "Target.Exec";
+/// By its name, a target that the owner gave more than the policy does.
+pub const TARGET_BORROW: &str = "Target.Borrow";
 /// Always a person's to decide.
 pub const EXTEND: &str = "Grant.Extend";
 
@@ -53,6 +57,9 @@ pub const ALL: &[Effect] = &[
     inside(DISCOVER, Scoping::Whole),
     inside(CLI, Scoping::Paths),
     inside(APPROVE, Scoping::Whole),
+    inside(TARGET_MANAGE, Scoping::Whole),
+    inside(TARGET_EXEC, Scoping::Whole),
+    beyond(TARGET_BORROW, Scoping::Named),
     beyond("Ailang.RunEnv", Scoping::Paths),
     beyond("Ailang.RunNet", Scoping::Paths),
     beyond(CONNECT, Scoping::Hosts),

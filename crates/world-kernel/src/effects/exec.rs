@@ -30,11 +30,11 @@ use crate::{
     run::{Recorder, Tape},
 };
 
-const TIMEOUT_DEFAULT: u64 = 1800;
+pub(super) const TIMEOUT_DEFAULT: u64 = 1800;
 const WAIT_DEFAULT: u64 = 30;
 /// Clients give a call up after 60 s.
 const WAIT_MAX: u64 = 45;
-const SHOWN_DEFAULT: usize = 4000;
+pub(super) const SHOWN_DEFAULT: usize = 4000;
 /// The kernel's limit on one argument.
 const COMMAND_BYTES_MAX: usize = (128 << 10) - 1;
 const LISTED_MAX: usize = 5;
@@ -61,12 +61,7 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
     let Request { command, args, cwd, timeout, wait, max_bytes } = payload.parse()?;
     let line =
         args.iter().fold(command, |line, word| format!("{line} {}", escape::shell_word(word)));
-    if line.len() > COMMAND_BYTES_MAX || line.contains('\0') {
-        return Err(Error::refused(
-            "a command takes less than 128 KiB, and no zero byte",
-            "Write it to a file.",
-        ));
-    }
+    check_line(&line)?;
     let cwd = cx.resolve(cwd, LastLink::Follow)?;
     let hosts = cx
         .ledger()?
@@ -142,7 +137,17 @@ pub fn job(_: &Context, payload: Payload) -> Result<Step> {
     )
 }
 
-fn patience(asked: Option<u64>) -> Duration {
+pub(super) fn check_line(line: &str) -> Result<()> {
+    if line.len() > COMMAND_BYTES_MAX || line.contains('\0') {
+        return Err(Error::refused(
+            "a command takes less than 128 KiB, and no zero byte",
+            "Write it to a file.",
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn patience(asked: Option<u64>) -> Duration {
     Duration::from_secs(asked.unwrap_or(WAIT_DEFAULT).min(WAIT_MAX))
 }
 

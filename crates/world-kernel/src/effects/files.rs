@@ -155,7 +155,7 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
         }
         let known = known_content(cx, &from)?;
         let (root, mask) = (&cx.bench.root, umask());
-        let moved = as_sandbox_user(|| {
+        let moved = as_sandbox_user(&cx.bench.root, || {
             let (source, name) = root.parent_of(&from)?.ok_or(io::ErrorKind::NotFound)?;
             source.rename(name, &make_parents(root, &to, mask)?, to.file_name().unwrap_or_default())
         });
@@ -186,7 +186,7 @@ pub fn delete(cx: &Context, payload: Payload) -> Result<Step> {
         Act::change(move |cx| {
             cx.status(&path)?.ok_or_else(|| missing(&path))?;
             let (parent, name) = cx.bench.root.parent_of(&path)?.ok_or_else(|| missing(&path))?;
-            match as_sandbox_user(|| {
+            match as_sandbox_user(&cx.bench.root, || {
                 if recursive { parent.remove_all(name) } else { parent.remove(name) }
             }) {
                 Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && !recursive => {
@@ -308,7 +308,7 @@ fn replace(cx: &Context, path: &Path, content: &[u8], mode: Option<u16>) -> Resu
         &site.layers.folder,
         [content].into_iter().filter(|_| cx.call.masked),
     )?;
-    let written = as_sandbox_user(|| -> io::Result<()> {
+    let written = as_sandbox_user(&cx.bench.root, || -> io::Result<()> {
         let (parent, unfinished) = (make_parents(&cx.bench.root, path, mask)?, UNFINISHED.as_ref());
         parent.remove(unfinished)?;
         let mut file = parent.create(unfinished, 0o600)?;

@@ -9,6 +9,7 @@ mod output;
 mod paths;
 mod report;
 mod search;
+mod targets;
 mod walk;
 
 use serde::de::DeserializeOwned;
@@ -20,7 +21,8 @@ use crate::{
     broker::{
         Action, Context, Evidence,
         effect::{
-            APPLY, CHECK, CLI, DELETE, DISCOVER, EXEC, EXTEND, PUBLISH, READ, RUN, STATUS, WRITE,
+            APPLY, CHECK, CLI, DELETE, DISCOVER, EXEC, EXTEND, PUBLISH, READ, RUN, STATUS,
+            TARGET_EXEC, TARGET_MANAGE, WRITE,
         },
         grant::Target,
         ledger::Need,
@@ -57,6 +59,13 @@ const HANDLERS: &[(&str, &str, Handler)] = &[
     (DISCOVER, "examples_search", lang::examples_as_ailang),
     (CLI, "check", lang::cli_check),
     (CLI, "test", lang::cli_test),
+    (TARGET_MANAGE, "create", targets::create),
+    (TARGET_MANAGE, "manage", targets::manage),
+    (TARGET_MANAGE, "show", targets::show),
+    (TARGET_EXEC, "exec", targets::exec),
+    (TARGET_EXEC, "job", targets::job),
+    (TARGET_EXEC, "push", targets::push),
+    (TARGET_EXEC, "pull", targets::pull),
     (APPLY, "", boundary::apply),
     (EXTEND, "", boundary::extend),
     (PUBLISH, "", boundary::publish),

@@ -36,6 +36,8 @@ pub enum Request {
     },
     /// To run a command that has no caller to wait for it.
     Detach(CommandRequest),
+    /// To end such a command, by its entry. It is answered as a check is.
+    Cancel(u64),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -271,10 +271,13 @@ impl Project {
         &self,
         lock: &Lock,
         old: Option<&Target>,
-        spec: Spec,
+        mut spec: Spec,
         workspace: Option<Workspace>,
     ) -> Result<Generation> {
         let (before, empty) = (old.map(|old| &old.generation), Tree::empty_digest());
+        // What is hidden from an agent's workspace must not show in its target.
+        let hidden = workspace.as_ref().map(|it| &it.base.hide).or(before.map(|it| &it.spec.hide));
+        spec.hide.extend(hidden.into_iter().flatten().cloned());
         let head = match workspace {
             _ if spec.inputs.is_empty() => empty,
             Some(workspace) => self.catch_up(lock, workspace, None)?.head,

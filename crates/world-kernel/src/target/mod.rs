@@ -24,6 +24,7 @@ mod feed;
 mod lifecycle;
 mod names;
 mod open;
+mod progress;
 mod report;
 mod rows;
 mod seal;
@@ -43,11 +44,12 @@ pub use event::{
 pub use lifecycle::{Creation, Standing};
 pub use names::{Handle, Input, parse_name, parse_path};
 pub(crate) use open::any_is_live;
+pub use progress::Progress;
 pub use rows::{Generation, LoggedIncident, Run, Target};
 pub(crate) use rows::{derive, note_attempt};
 pub use spec::Spec;
 pub use supervisor::supervise_if_launched;
-pub use transfer::Transfer;
+pub use transfer::{Files, Transfer};
 pub use watch::{Cursor, Watched};
 
 pub use crate::policy::targets::{Bounds, DRIVERS, Template, parse_span};

@@ -16,6 +16,8 @@ pub struct Handle {
     pub name: String,
     pub generation: Option<u64>,
     pub revision: Option<u64>,
+    /// The entry that created it, which tells it from a later target of the same name.
+    pub created: Option<u64>,
 }
 
 /// A source path of the workspace, and perhaps the digest that it must have.
@@ -36,7 +38,7 @@ impl FromStr for Handle {
             .map(str::parse)
             .transpose()
             .map_err(|_| "a generation is a number, as in `lab@2`")?;
-        Ok(Self { name: parse_name(name)?, generation, revision: None })
+        Ok(Self { name: parse_name(name)?, generation, ..Self::default() })
     }
 }
 

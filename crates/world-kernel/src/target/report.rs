@@ -16,6 +16,7 @@ use crate::{Event, Output, Result};
 /// A checker of signatures alone must not take a run that did not complete for one that did.
 const COMPLETED: &str = "urn:world:run:v1";
 const NOT_COMPLETED: &str = "urn:world:unfinished-run:v1";
+pub const FILES: &str = "files.json";
 const NAME_BYTES_KEPT: usize = 60;
 
 #[derive(Default)]
@@ -182,7 +183,7 @@ impl History {
         }
         self.batches.retain(|&batch| tx.contains(batch).unwrap_or(false));
         self.gaps.extend(gone);
-        sealer.record("files.json", &pretty(&self.changed)?).map(drop).map_err(Into::into)
+        sealer.record(FILES, &pretty(&self.changed)?).map(drop).map_err(Into::into)
     }
 
     pub fn seal(&self, mut sealer: Sealer, target: &Target, run: &Run) -> Result<Sealed> {

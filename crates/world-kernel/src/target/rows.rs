@@ -182,8 +182,13 @@ impl Project {
     }
 
     /// Refuses a handle that is stale.
-    pub fn target(&self, Handle { name, generation, revision }: &Handle) -> Result<Target> {
-        let Some(target) = self.target_named(name)? else {
+    pub fn target(
+        &self,
+        Handle { name, generation, revision, created }: &Handle,
+    ) -> Result<Target> {
+        let Some(target) =
+            self.target_named(name)?.filter(|it| created.is_none_or(|entry| entry == it.created))
+        else {
             let all = self.targets()?;
             let near = nearest(name, all.iter().map(|target| target.name.as_str()));
             let hint = near.map_or("`world target create` makes one.".into(), |near| {

@@ -3,12 +3,13 @@
 //! It opens the store only when it has something to read or write, so that an idle run costs little.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::{fs::MetadataExt, net::UnixListener},
     },
-    sync::Arc,
+    sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
@@ -18,7 +19,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Deserialize, Serialize};
 use world_core::Raw;
 use world_sandbox::{
-    Channel, Guards, Held, Layout, Programs, SCRATCH_FOLDERS, Sandbox, Secrets, detached,
+    Canceller, Channel, Guards, Held, Layout, Programs, SCRATCH_FOLDERS, Sandbox, Secrets,
+    detached,
     driver::{Chosen, Setting},
     files::Folder,
 };
@@ -30,7 +32,7 @@ use super::{
     feed::Feed,
     seal::Ending,
 };
-use crate::{Location, Project, Result, claim::Claimed, crash};
+use crate::{Location, Project, Result, claim::Claimed, crash, project::locked};
 
 pub const ROLE: &str = "world-supervisor";
 /// How late it may notice a jump of the clock, or that its project's state was removed.
@@ -49,6 +51,9 @@ pub struct Charter {
     layout: Layout,
 }
 
+/// The commands that the supervisor runs itself, by their entries.
+type Detached = Arc<Mutex<BTreeMap<u64, Canceller>>>;
+
 struct Supervisor {
     location: Location,
     target: Target,
@@ -58,6 +63,7 @@ struct Supervisor {
     callers: Vec<(Channel, String)>,
     /// Those who wait for the end, which they learn of by this process's.
     waiting: Vec<Channel>,
+    detached: Detached,
     programs: Programs,
     collectors: Collectors,
     feed: Feed,
@@ -119,6 +125,7 @@ fn supervise(
         control: control.into(),
         callers: Vec::new(),
         waiting: Vec::new(),
+        detached: Detached::default(),
         claimed: None,
         guards: None,
         beside: None,
@@ -285,6 +292,10 @@ impl Supervisor {
                 reply(Answer::Entered(self.guards.as_ref()?.shared()));
                 self.callers.push((client, owner));
             }
+            Request::Cancel(entry) => {
+                locked(&self.detached).get(&entry).inspect(|command| command.cancel());
+                return self.answer(held, Request::Check, client);
+            }
             Request::Check => match held.survey() {
                 Ok(survey) => reply(Answer::Surveyed(survey)),
                 Err(_) => self.waiting.push(client),
@@ -297,8 +308,9 @@ impl Supervisor {
                 self.collectors.capture(&self.programs, held, name, wait, client)
             }
             Request::Detach(request) => {
-                let (location, target) = (self.location.clone(), self.target.clone());
-                thread::spawn(move || run_detached(&location, target, &request, client));
+                let (location, target, all) =
+                    (self.location.clone(), self.target.clone(), self.detached.clone());
+                thread::spawn(move || run_detached(&location, target, &request, client, &all));
             }
         }
         None
@@ -356,14 +368,23 @@ impl Supervisor {
 }
 
 /// The supervisor is this command's caller, and so a client of its own.
-fn run_detached(location: &Location, target: Target, request: &CommandRequest, client: Channel) {
+fn run_detached(
+    location: &Location,
+    target: Target,
+    request: &CommandRequest,
+    client: Channel,
+    all: &Detached,
+) {
     let begun = open_quietly(location)
         .and_then(|project| Ok((project.enter_run(target, request)?, project)));
     match begun {
         Ok((Some(begun), project)) => {
-            let _ = client.send(&Answer::Detached(begun.entry), &[]);
+            let entry = begun.entry;
+            locked(all).insert(entry, begun.canceller());
+            let _ = client.send(&Answer::Detached(entry), &[]);
             drop(client);
             let _ = project.carry_out_in_target(begun, false);
+            locked(all).remove(&entry);
         }
         Ok((None, _)) => {}
         Err(error) => drop(client.send(&Answer::Refused(error.to_string()), &[])),

@@ -47,13 +47,23 @@ pub struct Transfer {
 impl Project {
     /// Returns each file that was written, by its new path.
     pub fn transfer(&self, handle: &Handle, transfer: &Transfer) -> Result<Files> {
+        self.standing(handle)?;
+        let (files, whole) = self.copy_under_lock(&self.lock()?, handle, transfer, true)?;
+        whole.map(|()| files)
+    }
+
+    /// Also tells whether all was written. `capture` has it record what a pull changed in the workspace.
+    pub(crate) fn copy_under_lock(
+        &self,
+        lock: &Lock,
+        handle: &Handle,
+        transfer: &Transfer,
+        capture: bool,
+    ) -> Result<(Files, Result<()>)> {
         let Transfer { direction, from, to, .. } = transfer;
-        self.target(handle)?;
-        self.settled(&handle.name)?;
-        let lock = self.lock()?;
         let is_push = *direction == Direction::Push;
         let target =
-            if is_push { self.usable_generation(&lock, handle)? } else { self.target(handle)? };
+            if is_push { self.usable_generation(lock, handle)? } else { self.target(handle)? };
         let workspace = match &transfer.workspace {
             Some(name) => self.required_workspace(Some(name))?,
             None => self.workspace_of(&target)?.ok_or_else(|| {
@@ -66,7 +76,7 @@ impl Project {
         let (copied, outer, inner);
         {
             (outer, inner) =
-                (self.reach_workspace(&lock, &workspace)?, self.reach_target(&lock, &target)?);
+                (self.reach_workspace(lock, &workspace)?, self.reach_target(lock, &target)?);
             let top = Raw::new(&self.location.root);
             let (outer, inner) = (outer.folder(&top)?, inner.folder(&top)?);
             let (source, sink, owner) = if is_push {
@@ -99,11 +109,11 @@ impl Project {
             count,
             bytes,
         };
-        let captured = (!is_push).then(|| self.captured(&lock, workspace)).transpose()?;
+        let captured = (capture && !is_push).then(|| self.captured(lock, workspace)).transpose()?;
         if walked.is_ok() || count > 0 {
-            self.commit(&lock, [target.event(act)].into_iter().chain(captured))?;
+            self.commit(lock, [target.event(act)].into_iter().chain(captured))?;
         }
-        walked.map(|_| files)
+        Ok((files, walked.map(drop)))
     }
 
     /// Adds what the open run has written at a path to its bundle, as it is now.
@@ -309,9 +319,8 @@ impl Copy<'_> {
         Ok(FileState { digest: Some(digest), ..state })
     }
 
-    /// Under root, a native sandbox's files belong to an unused user, and a container's to root.
     fn as_owner<T>(&self, body: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        if Status::of(self.sink)?.owner.0 == 0 { body() } else { as_sandbox_user(body) }
+        as_sandbox_user(self.sink, body)
     }
 }
 

@@ -34,6 +34,11 @@ const FILES: &[(&str, &str)] = files![
     "lang_check.ail",
     "lang_run.ail",
     "lang_docs.ail",
+    "target.ail",
+    "target_exec.ail",
+    "target_push.ail",
+    "target_pull.ail",
+    "target_show.ail",
 ];
 
 pub static ALL: LazyLock<Vec<Arc<Tool>>> = LazyLock::new(|| {

@@ -7,12 +7,17 @@ use rustix::{
     thread,
 };
 
+use super::{Folder, Status};
 use crate::inside::host_uid;
 
-/// Runs `body` as the sandbox's user. Its mounts have no owner to give the files of the host's root.
+/// Runs `body` as the user of the sandbox that shows `root`. Its mounts have no owner to give the files of the host's root.
 /// Only this thread changes, and only its effective ids.
-pub fn as_sandbox_user<T, E: From<io::Error>>(body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-    if !process::geteuid().is_root() {
+pub fn as_sandbox_user<T, E: From<io::Error>>(
+    root: &Folder,
+    body: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    // A container's user is the caller.
+    if !process::geteuid().is_root() || Status::of(root)?.owner.0 == 0 {
         return body();
     }
     let (id, group) = (host_uid(), process::getegid());

@@ -49,6 +49,7 @@ mod target_docker;
 mod target_policy;
 mod target_rig;
 mod target_runs;
+mod target_tools;
 mod terminal;
 mod toolchains;
 mod workspaces;

@@ -1,0 +1,99 @@
+//! An agent's targets, through the broker.
+
+use serde_json::{Value, json};
+
+use crate::{
+    client::Agent,
+    rig::Rig,
+    target_rig::{Lab, each},
+};
+
+#[track_caller]
+fn assert_refused(answer: Value, saying: &str) {
+    assert!(answer["ok"] == false && answer.to_string().contains(saying), "{answer}");
+}
+
+as_each_user! {
+    fn an_agent_builds_a_program_tries_it_in_a_target_and_reads_what_it_did(rig) {
+        let lab = Lab::new(rig, None);
+        lab.sh("echo build > .gitignore; echo 1 > data");
+        let mut agent = Agent::connect(&lab, &["-w", "w"]);
+        agent.call("exec", json!({"command": "mkdir build; echo 'cat data; /bin/echo found > report; curl -s 127.0.0.9:9; seq 5000 >&2' > build/odd"}));
+        assert_eq!(agent.call("target", json!({"action": "create", "name": "t", "inputs": ["data"]}))["state"], "ready");
+        assert_eq!(agent.call("target_push", json!({"name": "t", "path": "build/odd", "to": "odd"}))["files"], 1);
+        let ran = agent.call("target_exec", json!({"name": "t", "command": "sh odd"}));
+        assert_eq!((&ran["exit_code"], &ran["stdout"], &ran["stderr_more"]["tool"]), (&json!(0), &json!("1\n"), &json!("target_exec")));
+        let page = agent.call("target_exec", json!({"name": "t", "job": ran["job"], "stream": "stderr", "offset": 4}));
+        assert!(page["stderr"].as_str().unwrap().starts_with("3\n4\n"));
+        let shown = agent.call("target_show", json!({"name": "t"}));
+        assert!(each(&shown["seen"], "argv").contains(&json!(["/bin/echo", "found"])) && each(&shown["seen"], "to").contains(&json!("127.0.0.9:9")));
+        assert_eq!(agent.call("target_show", json!({"name": "t", "after": shown["cursor"]}))["seen"], json!([]));
+
+        let server = agent.call("target_exec", json!({"name": "t", "command": "echo up; exec sleep 600", "wait": 0}));
+        let follow = json!({"name": "t", "job": server["job"], "wait": 0});
+        crate::rig::eventually(|| agent.call("target_exec", follow.clone())["stdout"] == "up\n");
+        assert!(agent.call("target", json!({"action": "capture", "name": "t", "capture": "processes"}))["stdout"].to_string().contains("600"));
+        assert_eq!(agent.call("target_exec", json!({"name": "t", "job": server["job"], "kill": true}))["exit_code"], 143);
+
+        agent.call("target", json!({"action": "export", "name": "t", "path": "report", "role": "report"}));
+        agent.call("target_pull", json!({"name": "t", "path": "report"}));
+        let stopped = agent.call("target", json!({"action": "stop", "name": "t"}));
+        assert_eq!((&stopped["run"]["state"], &stopped["first_changed"]), (&json!("completed"), &json!([{"path": "report", "kind": "added"}])));
+        assert_refused(agent.call("target_exec", json!({"name": "t", "command": "true", "generation": 7})), "stale");
+        assert_eq!((lab.changes(&[]), each(&lab.seal()["outputs"], "role")), (vec!["added report".into()], vec![json!("report")]));
+        assert!(lab.sh("world why report:1").contains("target_pull"));
+        lab.sh("world replay w; world verify");
+    }
+}
+
+#[test]
+fn a_target_gives_an_agent_nothing_that_it_was_not_granted() {
+    let rig = Rig::for_user();
+    let lab = Lab::new(&rig, None);
+    lab.sh(
+        "mkdir open; echo 1 > open/a; echo CANARY > closed; world run -w w --hide /etc/passwd true
+            world target create theirs -w other; world target create wide -w w --allow-port 9",
+    );
+    let grants = [
+        "Target.Manage=worktree:unlimited",
+        "Target.Exec=worktree:unlimited",
+        "Workspace.Read=open:unlimited",
+        "Workspace.Write=open:unlimited",
+    ];
+    let mut agent = Agent::connect(
+        &lab,
+        &[&["-w", "w"], &grants.map(|grant| ["--grant", grant]).concat()[..]].concat(),
+    );
+    let exec = |name: &str, command: &str| json!({"name": name, "command": command});
+    assert_refused(
+        agent.call("target", json!({"action": "create", "name": "t", "inputs": ["."]})),
+        "denied:scope",
+    );
+    agent.call("target", json!({"action": "create", "name": "t", "inputs": ["open"]}));
+    assert_eq!(agent.call("target_exec", exec("t", "cat /etc/passwd open/a"))["stdout"], "1\n");
+    assert_refused(
+        agent.call("target_push", json!({"name": "t", "path": "closed"})),
+        "denied:scope",
+    );
+    assert_refused(
+        agent.call("target_pull", json!({"name": "t", "path": "open/a", "to": "closed"})),
+        "denied:scope",
+    );
+    assert_refused(agent.call("target_exec", exec("theirs", "true")), "no target named `theirs`");
+    assert_eq!(each(&agent.call("target_show", json!({}))["targets"], "name"), ["t", "wide"]);
+
+    assert_refused(agent.call("target_exec", exec("wide", "true")), "Target.Borrow=wide");
+    lab.sh("world grant w Target.Borrow=wide:1");
+    assert_eq!(agent.call("target_exec", exec("wide", "true"))["exit_code"], 0);
+    lab.sh("world target quarantine t");
+    assert_refused(agent.call("target", json!({"action": "reset", "name": "t"})), "only its owner");
+}
+
+#[test]
+fn an_agent_inside_a_sandbox_has_targets_too() {
+    let rig = Rig::for_user();
+    let lab = Lab::new(&rig, None);
+    let seen = lab.run("w", "world call target -a action=create -a name=t > /dev/null; world call target_exec -a name=t -a 'command=echo $WORLD_TARGET'");
+    assert!(seen.contains(r#""t\n""#), "{seen}");
+    assert_eq!(lab.seal()["state"], "completed");
+}
