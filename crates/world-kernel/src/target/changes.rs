@@ -13,7 +13,7 @@ use world_store::{Class, Kind, Node, Store, Tree, TreeReader};
 
 use super::{
     Gap,
-    walk::{Found, walk},
+    walk::{Found, walk_except},
 };
 use crate::{Result, nodes};
 
@@ -161,12 +161,12 @@ impl<'a> Scan<'a> {
 
     fn read(&mut self, at: &Path, (root, top): (&Folder, &Path), is_overlay: bool) -> Written {
         let mut written = Written::default();
-        let walked = walk(root, top, &mut |found| {
+        let inner = self.mount_points.iter().filter_map(|point| point.strip_prefix(at).ok());
+        let except: Vec<_> = inner.map(|point| top.join(point)).collect();
+        let walked = walk_except(root, top, &except, &mut |found| {
             let path = found.path.strip_prefix(top).unwrap_or(found.path).to_owned();
             self.entries += 1;
-            if path != Path::new("") && self.mount_points.contains(&&*at.join(&path)) {
-                return Ok(false);
-            } else if self.entries > ENTRIES_MAX {
+            if self.entries > ENTRIES_MAX {
                 return Ok(
                     self.miss(format!("more than {ENTRIES_MAX} files and folders were written"))
                 );

@@ -1,10 +1,11 @@
 //! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
 //!
-//! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output` or
-//! `projects`. The last needs what `scripts/install-tools` fetches.
+//! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output`,
+//! `projects` or `target-` with `lifecycle`, `output`, `observed` or `live`. Real projects need what `scripts/install-tools` fetches.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 mod bench;
+mod targets;
 
 use bench::{Bench, in_turn, median_ms, report};
 
@@ -13,12 +14,16 @@ const RUN: &str = "world run -- true";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 5] = [
+    let sections: [(&str, fn()); 9] = [
         ("start", start),
         ("fork", fork),
         ("scale", scale),
         ("output", output),
         ("projects", projects),
+        ("target-lifecycle", targets::lifecycle),
+        ("target-output", targets::output),
+        ("target-observed", targets::observed),
+        ("target-live", targets::live),
     ];
     for (_, section) in sections
         .iter()
@@ -111,21 +116,29 @@ fn output() {
     );
 }
 
+/// Each one's name, how it is set up, its work, and how often that is timed.
+const REAL_PROJECTS: [(&str, &str, &str, usize); 3] = [
+    ("rust", "echo /target > .gitignore", "cargo test --offline --tests --quiet", 9),
+    (
+        "python",
+        "printf '.venv\\n__pycache__\\n' > .gitignore; python3 -m venv .venv; .venv/bin/pip install -q --no-index -f $FETCHED/wheels .",
+        "cd tests; ../.venv/bin/python -m unittest",
+        21,
+    ),
+    ("node", "echo node_modules > .gitignore", "npm run tests-plain", 41),
+];
+
+/// With its work in `work.sh`.
+fn with_work(name: &str, setup: &str, command: &str) -> Bench {
+    let bench = Bench::with_real_project(name);
+    bench.shell(&format!("{setup}; echo '{command}' > work.sh; test ! -f package.json || npm pkg set \"scripts.tests-plain=tape 'test/**/*.js'\"; {RUN}"));
+    bench
+}
+
 /// Each project's own build and tests, inside and outside. Whatever one side builds, the other does not see.
 fn projects() {
-    let work = [
-        ("rust", "echo /target > .gitignore", "cargo test --offline --tests --quiet", 9),
-        (
-            "python",
-            "printf '.venv\\n__pycache__\\n' > .gitignore; python3 -m venv .venv; .venv/bin/pip install -q --no-index -f $FETCHED/wheels .",
-            "cd tests; ../.venv/bin/python -m unittest",
-            21,
-        ),
-        ("node", "echo node_modules > .gitignore", "npm run tests-plain", 41),
-    ];
-    for (name, setup, command, rounds) in work {
-        let bench = Bench::with_real_project(name);
-        bench.shell(&format!("{setup}; echo '{command}' > work.sh; test ! -f package.json || npm pkg set \"scripts.tests-plain=tape 'test/**/*.js'\"; {RUN}"));
+    for (name, setup, command, rounds) in REAL_PROJECTS {
+        let bench = with_work(name, setup, command);
         let inside = || {
             let time = bench.time("world run -- sh -e work.sh");
             bench.shell("world discard || true");

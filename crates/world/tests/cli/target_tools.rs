@@ -1,6 +1,6 @@
 //! An agent's targets, through the broker.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     client::Agent,
@@ -8,17 +8,12 @@ use crate::{
     target_rig::{Lab, each},
 };
 
-#[track_caller]
-fn assert_refused(answer: Value, saying: &str) {
-    assert!(answer["ok"] == false && answer.to_string().contains(saying), "{answer}");
-}
-
 as_each_user! {
     fn an_agent_builds_a_program_tries_it_in_a_target_and_reads_what_it_did(rig) {
         let lab = Lab::new(rig, None);
         lab.sh("echo build > .gitignore; echo 1 > data");
         let mut agent = Agent::connect(&lab, &["-w", "w"]);
-        agent.call("exec", json!({"command": "mkdir build; echo 'cat data; /bin/echo found > report; curl -s 127.0.0.9:9; seq 5000 >&2' > build/odd"}));
+        agent.ok("exec", json!({"command": "mkdir build; echo 'cat data; /bin/echo found > report; curl -s --noproxy 127.0.0.9 127.0.0.9:9; seq 5000 >&2' > build/odd"}));
         assert_eq!(agent.call("target", json!({"action": "create", "name": "t", "inputs": ["data"]}))["state"], "ready");
         assert_eq!(agent.call("target_push", json!({"name": "t", "path": "build/odd", "to": "odd"}))["files"], 1);
         let ran = agent.call("target_exec", json!({"name": "t", "command": "sh odd"}));
@@ -35,11 +30,11 @@ as_each_user! {
         assert!(agent.call("target", json!({"action": "capture", "name": "t", "capture": "processes"}))["stdout"].to_string().contains("600"));
         assert_eq!(agent.call("target_exec", json!({"name": "t", "job": server["job"], "kill": true}))["exit_code"], 143);
 
-        agent.call("target", json!({"action": "export", "name": "t", "path": "report", "role": "report"}));
-        agent.call("target_pull", json!({"name": "t", "path": "report"}));
+        agent.ok("target", json!({"action": "export", "name": "t", "path": "report", "role": "report"}));
+        agent.ok("target_pull", json!({"name": "t", "path": "report"}));
         let stopped = agent.call("target", json!({"action": "stop", "name": "t"}));
         assert_eq!((&stopped["run"]["state"], &stopped["first_changed"]), (&json!("completed"), &json!([{"path": "report", "kind": "added"}])));
-        assert_refused(agent.call("target_exec", json!({"name": "t", "command": "true", "generation": 7})), "stale");
+        agent.refused("target_exec", json!({"name": "t", "command": "true", "generation": 7}), "stale");
         assert_eq!((lab.changes(&[]), each(&lab.seal()["outputs"], "role")), (vec!["added report".into()], vec![json!("report")]));
         assert!(lab.sh("world why report:1").contains("target_pull"));
         lab.sh("world replay w; world verify");
@@ -65,28 +60,27 @@ fn a_target_gives_an_agent_nothing_that_it_was_not_granted() {
         &[&["-w", "w"], &grants.map(|grant| ["--grant", grant]).concat()[..]].concat(),
     );
     let exec = |name: &str, command: &str| json!({"name": name, "command": command});
-    assert_refused(
-        agent.call("target", json!({"action": "create", "name": "t", "inputs": ["."]})),
-        "denied:scope",
+    agent.refused(
+        "target",
+        json!({"action": "create", "name": "t", "inputs": ["."]}),
+        "no grant of Workspace.",
     );
-    agent.call("target", json!({"action": "create", "name": "t", "inputs": ["open"]}));
+    agent.ok("target", json!({"action": "create", "name": "t", "inputs": ["open"]}));
     assert_eq!(agent.call("target_exec", exec("t", "cat /etc/passwd open/a"))["stdout"], "1\n");
-    assert_refused(
-        agent.call("target_push", json!({"name": "t", "path": "closed"})),
-        "denied:scope",
+    agent.refused("target_push", json!({"name": "t", "path": "closed"}), "no grant of Workspace.");
+    agent.refused(
+        "target_pull",
+        json!({"name": "t", "path": "open/a", "to": "closed"}),
+        "no grant of Workspace.",
     );
-    assert_refused(
-        agent.call("target_pull", json!({"name": "t", "path": "open/a", "to": "closed"})),
-        "denied:scope",
-    );
-    assert_refused(agent.call("target_exec", exec("theirs", "true")), "no target named `theirs`");
+    agent.refused("target_exec", exec("theirs", "true"), "no target named `theirs`");
     assert_eq!(each(&agent.call("target_show", json!({}))["targets"], "name"), ["t", "wide"]);
 
-    assert_refused(agent.call("target_exec", exec("wide", "true")), "Target.Borrow=wide");
+    agent.refused("target_exec", exec("wide", "true"), "Target.Borrow is not granted");
     lab.sh("world grant w Target.Borrow=wide:1");
     assert_eq!(agent.call("target_exec", exec("wide", "true"))["exit_code"], 0);
     lab.sh("world target quarantine t");
-    assert_refused(agent.call("target", json!({"action": "reset", "name": "t"})), "only its owner");
+    agent.refused("target", json!({"action": "reset", "name": "t"}), "only its owner");
 }
 
 #[test]
