@@ -338,7 +338,9 @@ fn on_target(
 fn unlocked(deed: impl FnOnce(&mut Context) -> Result<Value> + 'static) -> super::Deed {
     Box::new(move |cx| {
         cx.unlock();
-        deed(cx)
+        let mut answer = deed(cx)?;
+        answer["ok"] = (answer["ok"] != false).into();
+        Ok(answer)
     })
 }
 

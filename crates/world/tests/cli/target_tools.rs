@@ -36,7 +36,7 @@ as_each_user! {
         assert_eq!((&stopped["run"]["state"], &stopped["first_changed"]), (&json!("completed"), &json!([{"path": "report", "kind": "added"}])));
         agent.refused("target_exec", json!({"name": "t", "command": "true", "generation": 7}), "stale");
         assert_eq!((lab.changes(&[]), each(&lab.seal()["outputs"], "role")), (vec!["added report".into()], vec![json!("report")]));
-        assert!(lab.sh("world why report:1").contains("target_pull"));
+        assert!(lab.sh("world why -w w report:1").contains("target_pull"));
         lab.sh("world replay w; world verify");
     }
 }
