@@ -89,7 +89,9 @@ impl<'a> Trial<'a> {
                 if matches!(reading.via, Via::Ask(_) | Via::Poll { .. }) {
                     self.keep_time(due)?;
                 }
-                let response = responses.iter().rfind(|(sent, _)| *sent == event);
+                let is_answered = matches!(reading.via, Via::Response);
+                let mut earlier = responses.iter().rev().take_while(|_| is_answered);
+                let response = earlier.find(|(sent, _)| *sent == event);
                 let response = response.and_then(|(_, said)| said.clone());
                 let from = if setup.resolution.is_some() { due } else { Instant::now() };
                 let decide = move || self.decide((id, reading), &bindings, response, from);

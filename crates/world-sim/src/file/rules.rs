@@ -352,24 +352,34 @@ fn warn_of_idle_parts(reader: &mut Reader, fields: &Fields, rule: &Rule, scenari
     }
 }
 
+fn entities(rule: &Rule, truth: &Truth) -> usize {
+    let distinct = |field| {
+        let names = truth.events.iter().filter_map(|event| event.get(field).as_name());
+        names.collect::<rustc_hash::FxHashSet<_>>().len()
+    };
+    rule.per.as_ref().map_or(1, distinct)
+}
+
+fn of_kind(kind: Option<&str>, truth: &Truth) -> usize {
+    kind.map_or(truth.len(), |it| truth.of_kind(it).len())
+}
+
+/// The most that a rule makes with no fault.
+pub fn decisions(rule: &Rule, truth: &Truth) -> usize {
+    match &rule.firing {
+        Firing::At(times) => times.len() * entities(rule, truth),
+        Firing::On { trigger, .. } => of_kind(trigger.kind(), truth),
+    }
+}
+
 impl Load {
     fn add(&mut self, rule: &Rule, truth: &Truth) -> Result<(), String> {
-        let distinct = |field| {
-            let names = truth.events.iter().filter_map(|event| event.get(field).as_name());
-            names.collect::<rustc_hash::FxHashSet<_>>().len()
-        };
-        let entities = rule.per.as_ref().map_or(1, distinct);
-        let of_kind = |kind: Option<&str>| kind.map_or(truth.len(), |it| truth.of_kind(it).len());
+        let entities = entities(rule, truth);
         self.calls += rule.calls.len().max(1);
         self.readings +=
-            rule.calls.iter().map(|it| of_kind(it.filter.kind()) + entities).sum::<usize>();
-        self.decisions += match &rule.firing {
-            Firing::At(times) => times.len() * entities,
-            Firing::On { trigger, .. } => {
-                self.readings += truth.len();
-                of_kind(trigger.kind())
-            }
-        };
+            rule.calls.iter().map(|it| of_kind(it.filter.kind(), truth) + entities).sum::<usize>();
+        self.readings += if matches!(rule.firing, Firing::On { .. }) { truth.len() } else { 0 };
+        self.decisions += decisions(rule, truth);
         let limits = [
             (self.calls, CALLS_MAX, "calls"),
             (self.decisions, DECISIONS_MAX, "decisions"),

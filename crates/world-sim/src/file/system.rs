@@ -11,7 +11,7 @@ use super::{
     reader::{Fields, Reader},
     readings,
     request::{self, Manner, Scope},
-    shape,
+    rules, shape,
     yaml::Node,
 };
 use crate::{
@@ -29,6 +29,8 @@ const TRIALS_MAX: usize = 50;
 /// Each world sends them all.
 const EVENTS_MAX: usize = 10_000;
 const DECISIONS_MAX: usize = 10_000;
+/// Each may wait on a thread of its own.
+const REAL_TIME_DECISIONS_MAX: usize = 100;
 
 pub fn read<'a>(
     reader: &mut Reader<'a>,
@@ -218,10 +220,9 @@ fn check_keys(reader: &mut Reader, fields: &Fields, setup: &Setup, scenario: &Sc
             );
         }
     }
-    let decisions = setup.readings.keys().map(|&rule| match &scenario.rules[rule].firing {
-        Firing::At(times) => times.len(),
-        Firing::On { .. } => 0,
-    });
+    let rules = setup.readings.keys().map(|&rule| &scenario.rules[rule]);
+    let decisions: usize = rules.map(|rule| rules::decisions(rule, &scenario.truth)).sum();
+    let decisions_max = if is_real { REAL_TIME_DECISIONS_MAX } else { DECISIONS_MAX };
     let message = if calls_back && setup.callback_port.is_none() {
         "a `callback` needs `callback_port`, on which World listens for it".into()
     } else if !is_started && matches!(setup.reset, Reset::Restart) {
@@ -229,8 +230,8 @@ fn check_keys(reader: &mut Reader, fields: &Fields, setup: &Setup, scenario: &Sc
             .into()
     } else if is_real && scenario.horizon > WAIT_MAX {
         "each world takes as long as `clock.horizon`, which in real time may be at most 10m".into()
-    } else if scenario.truth.len() > EVENTS_MAX || decisions.sum::<usize>() > DECISIONS_MAX {
-        format!("a program may be played at most {EVENTS_MAX} events and {DECISIONS_MAX} instants")
+    } else if scenario.truth.len() > EVENTS_MAX || decisions > decisions_max {
+        format!("a program may be played at most {EVENTS_MAX} events and {decisions_max} decisions")
     } else {
         return;
     };

@@ -79,6 +79,7 @@ impl Evidence {
             &self.comma_either.0,
             &self.point_either.0,
         ) {
+            (None, Some(_), None, None) => {}
             (None, Some(_), ..) => settled.has_decimal_comma = Some(true),
             (Some(point), Some(comma), ..) => {
                 return Err(format!(

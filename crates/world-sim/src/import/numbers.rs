@@ -42,7 +42,11 @@ pub fn typed<'a>(
             evidence.decimal_comma.note(line, cell);
             Some(number)
         }
-        (None, None, _) => None,
+        (None, None, Some(_)) => {
+            evidence.point_either.note(line, cell);
+            None
+        }
+        (None, None, None) => None,
     }
 }
 

@@ -263,7 +263,13 @@ impl System for Judge<'_> {
         });
         let unrepeatable = "the on-time world went otherwise when it was played again, so the \
                             program keeps state between worlds, or needs more `trials`";
-        silent.chain((!is_repeatable).then(|| unrepeatable.into())).collect()
+        let rules = self.setup.readings.keys();
+        let unjudged = rules.filter(|&&rule| self.model.plans[rule].invariants.is_empty());
+        let unjudged = unjudged.map(|&rule| {
+            let id = &self.model.scenario.rules[rule].id;
+            format!("no invariant checks what the program decides for {id}")
+        });
+        silent.chain(unjudged).chain((!is_repeatable).then(|| unrepeatable.into())).collect()
     }
 
     fn observed(&self) -> Option<Observed> {

@@ -87,6 +87,8 @@ impl Level<'_> {
         let (mut found, mut turn) = (Tally::default(), 0);
         let watched =
             self.space.model.lanes.iter().map(|lane| lane.watched.len()).max().unwrap_or(0);
+        // A real program may read anything.
+        let watched = self.space.program.map_or(watched, |_| self.space.model.scenario.truth.len());
         let known = &*tally;
         for batch in subjects.chunks((BATCH_DELIVERIES_MAX / watched.max(1)).clamp(1, 4096)) {
             let plan = |&subject: &Subject| {

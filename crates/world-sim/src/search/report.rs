@@ -165,7 +165,10 @@ impl Search<'_> {
             verdict,
             strategy: *strategy,
             worlds: system.as_ref().map_or(tally.worlds, |it| it.worlds),
-            complete: is_exhaustive && is_whole && is_the_model,
+            complete: is_exhaustive
+                && is_whole
+                && is_the_model
+                && verdict != Evidence::EmpiricallyValidated,
             doubts,
             model,
             invariants,

@@ -93,13 +93,13 @@ fn a_program_has_its_own_causes_whatever_its_rule_claims() {
     assert!(misdescribed > 20, "{misdescribed}");
 }
 
-fn timed() -> Model {
-    model(
-        "id: timed\nclock: {horizon: 2s}\nroles: [{id: r}]\nevents: [{id: news, at: 0, source: s, kind: k}]\n\
+const TIMED: &str = "id: timed\nclock: {horizon: 2s}\nroles: [{id: r}]\nevents: [{id: news, at: 0, source: s, kind: k}]\n\
          actors: [{id: a, role: r, rules: [{id: d, at: 2s, options: [right, wrong]}]}]\n\
          faults: {kinds: [delay], max_faults: 1, max_delay: 1s}\n\
-         system: {start: [p], time: real, resolution: 10ms, decisions: {d: {}}}",
-    )
+         system: {start: [p], time: real, resolution: 10ms, decisions: {d: {}}}";
+
+fn timed() -> Model {
+    model(TIMED)
 }
 
 #[test]
@@ -138,4 +138,25 @@ fn a_rule_that_only_a_program_can_decide_is_not_proved_without_it() {
         (report.verdict, &*report.doubts[0]),
         (Evidence::Unknown, "only the real program can decide d")
     );
+}
+
+#[test]
+fn a_program_that_no_invariant_checks_is_not_validated() {
+    let unchecked = model(&format!("{TIMED}\ninvariants: [epistemic.permitted_only]"));
+    assert_eq!(explore(&timed(), |_, _| 0).verdict, Evidence::EmpiricallyValidated);
+    assert_eq!(
+        explore(&unchecked, |_, _| 0).doubts,
+        ["no invariant checks what the program decides for d"]
+    );
+}
+
+#[test]
+fn too_much_for_real_time_is_refused() {
+    for (from, to, said) in [
+        ("at: 2s", "every: 10ms", "and 100 decisions"),
+        ("horizon: 2s", "horizon: 11m", "at most 10m"),
+    ] {
+        let loaded = world_sim::load(&TIMED.replace(from, to), &[], world_sim::Selection::Listed);
+        assert!(loaded.scenario.is_none() && loaded.diagnostics[0].message.contains(said));
+    }
 }

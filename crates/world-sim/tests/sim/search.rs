@@ -143,7 +143,7 @@ fn an_empty_shard_is_not_believed() {
     let refusal = honest.merge(&forged, Silence::Checked).unwrap_err().to_string();
     assert!(refusal.contains("no failure, but there is one: clerk chooses rest"), "{refusal}");
     let trusted = honest.merge(&forged, Silence::Trusted).unwrap();
-    assert_eq!(trusted.verdict, Evidence::EmpiricallyValidated);
+    assert_eq!((trusted.verdict, trusted.complete), (Evidence::EmpiricallyValidated, false));
 }
 
 #[test]

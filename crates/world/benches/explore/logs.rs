@@ -21,7 +21,7 @@ const RULE: &str = "actors: [{id: payer, role: payouts, rules: [{id: pay, on: re
 enum Form {
     JsonLines,
     Csv,
-    /// Semicolons, decimal commas and `14.03.2026 09:05:00`, which take a second reading.
+    /// Semicolons, decimal commas and `14.03.2026 09:05:00`.
     Spreadsheet,
 }
 
