@@ -13,7 +13,8 @@ impl Project {
             Found::Object(digest) => vec![*digest],
             Found::Entry(entry) => match Event::of(entry)? {
                 Event::RunStarted { command, .. } => vec![command],
-                Event::RunFinished(_) | Event::Target(_) => entry.content.objects.clone(),
+                Event::RunFinished(_) => entry.content.objects.clone(),
+                Event::Target(event) => self.payloads_of(&event, &entry.content.objects)?,
                 Event::CallStarted { call, .. } | Event::CallFinished(call) => call.payloads(),
                 _ => {
                     return Err(Error::refused(

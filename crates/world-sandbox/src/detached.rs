@@ -24,6 +24,8 @@ pub fn start(role: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<(Chan
 /// `None` unless this process was started in that role. Call it before any thread starts.
 pub fn take_role(role: &str) -> Option<Channel> {
     let channel = take_channel_as(role)?;
+    // It serves later callers too, who must not inherit what the first ignored.
+    sys::heed_signals();
     // Its caller may live on and never wait for it, so it is left to the system's init.
     match rustix::process::setsid().map_err(Into::into).and_then(|_| sys::fork()) {
         Ok(None) => Some(channel),

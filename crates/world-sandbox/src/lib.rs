@@ -26,9 +26,9 @@ mod wire;
 
 pub use error::{Error, Result, Step};
 pub use host::{
-    Attendant, Canceller, Guards, Loopback, Prepared, Sandbox, Service, Streams, probe,
+    Attendant, Canceller, Guards, Held, Loopback, Prepared, Sandbox, Service, SharedGuards,
+    Streams, probe, usable_bytes,
 };
-pub use host::{Held, SharedGuards};
 pub use inside::serve_if_launched;
 pub use observation::{Load, Observation, Seen, Survey, Surveyed};
 pub use outcome::{End, Enforced, Keeping, Limit, Outcome, Stop, Usage};

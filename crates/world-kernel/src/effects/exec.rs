@@ -30,7 +30,7 @@ use crate::{
     run::{Recorder, Tape},
 };
 
-pub(super) const TIMEOUT_DEFAULT: u64 = 1800;
+const TIMEOUT_DEFAULT: u64 = 1800;
 const WAIT_DEFAULT: u64 = 30;
 /// Clients give a call up after 60 s.
 const WAIT_MAX: u64 = 45;
@@ -71,17 +71,10 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
     let needs = [Need { effect: EXEC, target: Target::whole() }].into_iter().chain(hosts).collect();
     let run = move |cx: &mut Context| {
         cx.status(&cwd)?.filter(|status| status.is_folder()).ok_or_else(|| missing(&cwd))?;
-        // No command outlives a grant that it runs under.
-        let lease = cx.grants.iter().filter_map(|grant| grant.expires).min();
-        let lease = lease
-            .map(|expires| expires.duration_since(Timestamp::now()).try_into().unwrap_or_default());
         let order = JobOrder {
             argv: shell(&line),
             cwd: Raw::new(cx.project.location.root.join(cwd).components().as_path()),
-            timeout: lease
-                .into_iter()
-                .chain([Duration::from_secs(timeout.unwrap_or(TIMEOUT_DEFAULT))])
-                .min(),
+            timeout: time_allowed(cx, timeout),
             hosts: cx
                 .grants
                 .iter()
@@ -135,6 +128,14 @@ pub fn job(_: &Context, payload: Payload) -> Result<Step> {
             report(cx, id, job, page.map_or(Excerpt::Ends, Excerpt::Page), max_bytes)
         }),
     )
+}
+
+/// No command outlives a grant that it runs under.
+pub(super) fn time_allowed(cx: &Context, seconds: Option<u64>) -> Option<Duration> {
+    let leases = cx.grants.iter().filter_map(|grant| grant.expires);
+    let left = leases
+        .map(|expires| expires.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    left.chain([Duration::from_secs(seconds.unwrap_or(TIMEOUT_DEFAULT))]).min()
 }
 
 pub(super) fn check_line(line: &str) -> Result<()> {

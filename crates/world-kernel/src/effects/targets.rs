@@ -1,16 +1,15 @@
 //! An agent's targets: those that stand beside its workspace. It chooses a template, and never a driver,
 //! a host or a limit of its own.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use world_core::{Digest, Raw};
 
 use super::{
     Act, Payload, Step,
-    exec::{SHOWN_DEFAULT, TIMEOUT_DEFAULT, check_line, patience},
+    exec::{SHOWN_DEFAULT, check_line, patience, time_allowed},
     output::{Excerpt, Page, describe},
     paths::LastLink,
 };
@@ -207,11 +206,7 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
     check_line(&command)?;
     let cwd = cwd.map(|cwd| parse_path(&cwd).map_err(refused)).transpose()?.unwrap_or_default();
     on_target(cx, TARGET_EXEC, which, outside, move |cx, handle, _| {
-        // No command outlives a grant that it runs under.
-        let leases = cx.grants.iter().filter_map(|grant| grant.expires);
-        let left = leases
-            .map(|expires| expires.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-        let timeout = left.chain([Duration::from_secs(timeout.unwrap_or(TIMEOUT_DEFAULT))]).min();
+        let timeout = time_allowed(cx, timeout);
         // An image may have no bash.
         let argv = ["/bin/sh", "-c", &command].map(Raw::new).into();
         let job = cx

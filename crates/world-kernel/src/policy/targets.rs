@@ -22,6 +22,7 @@ pub const DRIVERS: [&str; 3] = ["native", "docker", "android"];
 pub const LEASE_MAX: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// As long as a command may run by default.
 const LEASE_MAX_UNTRUSTED: Duration = Duration::from_secs(24 * 60 * 60);
+pub const TRANSFER_DEFAULT: u64 = 1 << 30;
 pub const CONCURRENCY_DEFAULT: u64 = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -130,7 +131,11 @@ const SUMMED: &[Key] = &[
     key("disk", "Disk, such as 10G", SIZE),
 ];
 const UNSUMMED: &[Key] = &[
-    key("transfer", "The size of one push, pull or export", SIZE),
+    key(
+        "transfer",
+        "The size of one push or pull, and of all that a run exports; 1G by default",
+        SIZE,
+    ),
     key("timeout", "How long one command may run", DURATION),
     key("lease", "How long the target lasts unless it is renewed", DURATION),
 ];
@@ -380,6 +385,8 @@ impl Template {
                 .filter(|&lease| lease > LEASE_MAX_UNTRUSTED)
                 .map(|_| "last over a day".into()),
         );
+        let transfer = self.bounds.transfer.filter(|&bytes| bytes > TRANSFER_DEFAULT);
+        all.extend(transfer.map(|bytes| format!("copy {} at once", size::format(bytes))));
         if let Some(device) = &self.device {
             all.push(format!("control the device {}", device.serial));
             all.extend(

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use world_core::{Digest, Raw};
+use world_core::Raw;
 use world_sandbox::{Layout, Mount, Prepared, Sandbox, Source, files::Folder};
 
 use super::{
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Error, Project, Result,
     error::At,
+    frozen::Frozen,
     layers::{HOME, Layers},
     nodes::read_start,
     project::Lock,
@@ -80,16 +81,21 @@ impl Project {
     /// For a target: the host as `view` shows it, and in the project's place only a tree of inputs.
     pub(crate) fn lay_out_apart(
         &self,
-        lock: &Lock,
         layers: &Layers,
         view: &View,
-        inputs: Digest,
+        inputs: Frozen,
     ) -> Result<Layout> {
         let mut mounts = Mounts { layers, all: Vec::new() };
         self.mount_host(&mut mounts, view).at(&layers.path)?;
         mounts.all.retain(|mount| !mount.at.starts_with(PROGRAMS));
-        let lower = self.freeze(lock, inputs, None)?.layers;
-        mounts.overlay(&self.location.root, Path::new(""), 0o755, lower, Vec::new(), false)?;
+        mounts.overlay(
+            &self.location.root,
+            Path::new(""),
+            0o755,
+            inputs.layers,
+            Vec::new(),
+            false,
+        )?;
         Ok(self.layout_of(mounts))
     }
 

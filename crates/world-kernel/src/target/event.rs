@@ -131,7 +131,7 @@ pub enum EndedBy {
 /// Something that happened and is not on the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
-    /// A signal, a collector, or `cleanup`.
+    /// A signal, a collector, `outputs`, `cleanup` or `log`.
     pub signal: String,
     pub cause: String,
     /// The entry that started the command or collector in which it lies.

@@ -294,6 +294,7 @@ impl Project {
             spec,
             inputs,
             inputs_from: head,
+            inputs_before: before.map(|before| before.inputs),
             incident: run.and_then(|run| Some(run.fatal_incident()?.entry)),
         })
     }

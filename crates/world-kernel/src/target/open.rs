@@ -112,12 +112,10 @@ impl Project {
 
     pub(super) fn target_layout(&self, lock: &Lock, target: &Target) -> Result<Layout> {
         let view = self.view_for(&target.generation.spec)?;
-        self.lay_out_apart(
-            lock,
-            &self.target_layers(lock, target)?,
-            &view,
-            target.generation.inputs,
-        )
+        let inputs =
+            self.freeze(lock, target.generation.inputs, target.generation.inputs_before)?;
+        inputs.is_new.then(|| self.prune_frozen(lock)).transpose()?;
+        self.lay_out_apart(&self.target_layers(lock, target)?, &view, inputs)
     }
 
     /// The folder that holds its layers, unless it is gone.

@@ -10,13 +10,16 @@ use world_store::{
     bundle::{Sealed, Sealer},
 };
 
-use super::{Act, Direction, Gap, Run, RunState, Target, changes::Changed, transfer::Files};
+use super::{
+    Act, Direction, Gap, Run, RunState, Target, TargetEvent, changes::Changed, transfer::Files,
+};
 use crate::{Event, Output, Result};
 
 /// A checker of signatures alone must not take a run that did not complete for one that did.
 const COMPLETED: &str = "urn:world:run:v1";
 const NOT_COMPLETED: &str = "urn:world:unfinished-run:v1";
 pub const FILES: &str = "files.json";
+const POLICY: &str = "policy.json";
 const NAME_BYTES_KEPT: usize = 60;
 
 #[derive(Default)]
@@ -41,7 +44,13 @@ impl History {
     pub fn read(store: &Store, target: &Target) -> Result<Self> {
         let mut history = Self::default();
         for index in target.entries(store)? {
-            let entry = store.entry(index)?;
+            let entry = match store.entry(index) {
+                Err(error) if error.is_damage() => {
+                    history.gaps.push(Gap::new("log", error, Some(index)));
+                    continue;
+                }
+                entry => entry?,
+            };
             match Event::of(&entry)? {
                 Event::Target(event) => history.add(store, index, json!(entry.time), event.act),
                 _ => *history.seen.entry("connections".into()).or_default() += 1,
@@ -189,7 +198,7 @@ impl History {
     pub fn seal(&self, mut sealer: Sealer, target: &Target, run: &Run) -> Result<Sealed> {
         let generation = &target.generation;
         let policy = sealer.record(
-            "policy.json",
+            POLICY,
             canonical::to_string(&generation.spec).map_err(world_store::Error::from)?.as_bytes(),
         )?;
         let counts = [
@@ -230,6 +239,25 @@ impl History {
             if run.state == RunState::Completed { COMPLETED } else { NOT_COMPLETED },
             &predicate,
         )?)
+    }
+}
+
+impl crate::Project {
+    /// What a program said or wrote, among an entry's objects. The rest of a bundle may well be another's too.
+    pub(crate) fn payloads_of(
+        &self,
+        event: &TargetEvent,
+        objects: &[Digest],
+    ) -> Result<Vec<Digest>> {
+        let Act::Sealed { bundle, .. } = event.act else { return Ok(objects.to_vec()) };
+        let mut kept = self.store.sealed_statement(bundle)?.records();
+        kept.retain(|record| {
+            [FILES, POLICY, "copies/", "log/"].iter().any(|start| record.name.starts_with(start))
+        });
+        let is_payload = |object: &Digest| {
+            *object != bundle && kept.iter().all(|record| record.digest != *object)
+        };
+        Ok(objects.iter().copied().filter(is_payload).collect())
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Generation {
     /// The tree that it starts with, and the workspace's tree from which that was taken.
     pub inputs: Digest,
     pub inputs_from: Digest,
+    /// Those of the generation before, on whose frozen copy this one's can be built.
+    pub inputs_before: Option<Digest>,
     /// The entry of the incident from which it recovers.
     pub incident: Option<u64>,
 }
@@ -71,6 +73,7 @@ pub struct Run {
     pub ended_by: Option<EndedBy>,
     /// How many commands and collectors it started, and how many files it exported.
     pub operations: u64,
+    pub exported_bytes: u64,
     /// The entry of each command that is running, and its owner.
     pub open: Vec<(u64, String)>,
     pub gaps: Vec<Gap>,
@@ -283,6 +286,7 @@ pub fn derive(
                 ended,
                 ended_by,
                 operations,
+                exported_bytes: 0,
                 open,
                 gaps,
                 incidents,
@@ -337,7 +341,10 @@ fn derive_run(
             tx.remove_row(OPEN_COMMANDS, &key(started))?;
         }
         Act::CollectorStarted { .. } => run.operations += 1,
-        Act::Exported { files, .. } => run.operations += files.len() as u64,
+        Act::Exported { files, .. } => {
+            run.operations += files.len() as u64;
+            run.exported_bytes += files.values().map(|file| file.size).sum::<u64>();
+        }
         Act::Incident(incident) => {
             run.incidents.push(LoggedIncident { entry: entry.index, incident })
         }

@@ -86,7 +86,10 @@ impl Project {
                 (Some(jiff::Timestamp::now()), Some(ending.by), coverage);
             run.gaps.clone_from(&history.gaps);
 
-            sealer.log(target.entries(tx)?)?;
+            let is_lost = |index: &u64| {
+                history.gaps.iter().any(|gap| gap.signal == "log" && gap.within == Some(*index))
+            };
+            sealer.log(target.entries(tx)?.into_iter().filter(|index| !is_lost(index)))?;
             let (sealed, batches) = (history.seal(sealer, target, &run)?, history.batches());
             crash::point("before a bundle is named");
             // With the batches, so that forgetting this entry forgets all that was seen.
@@ -161,7 +164,9 @@ impl Project {
                     .push(missing("the list of pushed files is lost, so they pass for changes"));
                 BTreeMap::new()
             });
-            scan.own(&self.store, (&layers, UPPER.as_ref()), target.generation.inputs, pushed)?;
+            let own =
+                scan.own(&self.store, (&layers, UPPER.as_ref()), target.generation.inputs, pushed);
+            ending.gaps.extend(own.err().map(|error| Gap::new("files", error, None)));
             for (at, written_in) in &history.mounts {
                 if let Some(path) = written_in.as_ref().filter(|path| &***path != Path::new(UPPER))
                 {

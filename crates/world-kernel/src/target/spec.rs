@@ -17,14 +17,13 @@ use world_sandbox::{
 use super::{Bounds, Input, SIGNALS, Template};
 use crate::{
     Error, POLICY_FILE, Policy, Project, Result,
-    policy::targets::{CONCURRENCY_DEFAULT, Collector, Recoveries, Targets},
+    policy::targets::{CONCURRENCY_DEFAULT, Collector, Recoveries, TRANSFER_DEFAULT, Targets},
     run::View,
 };
 
 const MEMORY_DEFAULT: u64 = 2 << 30;
 const PROCESSES_DEFAULT: u64 = 1024;
 const DISK_DEFAULT: u64 = 8 << 30;
-const TRANSFER_DEFAULT: u64 = 1 << 30;
 const LEASE_DEFAULT: Duration = Duration::from_secs(60 * 60);
 
 /// The whole policy of one generation. Later edits to `world.yaml` do not reach it.
@@ -96,7 +95,10 @@ impl Project {
         check_ceilings(&bounds, &each)?;
         let capped = |default: u64, most: Option<u64>| default.min(most.unwrap_or(default));
         let limits = Limits {
-            time: bounds.timeout.or(each.timeout),
+            // A ceiling can only lower a default.
+            time: bounds
+                .timeout
+                .or(Limits { time: each.timeout, ..Limits::default() }.within_defaults().time),
             memory_bytes: Some(bounds.memory.unwrap_or(capped(MEMORY_DEFAULT, each.memory))),
             processes: Some(bounds.processes.unwrap_or(capped(PROCESSES_DEFAULT, each.processes))),
             disk_bytes: Some(bounds.disk.unwrap_or(capped(DISK_DEFAULT, each.disk))),

@@ -84,7 +84,8 @@ impl Project {
             } else {
                 (inner, outer, &target.name)
             };
-            survey(&source, owner, transfer, target.generation.spec.transfer_bytes)?;
+            let bytes = survey(&source, owner, transfer, target.generation.spec.transfer_bytes)?;
+            self.check_space(bytes, Some(&target).filter(|_| is_push))?;
             let mut copy = Copy {
                 sink: &sink,
                 transfer,
@@ -135,7 +136,9 @@ impl Project {
         target: &Target,
         path: &Raw,
     ) -> Result<Files> {
-        let (mut room, mut files) = (target.generation.spec.transfer_bytes, Files::new());
+        let spent = target.open_run(tx)?.map_or(0, |run| run.exported_bytes);
+        let (mut room, mut files) =
+            (target.generation.spec.transfer_bytes.saturating_sub(spent), Files::new());
         let mut visit = |found: &Found| {
             let (status, inner) =
                 (&found.status, found.path.strip_prefix(UPPER).unwrap_or(found.path));
@@ -147,7 +150,11 @@ impl Project {
                     "",
                 ));
             } else if status.size > room || files.len() as u64 >= OPERATIONS_MAX {
-                return Err(too_large(path, target.generation.spec.transfer_bytes, OPERATIONS_MAX));
+                return Err(too_large(
+                    path,
+                    target.generation.spec.transfer_bytes.saturating_sub(spent),
+                    OPERATIONS_MAX,
+                ));
             }
             let file = found
                 .parent
@@ -170,6 +177,29 @@ impl Project {
             ));
         }
         Ok(files)
+    }
+
+    /// No watchdog sees a copy. What it would replace is not counted off.
+    fn check_space(&self, bytes: u64, into: Option<&Target>) -> Result<()> {
+        let mut room = world_sandbox::usable_bytes(&self.state);
+        if let Some((target, layers)) =
+            into.zip(into.map(|it| self.target_files(it)).transpose()?.flatten())
+        {
+            let mut taken = 0;
+            walk(&layers, UPPER.as_ref(), &mut |found| {
+                taken += found.status.disk_bytes;
+                Ok(true)
+            })?;
+            room = room.min(target.generation.spec.given()[2].saturating_sub(taken));
+        }
+        let full = || {
+            format!(
+                "that takes {}, and the disk or its limit leaves {}",
+                size::format(bytes),
+                size::format(room)
+            )
+        };
+        (bytes <= room).then_some(()).ok_or_else(|| Error::refused(full(), ""))
     }
 
     fn reach_workspace(&self, lock: &Lock, workspace: &Workspace) -> Result<Sandbox> {
@@ -198,13 +228,13 @@ impl Project {
     }
 }
 
-/// Refuses what cannot be carried whole, before anything is written.
+/// Refuses what cannot be carried whole, before anything is written. Returns its size.
 fn survey(
     source: &Folder,
     owner: &str,
     Transfer { direction, from, to, digest, .. }: &Transfer,
     bytes_max: u64,
-) -> Result<()> {
+) -> Result<u64> {
     let (mut count, mut bytes) = (0, 0u64);
     let exists = walk(source, from, &mut |Found { status, path, .. }| {
         (count, bytes) =
@@ -230,7 +260,7 @@ fn survey(
         };
         Err(Error::refused(format!("`{}` is {unfit}", Raw::new(path)), ""))
     })?;
-    exists.then_some(()).ok_or_else(|| {
+    exists.then_some(bytes).ok_or_else(|| {
         Error::refused(format!("{owner} has nothing at `{from}`, short of following a link"), "")
     })
 }

@@ -137,6 +137,11 @@ pub fn usable_of(free: u64) -> u64 {
     free - (free / 10).min(DISK_RESERVE_MAX)
 }
 
+/// How much more may be written on the disk that holds this.
+pub fn usable_bytes(disk: impl AsFd) -> u64 {
+    usable_of(free_bytes(disk))
+}
+
 pub fn free_bytes(disk: impl AsFd) -> u64 {
     const COUNTED_MAX: u64 = 1 << 50;
     rustix::fs::fstatvfs(disk)

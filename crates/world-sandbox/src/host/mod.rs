@@ -10,7 +10,7 @@ mod relay;
 pub(crate) use cgroup::killed_for_memory_in;
 pub use client::service::{Loopback, Service};
 pub use client::{Attendant, Canceller, Prepared, Sandbox};
-pub use guards::{Guards, SharedGuards};
+pub use guards::{Guards, SharedGuards, usable_bytes};
 pub(crate) use guards::{free_bytes, usable_of};
 pub use held::Held;
 pub use relay::Streams;

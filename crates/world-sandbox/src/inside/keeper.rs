@@ -116,6 +116,9 @@ fn supervise(
     let (mut stopped, mut sampled) = (None, (Instant::now(), Load::default()));
     loop {
         while signals.next().is_some() {}
+        if stopped.is_none() && watchdog.out_of_processes().is_some() {
+            (stopped, deadline) = (Some(Stop::Processes), Instant::now());
+        }
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             if pid == command {
                 let has_failed = status.exit_status() != Some(0);

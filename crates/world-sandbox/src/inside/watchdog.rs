@@ -26,6 +26,8 @@ pub struct Watchdog<'a> {
     free_at_start: u64,
     /// The last full measurement of the sandbox's size, the free space then, and when to repeat it.
     measured: Option<(u64, u64, Instant)>,
+    /// The last count of the sandbox's threads, and the last process id that had been given out then.
+    counted: Option<(u64, u64)>,
 }
 
 impl<'a> Watchdog<'a> {
@@ -36,12 +38,13 @@ impl<'a> Watchdog<'a> {
             due: Instant::now() + ROUND_MIN,
             free_at_start: free_bytes(own),
             measured: None,
+            counted: None,
         }
     }
 
     pub fn check(&mut self) -> Option<Stop> {
         let started = Instant::now();
-        let passed = self.over_memory().then_some(Stop::Memory).or_else(|| self.out_of_processes());
+        let passed = self.over_memory().then_some(Stop::Memory);
         self.due =
             Instant::now() + (started.elapsed() * REST_FACTOR).clamp(ROUND_MIN, ROUND_MIN * 10);
         passed.or_else(|| self.over_disk().then_some(Stop::Disk))
@@ -56,11 +59,25 @@ impl<'a> Watchdog<'a> {
         }
     }
 
-    /// Those that fail to fork and exit leave a few places free, so the last twentieth counts as full.
-    fn out_of_processes(&self) -> Option<Stop> {
+    /// Call this before reaping: a program whose fork fails often exits, and the dead still hold their places.
+    /// Others that fail leave a few free, so the last twentieth counts as full.
+    pub fn out_of_processes(&mut self) -> Option<Stop> {
         let max = self.order.with_observer.then_some(self.order.enforced.processes.max)?;
-        let taken: u64 = processes::all().iter().map(|process| process.threads).sum();
-        (taken + 1 >= max - max / 20).then_some(Stop::Processes)
+        let is_full = |taken: u64| taken + 1 >= max - max / 20;
+        // Counting is slow, and there cannot be more than were counted last and have been given an id since.
+        let last_id = fs::read_to_string("/proc/loadavg")
+            .ok()
+            .and_then(|line| line.split_whitespace().last()?.parse::<u64>().ok());
+        let at_most = self
+            .counted
+            .zip(last_id)
+            .and_then(|((taken, then), now)| Some(taken + now.checked_sub(then)?));
+        if at_most.is_some_and(|at_most| !is_full(at_most)) {
+            return None;
+        }
+        let taken = processes::all().iter().map(|process| process.threads).sum();
+        self.counted = last_id.map(|id| (taken, id));
+        is_full(taken).then_some(Stop::Processes)
     }
 
     /// A container sees its own cgroup at the top, in either version's place.

@@ -135,6 +135,12 @@ fn with_work(name: &str, setup: &str, command: &str) -> Bench {
     bench
 }
 
+fn work_outside(bench: &Bench) -> std::time::Duration {
+    let time = bench.time("sh -e work.sh");
+    bench.shell("rm -rf target");
+    time
+}
+
 /// Each project's own build and tests, inside and outside. Whatever one side builds, the other does not see.
 fn projects() {
     for (name, setup, command, rounds) in REAL_PROJECTS {
@@ -144,12 +150,7 @@ fn projects() {
             bench.shell("world discard || true");
             time
         };
-        let outside = || {
-            let time = bench.time("sh -e work.sh");
-            bench.shell("rm -rf target");
-            time
-        };
-        let [world, peer] = in_turn(rounds, [&inside, &outside]);
+        let [world, peer] = in_turn(rounds, [&inside, &|| work_outside(&bench)]);
         report(&format!("the {name} project's tests"), world, "no sandbox", peer, "1.03");
     }
 }

@@ -5,7 +5,7 @@ use std::{fs, thread, time::Duration};
 use crate::{
     BUBBLEWRAP, REAL_PROJECTS,
     bench::{Bench, in_turn, median_ms, report},
-    with_work,
+    with_work, work_outside,
 };
 
 const LIVE: u64 = 200;
@@ -79,11 +79,7 @@ pub fn observed() {
             bench.shell("world target stop t");
             time
         };
-        let outside = || {
-            let time = bench.time("sh -e work.sh");
-            bench.shell("rm -rf target");
-            time
-        };
+        let outside = || work_outside(&bench);
         let [world, peer] = in_turn(rounds, [&inside, &outside]);
         report(&format!("`{command}`, observed"), world, "no sandbox", peer, "1.03");
         if command == many.2 {

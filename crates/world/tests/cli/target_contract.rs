@@ -137,6 +137,8 @@ contract! {
 
     fn a_shell_has_a_terminal_and_signals_reach_a_command(lab) {
         lab.create("");
+        // A background job ignores SIGINT, and the run that it starts must not.
+        lab.sh("world target exec t -- true & wait");
         let mut shell = Running::spawn(lab.command("script").args(["-qec", "world target shell t", "/dev/null"]));
         shell.child.stdin.as_ref().unwrap().write_all(b"test -t 0 && echo on-$((40 + 2)); exit 3\n").unwrap();
         while !shell.line().contains("on-42") {}

@@ -34,11 +34,14 @@ fn limits_for_each_and_in_total_hold_without_trust() {
         .ended(2, "would have `disk` of 2 GiB, and `targets.each` allows 1 GiB");
     lab.target("create t --processes 400").ended(2, "`targets.total` allows 300");
     lab.target("create t -t larg").ended(2, "Did you mean `large`?");
-    lab.sh("head -c 2000 /dev/zero > big; for name in t u v; do world target create $name; done; world target create large -t large");
+    lab.sh("head -c 2000 /dev/zero > big; head -c 600 big > small; for name in t u v; do world target create $name; done; world target create large -t large");
     lab.target("create t").ended(2, "already a target named `t`");
     lab.target("renew t --lease 1h").ended(2, "allows 10m");
     lab.target("push t big").ended(2, "holds more than 1 KiB");
-    lab.exec("true");
+    lab.sh("world target create tiny --disk 8500B; world target push tiny small");
+    lab.target("push tiny small again").ended(2, "the disk or its limit leaves");
+    lab.exec("head -c 600 /dev/zero > out");
+    lab.target("export t out; world target export t out").ended(2, "holds more than 424 B");
     lab.target("exec large -- true")
         .ended(125, "the running targets would have `processes` of 350");
     lab.target("exec u -- true; world target exec v -- true")

@@ -128,12 +128,30 @@ fn secrets_are_masked_in_all_that_is_seen_and_a_run_can_be_forgotten() {
     let rig = Rig::for_user();
     let lab = Lab::new(&rig, None);
     lab.create("");
+    lab.sh("world target exec t -- true; world target stop t");
     lab.sh("world target exec t -e API_TOKEN=CANARY-0123456789 -- sh -c '/bin/echo $API_TOKEN; /bin/echo PRIV$0' ATE");
     lab.seal();
     assert!(!lab.state_holds("CANARY") && lab.state_holds("PRIVATE"));
     lab.sh(&format!("world forget {}; world verify; world watch --once", lab.last_run()["sealed"]));
     assert!(!lab.state_holds("PRIVATE"));
     lab.target("bundle t $TOP/again.tar").ended(2, "erased by `world forget`");
+    lab.sh("world target bundle t@1 $TOP/other.tar; world verify $TOP/other.tar");
+}
+
+#[test]
+fn a_run_with_a_damaged_entry_is_still_sealed_and_says_so() {
+    let rig = Rig::for_user();
+    let lab = Lab::new(&rig, None);
+    lab.create("");
+    lab.exec("true");
+    let store = rusqlite::Connection::open(lab.state().join("store.sqlite")).unwrap();
+    store
+        .execute_batch(
+            "UPDATE log SET body = x'00' WHERE instr(body, CAST('target.command_started' AS BLOB))",
+        )
+        .unwrap();
+    drop(store);
+    assert_eq!(each(&lab.seal()["gaps"], "signal"), ["log"]);
 }
 
 #[test]
