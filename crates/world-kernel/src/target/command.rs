@@ -353,7 +353,7 @@ fn incident_in(outcome: &Outcome, enforced: &Enforced) -> Option<Incident> {
         ),
         (Some(Stop::Processes), _) => (
             Class::Processes,
-            format!("it reached its limit of {} processes", enforced.processes.max),
+            format!("it was at or near its limit of {} processes", enforced.processes.max),
         ),
         (Some(Stop::Timeout), _) => (
             Class::Timeout,
@@ -365,15 +365,12 @@ fn incident_in(outcome: &Outcome, enforced: &Enforced) -> Option<Incident> {
         (None, &End::Signaled(signal))
             if CRASHES.iter().any(|crash| crash.as_raw() == i32::from(signal)) =>
         {
-            // The signal is all that is known of why.
-            let incident = Incident::proven(
-                Class::Workload,
-                format!("a command died of signal {signal}"),
-                None,
-            );
-            return Some(Incident { certainty: Certainty::Correlated, ..incident });
+            (Class::Workload, format!("a command died of signal {signal}"))
         }
         _ => return None,
     };
-    Some(Incident::proven(class, cause, None))
+    // A count of processes and a signal are symptoms.
+    let is_inferred = matches!(class, Class::Processes | Class::Workload);
+    let certainty = if is_inferred { Certainty::Correlated } else { Certainty::Proven };
+    Some(Incident { class, cause, certainty, evidence: Vec::new() })
 }

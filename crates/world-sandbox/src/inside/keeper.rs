@@ -116,10 +116,12 @@ fn supervise(
     let (mut stopped, mut sampled) = (None, (Instant::now(), Load::default()));
     loop {
         while signals.next().is_some() {}
-        if stopped.is_none() && watchdog.out_of_processes().is_some() {
-            (stopped, deadline) = (Some(Stop::Processes), Instant::now());
-        }
-        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+        loop {
+            let reaped = process::wait(WaitOptions::NOHANG);
+            if stopped.is_none() && watchdog.out_of_processes(false).is_some() {
+                (stopped, deadline) = (Some(Stop::Processes), Instant::now());
+            }
+            let Ok(Some((pid, status))) = reaped else { break };
             if pid == command {
                 let has_failed = status.exit_status() != Some(0);
                 return Ok((status, stopped.or_else(|| watchdog.check_at_end(has_failed))));

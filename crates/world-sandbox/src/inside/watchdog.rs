@@ -54,16 +54,16 @@ impl<'a> Watchdog<'a> {
     pub fn check_at_end(&mut self, has_failed: bool) -> Option<Stop> {
         self.measured = None;
         match self.order.with_observer {
-            true => self.check(),
+            true => self.check().or_else(|| self.out_of_processes(has_failed)),
             false => (has_failed && self.killed_in_container()).then_some(Stop::Memory),
         }
     }
 
-    /// Call this before reaping: a program whose fork fails often exits, and the dead still hold their places.
-    /// Others that fail leave a few free, so the last twentieth counts as full.
-    pub fn out_of_processes(&mut self) -> Option<Stop> {
+    /// The kernel tells nobody of a fork that it refuses, and a program whose fork fails often exits and frees
+    /// its place. So call this for each process that is reaped, and expect a count somewhat short of the limit.
+    pub fn out_of_processes(&mut self, has_failed: bool) -> Option<Stop> {
         let max = self.order.with_observer.then_some(self.order.enforced.processes.max)?;
-        let is_full = |taken: u64| taken + 1 >= max - max / 20;
+        let is_full = |taken: u64| taken >= max - if has_failed { max / 3 } else { max / 20 };
         // Counting is slow, and there cannot be more than were counted last and have been given an id since.
         let last_id = fs::read_to_string("/proc/loadavg")
             .ok()
