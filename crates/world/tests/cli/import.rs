@@ -13,6 +13,8 @@ use world_core::Digest;
 
 use crate::{
     explore::{assert_shown, examples, json_of},
+    rig::Rig,
+    server::Server,
     support::{folder_with, shell},
 };
 
@@ -161,4 +163,18 @@ fn a_service_that_answers_badly_gives_no_scenario() {
         seen.ended(2, said);
         requests.join().unwrap();
     }
+}
+
+#[test]
+fn a_fetch_over_tls_checks_the_certificate() {
+    let rig = Rig::for_user();
+    let server = Server::start(&rig);
+    fs::write(rig.top.join("server/www/query"), quakes()[0].to_string()).unwrap();
+    let fetch = format!(
+        "world scenario import --usgs {WINDOW} --service https://localhost:{}",
+        server.port
+    );
+    rig.try_sh(&format!("unset SSL_CERT_FILE; {fetch}")).ended(2, "certificate");
+    assert_eq!(server.lines(), [""; 0]);
+    rig.try_sh(&fetch).ended(0, "Imported 2 events, with 1 correction.");
 }
