@@ -52,6 +52,20 @@ impl Devices {
 }
 
 #[test]
+fn the_driver_keeps_the_contract() {
+    let first = Rig::for_user();
+    let Some((_devices, port)) = Devices::start(&first) else { return };
+    for (name, case) in crate::target_contract::CASES {
+        println!("case: {name}");
+        let rig = first.sibling();
+        let lab = Lab::new(&rig, None);
+        lab.export("DRIVER", format!("--serial {OWN}"));
+        lab.export("ANDROID_ADB_SERVER_PORT", port);
+        case(&lab);
+    }
+}
+
+#[test]
 fn adb_sees_one_device_and_only_during_the_run() {
     let rig = Rig::for_user();
     let Some((_devices, port)) = Devices::start(&rig) else { return };

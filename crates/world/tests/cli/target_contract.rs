@@ -17,7 +17,7 @@ macro_rules! contract {
     ($(fn $name:ident($lab:ident) $body:block)*) => {
         $(fn $name($lab: &Lab) $body)*
 
-        const CASES: &[(&str, fn(&Lab))] = &[$((stringify!($name), $name)),*];
+        pub const CASES: &[(&str, fn(&Lab))] = &[$((stringify!($name), $name)),*];
 
         mod native {
             use super::*;
