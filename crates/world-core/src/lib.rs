@@ -7,6 +7,7 @@ pub mod duration;
 pub mod escape;
 pub mod raw;
 pub mod size;
+pub mod unrepeated;
 pub mod yaml;
 
 pub use diagnostic::Diagnostic;

@@ -3,7 +3,6 @@
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr},
-    path::Path,
     sync::Mutex,
     thread,
     time::{Duration, Instant},
@@ -13,6 +12,7 @@ use world_sandbox::Secrets;
 use world_sim::program::{Channel, Setup, Trouble};
 
 use crate::{
+    Access,
     callbacks::Callbacks,
     duration,
     exchange::{Heard, Sent},
@@ -39,9 +39,9 @@ enum Transport {
 
 impl<'a> Instance<'a> {
     /// Returns once it is ready. `prefix` begins the name of each world.
-    pub fn start(setup: &'a Setup, folder: &Path, prefix: &str) -> Result<Self, Trouble> {
+    pub fn start(setup: &'a Setup, access: &Access, prefix: &str) -> Result<Self, Trouble> {
         let trouble = |what| Trouble { what, output: String::new() };
-        let process = (!setup.start.is_empty()).then(|| Process::start(setup, folder));
+        let process = (!setup.start.is_empty()).then(|| Process::start(setup, access));
         let process = process.transpose().map_err(trouble)?;
         let (transport, callbacks) = match connect(setup, process.as_ref(), prefix) {
             Ok(connected) => connected,

@@ -19,13 +19,14 @@ use std::{
     io,
     num::NonZeroUsize,
     path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
 };
 
 use serde::Serialize;
 use world_core::{Digest, Raw};
+use world_kernel::Cleanroom;
 use world_sim::{
     Model, Options, Search,
     program::{Channel, Judge, Program, Setup, Trouble},
@@ -38,10 +39,12 @@ use self::{
 };
 
 /// What the user, and not the scenario, says about a program.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Access {
     /// The scenario's folder. The program starts there, in a fork of the project that holds it.
     pub folder: PathBuf,
+    /// Start it on a copy of these files instead, where `folder` is relative to their top.
+    pub cleanroom: Option<Arc<Cleanroom>>,
     /// The ports of the host's loopback that the scenario may use.
     pub ports: Vec<u16>,
     /// Where the exchanges are recorded. By default they replace this scenario's last ones, in
@@ -128,7 +131,7 @@ pub fn drive<T: Send>(
             .map_or(Ok(()), |it| Err(Error::PortDenied(it)))?;
     }
     let recorder = Recorder::create(access, scenario)?;
-    let (value, trouble) = judged(&Live::new(scenario, setup, &access.folder, &recorder));
+    let (value, trouble) = judged(&Live::new(scenario, setup, access, &recorder));
     Ok(Driven { value, trouble, recording: Some(recorder.finish()?) })
 }
 

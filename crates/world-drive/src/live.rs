@@ -3,7 +3,6 @@
 use std::{
     hash::{BuildHasher, RandomState},
     ops::Range,
-    path::Path,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicU32, Ordering},
@@ -19,7 +18,7 @@ use world_sim::{
 };
 
 use crate::{
-    duration,
+    Access, duration,
     instance::Instance,
     lock,
     recording::{Played, Recorder},
@@ -34,7 +33,7 @@ const STAGGER: Duration = Duration::from_millis(7);
 pub struct Live<'a> {
     scenario: &'a Scenario,
     setup: &'a Setup,
-    folder: &'a Path,
+    access: &'a Access,
     recorder: &'a Recorder,
     /// Begins each world's name, which a program that outlives this run has then never seen.
     prefix: String,
@@ -50,12 +49,12 @@ impl<'a> Live<'a> {
     pub fn new(
         scenario: &'a Scenario,
         setup: &'a Setup,
-        folder: &'a Path,
+        access: &'a Access,
         recorder: &'a Recorder,
     ) -> Self {
         let prefix = format!("w{:08x}", RandomState::new().hash_one(()) as u32);
         let (worlds, playing, instance, turn, trouble) = Default::default();
-        Self { scenario, setup, folder, recorder, prefix, worlds, playing, instance, turn, trouble }
+        Self { scenario, setup, access, recorder, prefix, worlds, playing, instance, turn, trouble }
     }
 
     fn trial(&self, script: &Script, trial: usize) -> Result<Vec<usize>, Trouble> {
@@ -112,7 +111,7 @@ impl<'a> Live<'a> {
     }
 
     fn instance(&self) -> Result<Arc<Instance<'a>>, Trouble> {
-        let start = || Instance::start(self.setup, self.folder, &self.prefix).map(Arc::new);
+        let start = || Instance::start(self.setup, self.access, &self.prefix).map(Arc::new);
         match (self.trouble.get(), &self.setup.reset) {
             (Some(trouble), _) => Err(trouble.clone()),
             (None, Reset::Restart) => start(),

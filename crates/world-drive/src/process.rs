@@ -5,7 +5,6 @@ use std::{
     io::{self, Write},
     net::Shutdown,
     os::unix::net::UnixStream,
-    path::Path,
     sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -16,7 +15,7 @@ use world_kernel::{Location, Project, RunRequest};
 use world_sandbox::{End, Outcome, Secrets, Service, Stop};
 use world_sim::program::{Channel, Setup};
 
-use crate::lock;
+use crate::{Access, lock};
 
 const SHOWN_BYTES: usize = 4 << 10;
 /// More is kept than shown, so that a secret which straddles the cut is still masked.
@@ -38,25 +37,28 @@ pub struct Process {
 struct Tail(Arc<Mutex<VecDeque<u8>>>);
 
 impl Process {
-    pub fn start(setup: &Setup, folder: &Path) -> Result<Self, String> {
+    pub fn start(setup: &Setup, access: &Access) -> Result<Self, String> {
         let request = RunRequest {
             argv: setup.start.iter().map(Raw::new).collect(),
             env: setup.env.iter().map(|(name, value)| (Raw::new(name), Raw::new(value))).collect(),
             ..RunRequest::default()
         };
         let (output, printed) = UnixStream::pair().map_err(|error| error.to_string())?;
-        let (tail, folder, (sender, started)) =
-            (Tail::default(), folder.to_owned(), mpsc::channel());
+        let (tail, (sender, started)) = (Tail::default(), mpsc::channel());
+        let Access { folder, cleanroom, .. } = access.clone();
         let mut errors = tail.clone();
         let mut printed: Box<dyn Write + Send> = match setup.channel {
             Channel::Stdio => Box::new(printed),
             _ => Box::new(tail.clone()),
         };
         let supervisor = thread::spawn(move || {
-            let project = Project::open(Location::of_folder(&folder)?, drop)?;
-            project.serve(&request, [&mut printed, &mut errors], |service, secrets| {
-                let _ = sender.send((service, secrets));
-            })
+            let streams: [&mut (dyn Write + Send); 2] = [&mut printed, &mut errors];
+            let started = |service, secrets| drop(sender.send((service, secrets)));
+            match cleanroom {
+                Some(cleanroom) => cleanroom.serve(&request, &folder, streams, started),
+                None => Project::open(Location::of_folder(&folder)?, drop)?
+                    .serve(&request, streams, started),
+            }
         });
         let (service, secrets) = started.recv().ok().unzip();
         let secrets = secrets.unwrap_or_default();

@@ -50,7 +50,7 @@ pub use capture::Written;
 pub use claim::Claim;
 pub use error::{Error, Result};
 pub use event::{Event, FileChange, Output, RunEnd};
-pub use git::commits::Branch;
+pub use git::commits::{Branch, HostGit};
 pub use history::{
     BlamedLine, CallAccount, Divergence, Provenance, Question, Replayed, RunAccount, Stale, Why,
 };
@@ -58,10 +58,10 @@ pub use location::Location;
 pub use maintenance::{Cleaned, Found};
 pub use notice::Notice;
 pub use patch::{Content, Hunk, Line};
-pub use policy::{CredentialRule, POLICY_FILE, Policy, PolicyFile, schema};
+pub use policy::{CredentialRule, POLICY_FILE, Policy, PolicyFile, parse_variable, schema, shape};
 pub use project::Project;
 pub use review::{ChangeKind, Review, Selection};
-pub use run::{Ran, RunRequest};
+pub use run::{Cleanroom, Executed, Ran, RunRequest};
 pub use state::Workspace;
-pub use tools::{Listed as ListedTool, Published, Vetted, Z3};
+pub use tools::{Listed as ListedTool, Published, Vetted, Z3, module_root};
 pub use workspace::Listed;

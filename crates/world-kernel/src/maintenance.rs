@@ -92,6 +92,7 @@ impl Project {
         self.prune_frozen(&lock)?;
         self.prune_targets(&lock)?;
         self.prune_claims(&lock)?;
+        self.clear_dead_cleanrooms()?;
         Guards::sweep();
         let store = self.store.collect_garbage()?;
         Ok(Cleaned { store, freed_bytes: free().saturating_sub(free_before) })

@@ -11,6 +11,8 @@ mod schedule;
 mod shape;
 mod system;
 
+use std::path::Path;
+
 use serde_json::Value;
 use world_core::Diagnostic;
 
@@ -40,6 +42,15 @@ pub struct Loaded {
     pub diagnostics: Vec<Diagnostic>,
     /// For each file of the library, in order.
     pub library_diagnostics: Vec<Vec<Diagnostic>>,
+}
+
+/// Where a scenario's folder of invariants is looked for, in turn, from the scenario's own folder.
+pub const LIBRARY_FOLDERS: [&str; 2] = ["invariants", "../invariants"];
+
+/// Editors and archivers leave hidden files such as `._core.yaml`, which do not count.
+pub fn is_library_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        && path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
 }
 
 /// Reads a scenario. `library` holds the texts of the files in its folder of invariants.

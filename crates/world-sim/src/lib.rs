@@ -45,7 +45,10 @@ mod vacuity;
 pub use self::{
     engine::{Cause, Decided, Model, Outcome, Received, Subject, Trace, Verdict, Violation, World},
     fault::{Fault, FaultKind},
-    file::{FILE_BYTES_MAX, Loaded, Selection, load, load_schedule, printable, schema},
+    file::{
+        FILE_BYTES_MAX, LIBRARY_FOLDERS, Loaded, Selection, is_library_file, load, load_schedule,
+        printable, schema,
+    },
     invariant::Invariant,
     scenario::Scenario,
     search::{

@@ -24,7 +24,7 @@ mod site;
 mod slack;
 mod space;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::{
     bracket::Interval,
@@ -103,7 +103,7 @@ pub trait Player {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     /// One world from every class that can make a difference. Only this can prove.

@@ -45,6 +45,42 @@ impl Tolerance {
         self.kinds.contains(&kind)
     }
 
+    /// Each way in which this allows less than `least` does, in words.
+    pub fn shortfalls(&self, least: &Self) -> Vec<String> {
+        use FaultKind::{ClockSkew, Corrupt, Duplicate};
+        let lacking = least.kinds.difference(&self.kinds);
+        let mut all: Vec<_> =
+            lacking.map(|kind| format!("`kinds` lacks {}", kind.name())).collect();
+        let mut compare = |key: &str, is_less: bool, [own, wanted]: [String; 2]| {
+            all.extend(is_less.then(|| format!("`{key}` is {own}, below {wanted}")));
+        };
+        let (faults, copies) =
+            ([self.max_faults, least.max_faults], [self.max_copies, least.max_copies]);
+        let (delays, skews) = ([self.max_delay, least.max_delay], [self.max_skew, least.max_skew]);
+        let shared = |kind| self.allows(kind) && least.allows(kind);
+        compare("max_faults", faults[0] < faults[1], faults.map(|it| it.to_string()));
+        compare(
+            "max_delay",
+            delays[0].is_some_and(|own| delays[1].is_none_or(|wanted| own < wanted)),
+            delays.map(|delay| delay.map_or("any length".into(), time::exact)),
+        );
+        let fewer_copies = shared(Duplicate) && copies[0] < copies[1];
+        compare("max_copies", fewer_copies, copies.map(|it| it.to_string()));
+        compare("max_skew", shared(ClockSkew) && skews[0] < skews[1], skews.map(time::exact));
+        let is_tried = |(field, values): &(Field, Vec<Value>)| {
+            let own = self.corrupt_values.iter().find(|(other, _)| other == field);
+            own.is_some_and(|(_, own)| values.iter().all(|value| own.contains(value)))
+        };
+        let tries_all = match least.corrupt_values.is_empty() {
+            true => self.corrupt_values.is_empty(),
+            false => least.corrupt_values.iter().all(is_tried),
+        };
+        all.extend(
+            (shared(Corrupt) && !tries_all).then(|| "`corrupt_values` leaves some out".into()),
+        );
+        all
+    }
+
     /// What one fault of this kind may do, in words.
     pub fn domain(&self, kind: FaultKind) -> String {
         let length = match self.max_delay {

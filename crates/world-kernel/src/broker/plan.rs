@@ -1,11 +1,9 @@
 //! The calling convention: what a transition is given, and the rules for what it gives back.
 //! A live call and a replay both go through here.
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, SeqAccess, Visitor},
-};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
+pub use world_core::unrepeated::parse;
 use world_lang::Limits;
 
 use super::record::{EffectRecord, Status};
@@ -132,58 +130,6 @@ fn evaluate(tool: &Tool, input: &str) -> Result<Value, String> {
         .call(input, LIMITS)
         .map_err(|failure| format!("the tool's transition stopped: {failure}"))?;
     parse(&text).map_err(|error| format!("the tool's transition did not give JSON: {error}"))
-}
-
-/// Refuses a repeated key, which a reviewer and a handler might read differently.
-pub fn parse(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str::<Unrepeated>(text).map(|parsed| parsed.0)
-}
-
-struct Unrepeated(Value);
-
-impl<'de> Deserialize<'de> for Unrepeated {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(Value::Null)).map(Self)
-    }
-}
-
-macro_rules! scalars {
-    ($($visit:ident: $kind:ty),*) => {$(
-        fn $visit<E>(self, value: $kind) -> Result<Value, E> {
-            Ok(value.into())
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Unrepeated {
-    type Value = Value;
-
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Self>().transpose())
-            .map(|item| Ok(item?.0))
-            .collect()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut fields = Map::new();
-        while let Some((key, Self(value))) = entries.next_entry::<String, Self>()? {
-            if fields.contains_key(&key) {
-                return Err(de::Error::custom(format!("the key `{key}` is repeated")));
-            }
-            fields.insert(key, value);
-        }
-        Ok(fields.into())
-    }
 }
 
 #[cfg(test)]

@@ -128,10 +128,10 @@ impl Project {
 }
 
 /// Git on the host's own metadata.
-struct HostGit(Repository);
+pub struct HostGit(Repository);
 
 impl HostGit {
-    fn at(folder: &Path) -> Option<Self> {
+    pub fn at(folder: &Path) -> Option<Self> {
         Repository::at(folder).map(Self)
     }
 
@@ -197,7 +197,8 @@ impl HostGit {
         self.run_with(arguments, Stdio::null())
     }
 
-    fn run_with(&self, arguments: &[&str], input: Stdio) -> Result<String> {
+    /// It runs as the repository's owner, with no hook and none of this process's variables.
+    pub fn command(&self, arguments: &[&str]) -> Result<Command> {
         let mut git = Command::new("git");
         // A hook may be a tracked file that an earlier apply brought in.
         git.args([
@@ -214,13 +215,16 @@ impl HostGit {
         );
         git.env("GIT_DIR", &self.0.git_dir)
             .env("GIT_NO_LAZY_FETCH", "1")
-            .current_dir(&self.0.git_dir)
-            .stdin(input);
+            .current_dir(&self.0.git_dir);
         let owner = self.0.git_dir.metadata().at(&self.0.git_dir)?;
         if rustix::process::geteuid().is_root() && owner.uid() != 0 {
             git.uid(owner.uid()).gid(owner.gid()).env_remove("HOME");
         }
-        match git.output() {
+        Ok(git)
+    }
+
+    fn run_with(&self, arguments: &[&str], input: Stdio) -> Result<String> {
+        match self.command(arguments)?.stdin(input).output() {
             Ok(output) if output.status.success() => {
                 Ok(String::from_utf8_lossy(&output.stdout).into_owned())
             }

@@ -23,6 +23,8 @@ pub const POLICY_FILE: &str = "world.yaml";
 const BYTES_MAX: u64 = 1 << 20;
 const SECTION: &str = "sandbox";
 const TARGETS: &str = "targets";
+/// The gate reads this one, and never from the project that it judges.
+const RELEASE: &str = "release";
 const GRANTS: Key = Key {
     name: "grants",
     about: "What agents may do through World's tools, in place of the defaults: EFFECT=SCOPE:BUDGET",
@@ -200,6 +202,11 @@ impl Project {
         Ok(file)
     }
 
+    /// Whether this is the very text of `world.yaml` that the user trusts.
+    pub fn trusts(&self, text: &str) -> Result<bool> {
+        Ok(self.trusted(POLICY_FILE)? == Some(Digest::of(text)))
+    }
+
     pub fn distrust(&self) -> Result<()> {
         self.commit(&self.lock()?, [Event::Trusted { file: POLICY_FILE.into(), content: None }])
             .map(drop)
@@ -211,7 +218,7 @@ impl Project {
             return Ok(Policy::default());
         };
         let asked = policy.widenings();
-        if asked.is_empty() || self.trusted(POLICY_FILE)? == Some(Digest::of(text)) {
+        if asked.is_empty() || self.trusts(&text)? {
             return Ok(policy);
         }
         (self.notify)(Notice::Untrusted(asked));
@@ -269,10 +276,11 @@ fn parse(text: &str) -> Result<(Policy, Targets), Vec<Diagnostic>> {
                 reader.setting(name, section, &[GRANTS])
             }
             TARGETS => targets = Targets::read(section, &mut reader.mistakes),
+            RELEASE => {}
             other if KEYS.iter().any(|key| key.name == other) => {
                 reader.mistakes.push(unknown(name, []).help("indent it under `sandbox:`"))
             }
-            _ => reader.mistakes.push(unknown(name, [SECTION, GRANTS.name, TARGETS])),
+            _ => reader.mistakes.push(unknown(name, [SECTION, GRANTS.name, TARGETS, RELEASE])),
         }
     }
     reader.mistakes.sort_by_key(|mistake| mistake.labels.first().map(|label| label.span.start));

@@ -1,7 +1,7 @@
 //! What a run may do beyond the defaults, and what is further kept from it.
 
 mod file;
-mod shape;
+pub mod shape;
 pub(crate) mod targets;
 
 use std::{collections::BTreeSet, str::FromStr};
@@ -148,7 +148,7 @@ impl FromStr for CredentialRule {
     }
 }
 
-fn parse_variable(name: &str) -> Result<String, String> {
+pub fn parse_variable(name: &str) -> Result<String, String> {
     let plain =
         !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     plain

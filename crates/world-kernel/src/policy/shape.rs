@@ -14,12 +14,22 @@ pub enum Shape {
     Named(fn(&str) -> Result<(), String>, &'static Shape),
     /// Several lists, so that sections can share keys.
     Keys(&'static [&'static [Key]]),
+    /// Keys, or a single value that stands for this one of them.
+    Short(&'static str, &'static [&'static [Key]]),
+    /// Keys, of which these must be given.
+    Needs(&'static [&'static str], &'static Shape),
+    /// Whatever is there is for another reader.
+    Unread,
 }
 
 pub struct Key {
     pub name: &'static str,
     pub about: &'static str,
     pub shape: Shape,
+}
+
+pub const fn key(name: &'static str, about: &'static str, shape: Shape) -> Key {
+    Key { name, about, shape }
 }
 
 impl Shape {
@@ -55,6 +65,18 @@ impl Shape {
                     }
                 }
             }
+            Self::Short(name, lists) if node.entries().is_none() => {
+                fields.insert((*name).into(), shape_of(name, lists).read(node, mistakes));
+            }
+            Self::Short(name, lists) => {
+                mistakes.extend(lacking(node, name));
+                return Self::Keys(lists).read(node, mistakes);
+            }
+            Self::Needs(names, shape) => {
+                mistakes.extend(names.iter().filter_map(|name| lacking(node, name)));
+                return shape.read(node, mistakes);
+            }
+            Self::Unread => return Value::Null,
         }
         fields.into()
     }
@@ -77,6 +99,28 @@ impl Shape {
                 let properties: Value = lists.iter().copied().flatten().map(describe).collect();
                 json!({"type": ["object", "null"], "additionalProperties": false, "properties": properties})
             }
+            Self::Short(name, lists) => {
+                let mut whole = Self::Keys(lists).schema();
+                (whole["type"], whole["required"]) = ("object".into(), json!([name]));
+                json!({"anyOf": [shape_of(name, lists).schema(), whole]})
+            }
+            Self::Needs(names, shape) => {
+                let mut schema = shape.schema();
+                (schema["type"], schema["required"]) = ("object".into(), json!(names));
+                schema
+            }
+            Self::Unread => json!({}),
         }
     }
+}
+
+fn shape_of(name: &str, lists: &'static [&'static [Key]]) -> &'static Shape {
+    let key = lists.iter().copied().flatten().find(|key| key.name == name);
+    &key.expect("a short form stands for one of its keys").shape
+}
+
+fn lacking(node: &Node, name: &str) -> Option<Diagnostic> {
+    let is_given = node.get(name).is_some_and(|value| !items(value).is_empty());
+    let missing = || Diagnostic::error("missing-key", format!("`{name}` is missing"));
+    (!is_given).then(|| missing().at(node.span(), ""))
 }

@@ -14,7 +14,7 @@ use world_sandbox::{
 use super::{
     Policy,
     file::bad_value,
-    shape::{Key, Shape},
+    shape::{Key, Shape, key},
 };
 use crate::target::{Class, Input, Recovery, SIGNALS, parse_name, parse_path};
 
@@ -86,10 +86,6 @@ pub struct Template {
     pub outputs: BTreeMap<String, Raw>,
     pub collectors: Vec<String>,
     pub require: Vec<String>,
-}
-
-const fn key(name: &'static str, about: &'static str, shape: Shape) -> Key {
-    Key { name, about, shape }
 }
 
 fn stored<T: Serialize>(read: Result<T, impl ToString>) -> Result<Value, String> {

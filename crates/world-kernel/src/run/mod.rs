@@ -1,6 +1,7 @@
 //! Running a command in a workspace: fork or continue it, log the intent, run, and record all it did.
 
 mod agents;
+mod cleanroom;
 mod finish;
 mod image;
 mod inside;
@@ -39,6 +40,7 @@ use crate::{
     project::{Lock, locked},
     workspace::check_name,
 };
+pub use cleanroom::{Cleanroom, Executed};
 use finish::Ending;
 pub(crate) use recorder::{Recorder, Tape};
 pub(crate) use site::Site;

@@ -25,7 +25,10 @@ pub struct Plan {
 
 impl Project {
     pub(crate) fn plan_run(&self, request: &RunRequest) -> Result<Plan> {
-        let mut policy = self.configured_policy()?.merged(request.policy.clone());
+        self.plan_under(self.configured_policy()?.merged(request.policy.clone()), request)
+    }
+
+    pub(super) fn plan_under(&self, mut policy: Policy, request: &RunRequest) -> Result<Plan> {
         let mut view = View::new(&self.location, &policy, self.git_config())?;
         if let Some(reference) = &policy.image {
             view.use_image(world_sandbox::driver::Image::find(reference)?, &policy);

@@ -50,6 +50,19 @@ impl Recorder {
         })
     }
 
+    /// Ends the stream, and gives at most `length` bytes of its start and as many of its end.
+    pub fn excerpt(&mut self, length: usize) -> Vec<u8> {
+        let held = self.redactor.finish();
+        self.keep(&held);
+        let mut kept = self.page(0, length).1;
+        let shown = kept.len() as u64;
+        let (resumed, end) = self.page(self.bytes.saturating_sub(length as u64).max(shown), length);
+        if resumed > shown {
+            kept.extend(format!("\n[{} bytes left out]\n", resumed - shown).bytes());
+        }
+        [kept, end].concat()
+    }
+
     /// A stream that has been stored, for paging.
     pub fn load(store: &Store, output: &Output) -> Result<Self> {
         let tail = output.tail.map(|tail| store.get(tail)).transpose()?.unwrap_or_default();

@@ -45,6 +45,7 @@ pub use lifecycle::{Creation, Standing};
 pub use names::{Handle, Input, parse_name, parse_path};
 pub(crate) use open::any_is_live;
 pub use progress::Progress;
+pub use report::COMPLETED as COMPLETED_RUN;
 pub use rows::{Generation, LoggedIncident, Run, Target};
 pub(crate) use rows::{derive, note_attempt};
 pub use spec::Spec;

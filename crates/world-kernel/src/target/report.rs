@@ -16,7 +16,8 @@ use super::{
 use crate::{Event, Output, Result};
 
 /// A checker of signatures alone must not take a run that did not complete for one that did.
-const COMPLETED: &str = "urn:world:run:v1";
+/// The predicate type of the bundle of a run that was completed.
+pub const COMPLETED: &str = "urn:world:run:v1";
 const NOT_COMPLETED: &str = "urn:world:unfinished-run:v1";
 pub const FILES: &str = "files.json";
 const POLICY: &str = "policy.json";

@@ -30,7 +30,7 @@ impl PrivateKey {
     }
 
     pub fn read(path: &Path) -> io::Result<Self> {
-        SigningKey::from_pkcs8_pem(&read_pem(path)?)
+        SigningKey::from_pkcs8_pem(&tidy(&read_pem(path)?))
             .map(Self)
             .map_err(|_| invalid("it is not an unencrypted Ed25519 private key in PEM form"))
     }
@@ -75,7 +75,7 @@ impl PublicKey {
     }
 
     pub fn from_pem(text: &str) -> io::Result<Self> {
-        VerifyingKey::from_public_key_pem(text).map(Self).map_err(|_| {
+        VerifyingKey::from_public_key_pem(&tidy(text)).map(Self).map_err(|_| {
             invalid(match text.contains("PRIVATE KEY") {
                 true => "it is a private key, and the public one is wanted",
                 false => "it is not an Ed25519 public key in PEM form",
@@ -102,13 +102,16 @@ impl PublicKey {
     }
 }
 
-/// A key is often pasted, which indents it and adds blank lines.
 fn read_pem(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(FILE_BYTES_MAX).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A key is often pasted, which indents it and adds blank lines.
+fn tidy(text: &str) -> String {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    Ok(lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect())
+    lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
 }
 
 fn invalid(cause: &str) -> io::Error {

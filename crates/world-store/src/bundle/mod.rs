@@ -33,13 +33,13 @@ pub use envelope::Envelope;
 pub use key::{PrivateKey, PublicKey};
 pub use seal::{Sealed, Sealer};
 pub use statement::{Record, Statement, Subject};
-pub use verify::{Rejection, VerifiedBundle, verify};
+pub use verify::{Rejection, VerifiedBundle, verify, verify_among};
 
 const ENVELOPE: &str = "envelope.json";
 const LOG_CHECKPOINT: &str = "log/checkpoint";
 const LOG_ENTRIES: &str = "log/entries.jsonl";
 const LOG_PROOFS: &str = "log/proofs.jsonl";
 
-pub const RECORDS_MAX: usize = 50_000;
+pub const RECORDS_MAX: usize = 150_000;
 /// Of the envelope, and of any record that is read into memory.
 pub const HELD_BYTES_MAX: u64 = 256 << 20;

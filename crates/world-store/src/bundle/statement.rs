@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use world_core::Digest;
+use world_core::{Digest, unrepeated};
 
 use super::{Envelope, PrivateKey, PublicKey};
 use crate::Result;
@@ -18,6 +18,7 @@ pub struct Statement {
     version: Version,
     pub subject: Vec<Subject>,
     pub predicate_type: String,
+    #[serde(deserialize_with = "unrepeated::field")]
     pub predicate: Value,
 }
 
@@ -31,6 +32,7 @@ enum Version {
 pub struct Subject {
     pub name: String,
     /// Hex digits, by algorithm.
+    #[serde(deserialize_with = "unrepeated::field")]
     pub digest: BTreeMap<String, String>,
     /// Only a subject that the bundle holds has these.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -34,6 +34,7 @@ pub enum Rejection {
 pub struct VerifiedBundle<R> {
     file: R,
     envelope: Digest,
+    signer: Digest,
     statement: Statement,
     /// Each record, with where it lies in the file.
     records: HashMap<String, (Record, u64)>,
@@ -42,9 +43,14 @@ pub struct VerifiedBundle<R> {
 
 /// The signature comes first, so a stranger's file is refused before its records are read.
 /// What the statement says, and its predicate type, are the caller's to judge.
-pub fn verify<R: Read + Seek>(
+pub fn verify<R: Read + Seek>(file: R, key: &PublicKey) -> Result<VerifiedBundle<R>, Rejection> {
+    verify_among(file, std::slice::from_ref(key))
+}
+
+/// Like [`verify`], for a bundle that any of several keys may have signed.
+pub fn verify_among<R: Read + Seek>(
     mut file: R,
-    key: &PublicKey,
+    keys: &[PublicKey],
 ) -> Result<VerifiedBundle<R>, Rejection> {
     let (members, ends_well) = archive::list(&mut file)?;
     let by_name: HashMap<_, _> = members.iter().map(|member| (&*member.name, member)).collect();
@@ -54,7 +60,7 @@ pub fn verify<R: Read + Seek>(
         ))
     })?;
     let text = read_member(&mut file, ENVELOPE, first.offset, first.bytes)?;
-    let statement = open_envelope(&text, key)?;
+    let (statement, key) = open_envelope(&text, keys)?;
 
     let (signed, mut records) = (statement.records(), HashMap::new());
     for record in &signed {
@@ -66,7 +72,8 @@ pub fn verify<R: Read + Seek>(
     check_packing(&members, &signed, ends_well)?;
 
     let envelope = Digest::of(text);
-    let mut bundle = VerifiedBundle { file, envelope, statement, records, log: None };
+    let mut bundle =
+        VerifiedBundle { file, envelope, signer: key.id(), statement, records, log: None };
     if bundle.records.contains_key(LOG_CHECKPOINT) {
         bundle.log = Some(bundle.check_log(key)?);
     }
@@ -77,6 +84,11 @@ impl<R: Read + Seek> VerifiedBundle<R> {
     /// The digest of the envelope, which names the bundle.
     pub fn digest(&self) -> Digest {
         self.envelope
+    }
+
+    /// The id of the key that signed it.
+    pub fn signer(&self) -> Digest {
+        self.signer
     }
 
     pub fn statement(&self) -> &Statement {
@@ -128,17 +140,23 @@ impl<R: Read + Seek> VerifiedBundle<R> {
 
 const EDITED: &str = "it was changed after sealing";
 
-fn open_envelope(text: &[u8], key: &PublicKey) -> Result<Statement, Rejection> {
+fn open_envelope<'k>(
+    text: &[u8],
+    keys: &'k [PublicKey],
+) -> Result<(Statement, &'k PublicKey), Rejection> {
     let unreadable = |error: serde_json::Error| damage(ENVELOPE, &error.to_string());
     let envelope: Envelope = serde_json::from_slice(text).map_err(unreadable)?;
     // What DSSE leaves unsigned, such as the key's id, must still be as it was sealed.
-    let as_sealed =
-        envelope.names(key) && serde_json::to_vec(&envelope).is_ok_and(|again| again == text);
+    let Some(key) = keys.iter().find(|key| envelope.names(key)) else {
+        let is_ours = keys.iter().any(|key| Statement::open(&envelope, key).is_some());
+        return Err(if is_ours { damage(ENVELOPE, EDITED) } else { Rejection::OtherKey });
+    };
     match Statement::open(&envelope, key) {
-        Some(statement) if as_sealed => statement.map_err(unreadable),
+        Some(statement) if serde_json::to_vec(&envelope).is_ok_and(|again| again == text) => {
+            Ok((statement.map_err(unreadable)?, key))
+        }
         Some(_) => Err(damage(ENVELOPE, EDITED)),
-        None if envelope.names(key) => Err(damage(ENVELOPE, &Rejection::Signature.to_string())),
-        None => Err(Rejection::OtherKey),
+        None => Err(damage(ENVELOPE, &Rejection::Signature.to_string())),
     }
 }
 

@@ -16,6 +16,7 @@ mod doctor;
 mod explore;
 mod forget;
 mod fork;
+mod gate;
 mod gc;
 mod genome;
 mod goal;
@@ -84,6 +85,7 @@ pub enum Command {
     Explore(explore::Args),
     Scenario(scenario::Args),
     Genome(genome::Args),
+    Gate(gate::Args),
     Completions(completions::Args),
     Lang(lang::Args),
 }
@@ -128,6 +130,7 @@ impl Command {
             Self::Explore(args) => explore::run(args),
             Self::Scenario(args) => scenario::run(args),
             Self::Genome(args) => genome::run(args),
+            Self::Gate(args) => gate::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Lang(args) => lang::run(args),
         }

@@ -28,7 +28,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut out = io::stdout().lock();
     if args.schema {
-        writeln!(out, "{:#}", world_kernel::schema())?;
+        let mut schema = world_kernel::schema();
+        schema["properties"]["release"] = world_gate::Policy::schema();
+        writeln!(out, "{schema:#}")?;
         return Ok(Exit::YES);
     }
     let project = project::open()?;

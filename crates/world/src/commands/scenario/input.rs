@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Context;
 use world_core::{Diagnostic, diagnostic::Severity};
-use world_sim::{FILE_BYTES_MAX, Fault, Model, Scenario, Selection};
+use world_sim::{FILE_BYTES_MAX, Fault, LIBRARY_FOLDERS, Model, Scenario, Selection};
 
 use crate::{commands::lang::files, output::Palette};
 
@@ -82,24 +82,13 @@ impl Library {
 
     fn files(&self, scenario: &Path) -> anyhow::Result<Vec<PathBuf>> {
         let beside = scenario.parent().unwrap_or(Path::new(""));
-        let usual = || {
-            ["invariants", "../invariants"]
-                .map(|it| beside.join(it))
-                .into_iter()
-                .find(|it| it.is_dir())
-        };
+        let usual = || LIBRARY_FOLDERS.map(|it| beside.join(it)).into_iter().find(|it| it.is_dir());
         let Some(folder) = self.invariants.clone().or_else(usual) else { return Ok(Vec::new()) };
         let listed =
             fs::read_dir(&folder).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
         let mut paths: Vec<PathBuf> =
             listed.with_context(|| format!("cannot list {}", folder.display()))?;
-        // Editors and archivers leave hidden files such as `._core.yaml`.
-        let is_visible = |path: &Path| {
-            path.file_name().is_some_and(|it| !it.as_encoded_bytes().starts_with(b"."))
-        };
-        paths.retain(|path| {
-            is_visible(path) && path.extension().is_some_and(|it| it == "yaml" || it == "yml")
-        });
+        paths.retain(|path| world_sim::is_library_file(path));
         paths.sort();
         Ok(paths)
     }

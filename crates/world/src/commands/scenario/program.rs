@@ -54,7 +54,14 @@ impl ProgramFlags {
         }
         let folder = Path::new(".").join(file.parent().unwrap_or(file));
         let (record, replay) = (self.record.clone(), self.replay.clone());
-        Ok(Some(Access { folder, ports: self.allow_port.clone(), record, replay, jobs }))
+        Ok(Some(Access {
+            folder,
+            cleanroom: None,
+            ports: self.allow_port.clone(),
+            record,
+            replay,
+            jobs,
+        }))
     }
 
     /// A recording belongs to one scenario, so it is refused where that would be a surprise.

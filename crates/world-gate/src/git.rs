@@ -1,0 +1,272 @@
+//! Reads a repository's objects, and checks each against its id. Nothing passes through the working
+//! folder, so no attribute, filter, replacement or setting can change a byte.
+
+use std::{
+    ffi::OsStr,
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio},
+};
+
+use sha1::{Digest as _, Sha1};
+use world_core::{Hasher, Raw, escape};
+use world_kernel::{HostGit, Location};
+
+use crate::{Result, refused};
+
+/// So few requests fit into a pipe, so they can all be sent before an answer is read.
+const BATCH: usize = 50;
+const OBJECT_BYTES_MAX: u64 = 256 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub id: String,
+    pub tree: String,
+    pub message: String,
+}
+
+pub struct Git(HostGit);
+
+/// A running `git cat-file --batch`.
+pub struct Objects {
+    child: Child,
+    requests: ChildStdin,
+    answers: BufReader<ChildStdout>,
+}
+
+/// The commit's id, and its tree if the repository around the current folder has it. A whole id needs no repository.
+pub fn identify(revision: &str) -> Result<(String, Option<String>)> {
+    let found =
+        Location::of_process().and_then(|location| Git::at(&location.root)).and_then(|git| {
+            let id = git.resolve(revision)?;
+            Objects::of(&git)?.commit(&id)
+        });
+    match found {
+        Ok(Commit { id, tree, .. }) => Ok((id, Some(tree))),
+        Err(_) if is_id(revision) => Ok((revision.to_ascii_lowercase(), None)),
+        Err(error) => {
+            Err(refused(error.to_string(), "Without a repository, give the commit's whole id."))
+        }
+    }
+}
+
+fn is_id(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+impl Git {
+    pub fn at(folder: &Path) -> Result<Self> {
+        let absent = || refused(format!("{} is not a git repository", Raw::new(folder)), "");
+        HostGit::at(folder).map(Self).ok_or_else(absent)
+    }
+
+    /// A name that is both a tag and a branch is refused: whoever can push a tag could choose.
+    pub fn resolve(&self, revision: &str) -> Result<String> {
+        let (peeled, shown) = (format!("{revision}^{{commit}}"), Raw::new(revision));
+        let output = self.output(&["rev-parse", "--verify", "--end-of-options", &peeled])?;
+        let id = String::from_utf8_lossy(output.stdout.trim_ascii()).into_owned();
+        if String::from_utf8_lossy(&output.stderr).contains("is ambiguous") && !is_id(revision) {
+            Err(refused(
+                format!("`{shown}` is ambiguous"),
+                "Write it in full, as in `refs/heads/main`.",
+            ))
+        } else if output.status.success() && is_id(&id) {
+            Ok(id)
+        } else {
+            Err(refused(
+                format!("`{shown}` names no commit here"),
+                "A shallow clone may have to fetch it.",
+            ))
+        }
+    }
+
+    /// Whether the working folder is on this commit, or on one that descends from it.
+    pub fn head_contains(&self, commit: &str) -> Result<bool> {
+        Ok(self.output(&["merge-base", "--is-ancestor", commit, "HEAD"])?.status.code() != Some(1))
+    }
+
+    fn output(&self, arguments: &[&str]) -> Result<Output> {
+        self.command(arguments)?.stdin(Stdio::null()).output().map_err(not_started)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Result<Command> {
+        let settings = ["--no-replace-objects", "-c", "core.warnAmbiguousRefs=true"];
+        self.0.command(&[&settings, arguments].concat())
+    }
+}
+
+impl Objects {
+    pub fn of(git: &Git) -> Result<Self> {
+        let mut command = git.command(&["cat-file", "--batch"])?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().map_err(not_started)?;
+        let (requests, answers) =
+            child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        Ok(Self { child, requests, answers: BufReader::with_capacity(64 << 10, answers) })
+    }
+
+    pub fn commit(&mut self, id: &str) -> Result<Commit> {
+        let text = String::from_utf8_lossy(&self.whole(id, "commit")?).into_owned();
+        let tree = text.lines().next().and_then(|line| line.strip_prefix("tree "));
+        let tree = tree.filter(|tree| is_id(tree)).ok_or_else(|| damaged(id, "names no tree"))?;
+        let message = text.split_once("\n\n").map_or("", |(_, message)| message);
+        Ok(Commit { id: id.into(), tree: tree.into(), message: message.into() })
+    }
+
+    /// A file of a commit, or the target of a link. `None` if there is neither.
+    pub fn file(&mut self, commit: &str, path: &Path, bytes_max: u64) -> Result<Option<Vec<u8>>> {
+        let mut entry =
+            Entry { mode: Mode::Folder, name: Raw::default(), id: self.commit(commit)?.tree };
+        for name in path.iter().filter(|name| *name != ".") {
+            let inner = match entry.mode {
+                Mode::Folder => entries(&entry.id, &self.whole(&entry.id, "tree")?)?,
+                _ => Vec::new(),
+            };
+            let Some(found) = inner.into_iter().find(|it| it.name.0 == name) else {
+                return Ok(None);
+            };
+            entry = found;
+        }
+        if matches!(entry.mode, Mode::Folder | Mode::Submodule) {
+            return Ok(None);
+        }
+        self.bounded(&entry.id, "blob", bytes_max).map(Some)
+    }
+
+    pub fn whole(&mut self, id: &str, kind: &str) -> Result<Vec<u8>> {
+        self.bounded(id, kind, OBJECT_BYTES_MAX)
+    }
+
+    fn bounded(&mut self, id: &str, kind: &str, bytes_max: u64) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.each(&[id], kind, |_, bytes, from| match bytes > bytes_max {
+            true => {
+                Err(damaged(id, &format!("is larger than {}", world_core::size::format(bytes_max))))
+            }
+            false => Ok(from.read_to_end(&mut content).map(drop)?),
+        })?;
+        Ok(content)
+    }
+
+    /// Gives `visit` the position, size and content of each object. After an error, what it got must be thrown away.
+    pub fn each(
+        &mut self,
+        ids: &[&str],
+        kind: &str,
+        mut visit: impl FnMut(usize, u64, &mut dyn Read) -> Result<()>,
+    ) -> Result<()> {
+        let mut batches = ids.chunks(BATCH).map(|batch| batch.join("\n") + "\n");
+        let mut header = String::new();
+        for (position, id) in ids.iter().enumerate() {
+            if position % BATCH == 0 {
+                self.requests.write_all(batches.next().unwrap_or_default().as_bytes())?;
+            }
+            header.clear();
+            self.answers.read_line(&mut header)?;
+            let bytes = header
+                .strip_prefix(&format!("{id} {kind} "))
+                .and_then(|it| it.trim_end().parse().ok());
+            let bytes =
+                bytes.ok_or_else(|| damaged(id, &format!("is missing, or is no {kind}")))?;
+            let mut content = Hashed::new(id, (&mut self.answers).take(bytes));
+            content.update(format!("{kind} {bytes}\0").as_bytes());
+            visit(position, bytes, &mut content)?;
+            if content.hex() != *id {
+                return Err(damaged(id, "does not match its id"));
+            }
+            self.answers.read_exact(&mut [0])?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Objects {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    File,
+    Executable,
+    Link,
+    Folder,
+    Submodule,
+}
+
+pub struct Entry {
+    pub mode: Mode,
+    pub name: Raw,
+    pub id: String,
+}
+
+/// Those of a tree. A name that could lead out of its folder, or pass for git's own, is refused.
+pub fn entries(id: &str, mut tree: &[u8]) -> Result<Vec<Entry>> {
+    let mut all = Vec::new();
+    while !tree.is_empty() {
+        let entry = next_entry(&mut tree, id.len() / 2);
+        all.push(entry.ok_or_else(|| damaged(id, "holds an entry that git would refuse"))?);
+    }
+    Ok(all)
+}
+
+fn next_entry(tree: &mut &[u8], hash_bytes: usize) -> Option<Entry> {
+    let mut until = |end| {
+        let part = tree.split_off(..=tree.iter().position(|&byte| byte == end)?)?;
+        part.split_last().map(|(_, part)| part)
+    };
+    let mode = match u32::from_str_radix(str::from_utf8(until(b' ')?).ok()?, 8).ok()? {
+        0o040000 => Mode::Folder,
+        0o120000 => Mode::Link,
+        0o160000 => Mode::Submodule,
+        mode if mode & 0o170100 == 0o100100 => Mode::Executable,
+        mode if mode & 0o170000 == 0o100000 => Mode::File,
+        _ => return None,
+    };
+    let (name, id) = (until(0)?, hex::encode(tree.split_off(..hash_bytes)?));
+    let is_plain = !matches!(name, b"" | b"." | b"..")
+        && !name.contains(&b'/')
+        && !name.eq_ignore_ascii_case(b".git");
+    is_plain.then(|| Entry { mode, name: Raw::new(OsStr::from_bytes(name)), id })
+}
+
+/// A repository names its objects by SHA-1 or by SHA-256.
+struct Hashed<R> {
+    from: R,
+    sha1: Option<Sha1>,
+    sha256: Hasher,
+}
+
+impl<R> Hashed<R> {
+    fn new(id: &str, from: R) -> Self {
+        Self { from, sha1: (id.len() == 40).then(Sha1::new), sha256: Hasher::default() }
+    }
+
+    fn update(&mut self, bytes: &[u8]) {
+        match &mut self.sha1 {
+            Some(sha1) => sha1.update(bytes),
+            None => drop(self.sha256.update(bytes)),
+        }
+    }
+
+    fn hex(self) -> String {
+        self.sha1.map_or_else(|| self.sha256.finish().hex(), |sha1| hex::encode(sha1.finalize()))
+    }
+}
+
+impl<R: Read> Read for Hashed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.from.read(buffer).inspect(|&length| self.update(&buffer[..length]))
+    }
+}
+
+fn damaged(id: &str, how: &str) -> crate::Error {
+    refused(format!("git's object {} {how}", escape::line(id)), "")
+}
+
+fn not_started(error: io::Error) -> crate::Error {
+    refused(format!("cannot run git: {error}"), "")
+}
