@@ -6,8 +6,10 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
+    fs::{self, Permissions},
     io::{self, Read, Write},
-    path::Path,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
 };
 
 use world_core::{Digest, Hasher, Raw, size};
@@ -84,6 +86,7 @@ impl Project {
             } else {
                 (inner, outer, &target.name)
             };
+            let _opened = OpenedUp::new(&source)?;
             let bytes = survey(&source, owner, transfer, target.generation.spec.transfer_bytes)?;
             self.check_space(bytes, Some(&target).filter(|_| is_push))?;
             let mut copy = Copy {
@@ -168,7 +171,7 @@ impl Project {
             );
             Ok(true)
         };
-        let upper = Path::new(UPPER).join(path).components().collect::<std::path::PathBuf>();
+        let upper = Path::new(UPPER).join(path).components().collect::<PathBuf>();
         self.target_files(target)?.map(|layers| walk(&layers, &upper, &mut visit)).transpose()?;
         if files.is_empty() {
             return Err(Error::refused(
@@ -273,6 +276,26 @@ fn too_large(path: &Raw, bytes_max: u64, files_max: u64) -> Error {
     Error::refused(message, "The policy's `transfer` sets the size.")
 }
 
+/// A program may have closed its own top folder, to keep what it did from being pulled.
+struct OpenedUp(Option<(PathBuf, Permissions)>);
+
+impl OpenedUp {
+    fn new(top: &Folder) -> io::Result<Self> {
+        let (path, mode) = (top.path_to(""), u32::from(Status::of(top)?.mode));
+        if mode & 0o500 == 0o500 {
+            return Ok(Self(None));
+        }
+        fs::set_permissions(&path, Permissions::from_mode(mode | 0o500))?;
+        Ok(Self(Some((path, Permissions::from_mode(mode)))))
+    }
+}
+
+impl Drop for OpenedUp {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(|(path, mode)| fs::set_permissions(path, mode));
+    }
+}
+
 struct Copy<'a> {
     sink: &'a Folder,
     transfer: &'a Transfer,
@@ -283,7 +306,7 @@ struct Copy<'a> {
 impl Copy<'_> {
     fn entry(&mut self, found: &Found) -> Result<()> {
         let inner = found.path.strip_prefix(&self.transfer.from).unwrap_or(found.path);
-        let path: std::path::PathBuf = self.transfer.to.join(inner).components().collect();
+        let path: PathBuf = self.transfer.to.join(inner).components().collect();
         if found.status.is_folder() {
             return self.as_owner(|| make_folders(self.sink, &path)).map(drop).at(&path);
         }

@@ -127,6 +127,7 @@ contract! {
         }
         lab.target("export t leak").ended(2, "no link is followed");
         lab.sh("world target pull t out/report early; world target export t out/sub --role detail");
+        lab.exec("chmod 0 out/sub/n out/sub out .");
         let run = lab.seal();
         assert_eq!((each(&run["outputs"], "role"), each(&run["gaps"], "signal")), (vec![json!("detail"), json!("report")], vec![json!("outputs")]));
         assert_eq!(lab.record(run["outputs"][1]["record"].as_str().unwrap()), "result\n");
