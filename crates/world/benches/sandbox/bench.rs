@@ -125,7 +125,7 @@ impl Bench {
         );
     }
 
-    fn command<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Command {
+    pub fn command<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> Command {
         let path = search_path();
         // Found beforehand, so that neither tool pays for the search.
         let program = words.next().unwrap();
@@ -173,7 +173,7 @@ pub fn median_ms(rounds: usize, work: &dyn Fn() -> Duration) -> f64 {
 pub fn report(work: &str, world_ms: f64, peer: &str, peer_ms: f64, target: &str) {
     let target = if target.is_empty() { String::new() } else { format!(" (target {target})") };
     println!(
-        "{work}: {world_ms:.1} ms; {peer} {peer_ms:.1} ms; ratio {:.3}{target}",
+        "{work}: {world_ms:.3} ms; {peer} {peer_ms:.3} ms; ratio {:.3}{target}",
         world_ms / peer_ms
     );
 }

@@ -1,10 +1,12 @@
 //! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
 //!
 //! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output`,
-//! `projects` or `target-` with `lifecycle`, `output`, `observed` or `live`. Real projects need what `scripts/install-tools` fetches.
+//! `projects`, `mcp`, `task`, `history`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
+//! Some need what `scripts/install-tools` fetches.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 mod bench;
+mod governed;
 mod targets;
 
 use bench::{Bench, in_turn, median_ms, report};
@@ -14,7 +16,7 @@ const RUN: &str = "world run -- true";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 9] = [
+    let sections: &[(&str, fn())] = &[
         ("start", start),
         ("fork", fork),
         ("scale", scale),
@@ -24,6 +26,9 @@ fn main() {
         ("target-output", targets::output),
         ("target-observed", targets::observed),
         ("target-live", targets::live),
+        ("mcp", governed::mcp),
+        ("task", governed::task),
+        ("history", governed::history),
     ];
     for (_, section) in sections
         .iter()
