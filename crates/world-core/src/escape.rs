@@ -12,6 +12,15 @@ pub fn text(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), |c| is_unsafe(c) && !matches!(c, '\n' | '\t'))
 }
 
+/// JSON text that is safe on a terminal too: JSON itself leaves some control characters bare.
+pub fn json(json: &str) -> String {
+    let mut line = String::new();
+    for c in json.chars() {
+        if is_unsafe(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+    }
+    line
+}
+
 /// One word of a shell line, whatever it holds.
 pub fn shell_word(word: &str) -> String {
     let is_plain =

@@ -14,6 +14,17 @@ pub enum Error {
     /// The request is sound, and the answer is no.
     #[error("{0}")]
     Denied(String),
+    /// It does not exist, or is another's.
+    #[error("{0}")]
+    NotFound(String),
+    /// What the request was made for has changed.
+    #[error("{0}")]
+    Stale(String),
+    #[error("the token is {0}")]
+    Unauthenticated(&'static str),
+    /// The same request may work later.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{} in conflict, so nothing was changed", match .0.len() { 1 => "1 path is".into(), n => format!("{n} paths are") })]
     Conflicts(Vec<Conflict>),
     #[error("{} has {}", crate::POLICY_FILE, if diagnostics.len() == 1 { "a mistake" } else { "mistakes" })]
@@ -33,6 +44,17 @@ impl Error {
         Self::Refused {
             message: message.into(),
             hint: Some(hint.into()).filter(|hint| !hint.is_empty()),
+        }
+    }
+
+    /// In one piece, for a caller that is not at a terminal.
+    pub fn told(&self) -> String {
+        match self {
+            Self::Conflicts(conflicts) => {
+                let named: Vec<_> = conflicts.iter().take(20).map(ToString::to_string).collect();
+                format!("{self}: {}", named.join("; "))
+            }
+            _ => self.hint().map_or_else(|| self.to_string(), |hint| format!("{self}. {hint}")),
         }
     }
 

@@ -6,7 +6,7 @@ use world_sandbox::{Enforced, Outcome, net::Attempt};
 use world_store::{Draft, Entry};
 
 use crate::{
-    Action, Branch, Call, ChangeKind, Goal, Grant, Origin, Packet, Result, Verdict, Vetted,
+    Action, Branch, Call, ChangeKind, Goal, Grant, Origin, Packet, Result, Token, Verdict, Vetted,
     Written, state::Base, target::TargetEvent,
 };
 
@@ -111,6 +111,10 @@ pub enum Event {
     ToolPublished { tool: Box<Vetted>, by: Option<Origin> },
     #[serde(rename = "tool.retired")]
     ToolRetired { tool: String },
+    #[serde(rename = "token.minted")]
+    TokenMinted(Box<Token>),
+    #[serde(rename = "token.revoked")]
+    TokenRevoked { hash: Digest },
 }
 
 /// The entry whose files a workspace was forked from.
@@ -252,6 +256,8 @@ impl Event {
             }
             Self::ToolPublished { tool, .. } => objects.push(tool.version),
             Self::ApprovalDecided { .. }
+            | Self::TokenMinted(_)
+            | Self::TokenRevoked { .. }
             | Self::Granted { .. }
             | Self::Revoked { .. }
             | Self::GoalSet { .. }

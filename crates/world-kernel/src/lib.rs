@@ -2,8 +2,9 @@
 //!
 //! Processes, mounts and the user's files cannot join a transaction. So each change logs its intent,
 //! acts, and logs its outcome, and whoever next takes the project's lock settles what was left open.
-//! A program that runs sandboxes must call [`world_sandbox::serve_if_launched`] first in its `main`.
+//! A program that runs sandboxes must call [`serve_if_launched`] first in its `main`.
 
+mod access;
 mod apply;
 mod auto_run;
 mod broker;
@@ -40,6 +41,9 @@ mod tools;
 pub mod unified;
 mod workspace;
 
+pub use access::{
+    Caller, Changes, Chunk, Decision, Minting, Page, Receipt, Service, Summary, Token,
+};
 pub use apply::{Applied, Conflict, Undone};
 pub use broker::{
     Action, Approval, Call, Cancel, Charge, Checked, Decided, Denial, Door, EffectRecord, Evidence,
@@ -65,3 +69,9 @@ pub use run::{Cleanroom, Executed, Ran, RunRequest};
 pub use state::Workspace;
 pub use tools::{Listed as ListedTool, Published, Vetted, Z3, module_root};
 pub use workspace::Listed;
+
+/// World starts its sandboxes and supervisors by executing the present program again. In such a process this never returns.
+pub fn serve_if_launched() {
+    world_sandbox::serve_if_launched();
+    target::supervise_if_launched();
+}

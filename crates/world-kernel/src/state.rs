@@ -107,6 +107,10 @@ impl Project {
         required(&self.store, WORKSPACES, id)
     }
 
+    pub(crate) fn open_workspace(&self, id: &str) -> Result<Option<Workspace>> {
+        Ok(self.store.row(WORKSPACES, id)?)
+    }
+
     /// The digest of the one content of this file that the user trusts.
     pub(crate) fn trusted(&self, file: &str) -> Result<Option<Digest>> {
         Ok(self.store.row(TRUSTED, file)?)
@@ -186,6 +190,7 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
     if index == 0 {
         tx.set_row(DERIVATION.0, "", &DERIVATION.1)?;
     }
+    crate::access::derive(tx, &event)?;
     history::derive(tx, entry, &event)?;
     broker::record::derive(tx, entry, &event)?;
     match event {
@@ -272,7 +277,9 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
         Event::NetAttempt { started, .. } => target::note_attempt(tx, index, started)?,
         Event::Claimed(claim) => claim::derive(tx, &claim.id, Some(&claim))?,
         Event::Released { id, .. } => claim::derive(tx, &id, None)?,
-        Event::Granted { .. }
+        Event::TokenMinted(_)
+        | Event::TokenRevoked { .. }
+        | Event::Granted { .. }
         | Event::Revoked { .. }
         | Event::ApprovalRequested(_)
         | Event::ApprovalDecided { .. }

@@ -9,7 +9,7 @@ use anstyle::{AnsiColor, Style};
 use world_core::{Raw, escape, raw::quoted, size};
 use world_store::{Change, Kind, Node};
 
-use crate::{Content, Line};
+use crate::{Content, Line, Project, Result};
 
 const HEADER: Style = Style::new().bold();
 const RANGE: Style = AnsiColor::Cyan.on_default();
@@ -22,6 +22,25 @@ pub struct Printer<W> {
     pub raw: bool,
     /// Set once some content was escaped, so that the output is no longer an exact patch.
     pub escaped: bool,
+}
+
+impl Project {
+    /// For a program to read, and whether it was cut short.
+    pub fn patch(&self, changes: &[Change], bytes_max: usize) -> Result<(String, bool)> {
+        let (mut printer, mut rest) =
+            (Printer { out: Vec::new(), color: false, raw: true, escaped: false }, changes);
+        while let [change, others @ ..] = rest
+            && printer.out.len() < bytes_max
+        {
+            printer.change(change, &self.compare_content(change)?)?;
+            rest = others;
+        }
+        let shown = &printer.out[..printer.out.len().min(bytes_max)];
+        Ok((
+            String::from_utf8_lossy(shown).into(),
+            !rest.is_empty() || shown.len() < printer.out.len(),
+        ))
+    }
 }
 
 impl<W: Write> Printer<W> {

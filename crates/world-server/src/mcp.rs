@@ -2,6 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use axum::{Router, http::request::Parts};
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -11,40 +15,63 @@ use rmcp::{
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
-use tokio::sync::Semaphore;
-use world_kernel::{Cancel, Door, ListedTool, Reply, Request};
+use world_kernel::{Caller, Door, ListedTool, Reply, Request};
+
+use crate::{blocking, front::BODY_BYTES_MAX};
 
 const INSTRUCTIONS: &str = "You work in a sandboxed fork of the project, and may do anything there without asking. \
     Paths are relative to the project's top. Nothing reaches the real project until `request_apply` is approved. \
     `status` shows your goal and your grants. A denial names the grant that was missing, which `request_grant` asks for.";
-/// Further calls wait their turn.
-const CALLS_MAX: usize = 32;
 /// How soon a client hears of a new tool or grant.
 const LIST_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Mcp {
-    door: Arc<dyn Door>,
+    /// Over HTTP there is none, since each request brings its own caller.
+    door: Option<Arc<dyn Door>>,
     agent: String,
-    turns: Arc<Semaphore>,
+}
+
+/// It keeps no session, so each request is authenticated alone.
+pub fn router() -> Router {
+    // The front has checked the host and the origin.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(BODY_BYTES_MAX)
+        .disable_allowed_hosts();
+    let service = StreamableHttpService::new(
+        || Ok(Mcp { door: None, agent: String::new() }),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
+    Router::new().route_service("/mcp", service.clone()).route_service("/mcp/", service)
 }
 
 impl Mcp {
     pub fn new(door: Arc<dyn Door>, agent: String) -> Self {
-        Self { door, agent, turns: Arc::new(Semaphore::new(CALLS_MAX)) }
+        Self { door: Some(door), agent }
     }
 
-    async fn tools(&self) -> Result<Vec<ListedTool>, ErrorData> {
-        let door = self.door.clone();
-        tokio::task::spawn_blocking(move || door.tools()).await.map_err(trouble)?.map_err(trouble)
+    fn door(&self, context: &RequestContext<RoleServer>) -> Result<Arc<dyn Door>, ErrorData> {
+        let caller = || {
+            context
+                .extensions
+                .get::<Parts>()?
+                .extensions
+                .get::<Caller>()
+                .map(|caller| Arc::new(caller.clone()) as _)
+        };
+        self.door.clone().or_else(caller).ok_or_else(|| trouble("there is no token"))
     }
 
     /// Calls `announce` at each change to the list of tools, until it fails.
     async fn watch_tools<F: Future<Output = bool>>(&self, announce: impl Fn() -> F) {
-        let mut known = self.tools().await.ok();
+        let Some(door) = &self.door else { return };
+        let mut known = tools(door.clone()).await.ok();
         loop {
             tokio::time::sleep(LIST_INTERVAL).await;
-            let now = self.tools().await.ok();
+            let now = tools(door.clone()).await.ok();
             if now != known && !announce().await {
                 return;
             }
@@ -55,9 +82,12 @@ impl Mcp {
 
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
-        )
+        let tools = ServerCapabilities::builder().enable_tools();
+        ServerConfig::new(if self.door.is_some() {
+            tools.enable_tool_list_changed().build()
+        } else {
+            tools.build()
+        })
         .with_server_info(Implementation::new("world", env!("CARGO_PKG_VERSION")))
         .with_instructions(INSTRUCTIONS)
     }
@@ -77,9 +107,11 @@ impl ServerHandler for Mcp {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools().await?.into_iter().map(describe).collect()))
+        Ok(ListToolsResult::with_all_items(
+            tools(self.door(&context)?).await?.into_iter().map(describe).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -88,33 +120,34 @@ impl ServerHandler for Mcp {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let meta = |name: &str| context.meta.get(&format!("world/{name}"));
-        let text = |name| match meta(name) {
-            None => Ok(None),
-            Some(value) => value.as_str().map(|text| Some(text.to_owned())).ok_or_else(|| {
-                ErrorData::invalid_params(format!("`world/{name}` must be a string"), None)
-            }),
+        let unfit =
+            |name| ErrorData::invalid_params(format!("`world/{name}` has the wrong type"), None);
+        let text = |name| {
+            meta(name)
+                .map(|value| value.as_str().map(String::from).ok_or_else(|| unfit(name)))
+                .transpose()
         };
+        let number =
+            |name| meta(name).map(|value| value.as_u64().ok_or_else(|| unfit(name))).transpose();
         let request = Request {
             tool: call.name.into(),
             args: call.arguments.unwrap_or_default(),
             agent: self.agent.clone(),
             key: text("idempotencyKey")?,
             correlation_id: text("correlationId")?,
-            causation_id: meta("causationId").and_then(serde_json::Value::as_u64),
+            causation_id: number("causationId")?,
+            revision: number("revision")?,
         };
-        let _turn = self.turns.acquire().await.map_err(trouble)?;
-        let (door, cancel) = (self.door.clone(), Cancel::default());
-        let cancelled = cancel.clone();
-        let mut running = tokio::task::spawn_blocking(move || door.call(request, &cancelled));
-        let answered = tokio::select! {
-            answered = &mut running => answered,
-            () = context.ct.cancelled() => {
-                cancel.cancel();
-                running.await
-            }
-        };
+        let (door, within) =
+            (self.door(&context)?, number("deadlineMs")?.map(Duration::from_millis));
         // A model sees the text of a failed call, and often nothing of a protocol error.
-        let reply = answered.map_err(trouble)?.unwrap_or_else(|error| Reply::of_error(&error));
+        let running = blocking::run(within, move |cancel| {
+            Ok(door.call(request, cancel).unwrap_or_else(|error| Reply::of_error(&error)))
+        });
+        let reply = tokio::select! {
+            reply = running => reply.map_err(|failure| trouble(failure.message))?,
+            () = context.ct.cancelled() => return Err(trouble("it was cancelled")),
+        };
         let content = vec![ContentBlock::text(reply.text())];
         let mut result = if reply.is_error() {
             CallToolResult::error(content)
@@ -146,6 +179,12 @@ impl ServerHandler for Mcp {
         }
         Ok(())
     }
+}
+
+async fn tools(door: Arc<dyn Door>) -> Result<Vec<ListedTool>, ErrorData> {
+    blocking::run(None, move |_| Ok(door.tools()?))
+        .await
+        .map_err(|failure| trouble(failure.message))
 }
 
 /// No output schema is declared: a denial or a held call could not meet a tool's own.

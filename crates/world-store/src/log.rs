@@ -1,5 +1,7 @@
 //! The append-only log. Each entry names the one before it, and is a leaf of an RFC 6962 tree.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
@@ -105,10 +107,10 @@ impl Store {
     }
 
     /// This reads the log from its end, so it is slow on a long one.
-    pub fn last_entry_naming(&self, object: Digest) -> Result<Option<u64>> {
-        const QUERY: &str =
-            "SELECT position FROM log WHERE instr(body, ?) ORDER BY position DESC LIMIT 1";
-        Ok(self.db.query_row(QUERY, [object.hex().as_bytes()], |row| row.get(0)).optional()?)
+    pub fn last_entry_naming(&self, object: Digest, among: Range<u64>) -> Result<Option<u64>> {
+        const QUERY: &str = "SELECT position FROM log WHERE position >= ? AND position < ? AND instr(body, ?) ORDER BY position DESC LIMIT 1";
+        let wanted = (among.start, among.end, object.hex().into_bytes());
+        Ok(self.db.prepare_cached(QUERY)?.query_row(wanted, |row| row.get(0)).optional()?)
     }
 
     pub fn head(&self) -> Result<Head> {

@@ -14,10 +14,16 @@ use clap::Parser;
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
+    /// Work against a `world serve`, with the token in $WORLD_TOKEN
+    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
+    server: Option<String>,
 }
 
 fn main() -> ExitCode {
-    world_sandbox::serve_if_launched();
-    world_kernel::target::supervise_if_launched();
-    output::finish(Cli::parse().command.run())
+    world_kernel::serve_if_launched();
+    let Cli { command, server } = Cli::parse();
+    output::finish(match server {
+        Some(server) => commands::remote::run(command, &server),
+        None => command.run(),
+    })
 }

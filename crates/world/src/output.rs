@@ -64,21 +64,8 @@ pub fn tell(message: impl Display) {
     );
 }
 
-/// One line of JSON that is safe on a terminal too: JSON itself leaves some control characters bare.
 pub fn json_line(mut sink: impl Write, value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(sink, "{}", inert_json(&serde_json::to_string(value)?))?)
-}
-
-pub fn inert_json(json: &str) -> String {
-    let mut line = String::new();
-    for c in json.chars() {
-        if escape::is_unsafe(c) {
-            line += &format!("\\u{:04x}", u32::from(c))
-        } else {
-            line.push(c)
-        }
-    }
-    line
+    Ok(writeln!(sink, "{}", escape::json(&serde_json::to_string(value)?))?)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

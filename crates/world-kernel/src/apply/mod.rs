@@ -66,6 +66,11 @@ pub struct Undone {
 impl Project {
     /// Changes all that is selected or nothing. `None` if no workspace was named and there is none.
     pub fn apply(&self, selection: &Selection) -> Result<Option<Applied>> {
+        self.pass_checks(selection)?;
+        self.apply_locked(&self.lock()?, selection, None, None)
+    }
+
+    pub(crate) fn pass_checks(&self, selection: &Selection) -> Result<()> {
         if let Some(workspace) = self.find_workspace(selection.workspace.as_deref())?
             && let Some(failed) = self
                 .check_goal(Some(&workspace.name))?
@@ -77,7 +82,7 @@ impl Project {
                 failed.check, failed.entry
             )));
         }
-        self.apply_locked(&self.lock()?, selection, None)
+        Ok(())
     }
 
     /// What an apply of the whole workspace would carry, and a digest of every step that it would take.
@@ -111,16 +116,17 @@ impl Project {
         planned
     }
 
-    /// An agent's apply is of the files that it was allowed for, and leaves its workspace open.
+    /// With `allowed`, it applies those files or nothing. An agent's apply leaves its workspace open.
     pub(crate) fn apply_locked(
         &self,
         lock: &Lock,
         selection: &Selection,
-        agent: Option<(&Origin, Digest)>,
+        allowed: Option<Digest>,
+        agent: Option<&Origin>,
     ) -> Result<Option<Applied>> {
         let Some(review) = self.review_locked(lock, selection)? else { return Ok(None) };
         let workspace = review.workspace;
-        if let Some((_, allowed)) = agent
+        if let Some(allowed) = allowed
             && !self.source_changes(allowed, workspace.head)?.is_empty()
         {
             return Err(Error::Denied(
@@ -155,7 +161,7 @@ impl Project {
             self.change_host(
                 lock,
                 Journal {
-                    by: agent.map(|(by, _)| by.clone()),
+                    by: agent.cloned(),
                     ..self.write_journal(&workspace, &steps, &branches)?
                 },
                 &steps,

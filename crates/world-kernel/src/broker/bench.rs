@@ -71,6 +71,13 @@ impl Bench {
         };
         let plan = project.plan_run(&request)?;
         let lock = project.lock()?;
+        let name = options
+            .bound
+            .as_deref()
+            .map(|id| project.bound_workspace(id))
+            .transpose()?
+            .map(|workspace| workspace.name)
+            .or(name);
         let (site, held, forked) = project.open_site(&lock, prepared, name.as_deref(), plan)?;
         if forked.is_some() {
             project.commit(&lock, forked)?;

@@ -43,6 +43,7 @@ pub struct Context<'a> {
     pub grants: Vec<Grant>,
     pub(super) session: &'a Session,
     lock: Option<Lock>,
+    revision: Option<u64>,
     /// To be stored with the next entry.
     objects: Vec<Blob>,
 }
@@ -61,7 +62,13 @@ pub fn answer(
     request: Request,
     cancel: &Cancel,
 ) -> Result<Reply> {
-    let Request { tool, args, agent, key, correlation_id, causation_id } = request;
+    let Request { tool, args, agent, key, correlation_id, causation_id, revision } = request;
+    if causation_id.is_some_and(|index| project.store.log_size().is_ok_and(|size| index >= size)) {
+        return Err(Error::refused(
+            "a causation id is the index of an entry, and the log has none so high",
+            "",
+        ));
+    }
     check_labels(&agent, [Some(&tool), key.as_ref(), correlation_id.as_ref()])?;
     let (bench, found) = (session.bench(project)?, session.toolbox.find(&project.store, &tool)?);
     let call = Call {
@@ -89,6 +96,7 @@ pub fn answer(
         grants: Vec::new(),
         session,
         lock: None,
+        revision,
         objects: Vec::new(),
     };
     let args = Value::Object(args);
@@ -193,7 +201,7 @@ impl Context<'_> {
                 }
             }
             Err((at, error)) => {
-                outputs[at] = self.deny(at, Denial::outright("request", told(&error)))
+                outputs[at] = self.deny(at, Denial::outright("request", error.told()))
             }
         }
         for (at, output) in outputs.iter().enumerate().filter(|(_, output)| !output.is_null()) {
@@ -213,7 +221,7 @@ impl Context<'_> {
         let changes = steps.iter().any(|step| !matches!(step.act, Act::Read(_)));
         let crossing = self.prepare_crossing(&mut steps)?;
         // A limited budget is spent under the lock, so that two agents cannot both take the last of it.
-        if changes || self.call.key.is_some() || !self.is_free(&steps)? {
+        if changes || self.call.key.is_some() || self.revision.is_some() || !self.is_free(&steps)? {
             self.lock()?;
             if let Some(key) = &self.call.key
                 && record::keyed(&self.project.store, &self.call.workspace, key)?.is_some()
@@ -221,6 +229,18 @@ impl Context<'_> {
                 self.unlock();
                 return self.repeated();
             }
+        }
+        let unwanted = match self.project.check_revision(&self.call.workspace, self.revision) {
+            Err(Error::Stale(why)) => Some(Denial::outright("revision", why)),
+            checked => checked.map(|()| {
+                self.cancel.is_cancelled().then(|| {
+                    Denial::outright("deadline", "its caller stopped waiting before it began")
+                })
+            })?,
+        };
+        if let Some(denial) = unwanted.filter(|_| !steps.is_empty()) {
+            outputs[0] = self.deny(0, denial);
+            return Ok(None);
         }
         let grants = match self.rule(&mut steps, crossing)? {
             Ruling::Proceed(grants) => grants,
@@ -249,7 +269,7 @@ impl Context<'_> {
                 Ok(output) => (Status::Ok, output),
                 Err(error) => (
                     if is_refusal(&error) { Status::Ok } else { Status::Failed },
-                    refusal(told(&error)),
+                    refusal(error.told()),
                 ),
             };
             crash::point("after an effect");
@@ -342,7 +362,10 @@ impl Context<'_> {
                 Event::CallFinished(call) => (call, false),
                 _ => return Err(state::damaged("keys", key)),
             };
-            if (&first.tool, first.input) != (&self.call.tool, self.call.input) {
+            // Another agent's answer may show what this one is not granted.
+            if (&first.tool, first.input) != (&self.call.tool, self.call.input)
+                || (first.by.agent != self.call.by.agent && !self.ledger()?.reads_freely())
+            {
                 let why =
                     format!("the idempotency key was used by entry {index}, for another call");
                 return Ok(Some(Reply(refusal(why))));
@@ -353,9 +376,7 @@ impl Context<'_> {
                 thread::sleep(Duration::from_millis(10));
                 continue;
             }
-            let body = first.output.map(|output| self.project.json(output)).transpose()?;
-            let body = body.unwrap_or_else(|| reply::indeterminate(first.started.unwrap_or(index)));
-            return Ok(Some(Reply::new(index, &first, body)));
+            return reply::recorded(self.project, index, &first).map(Some);
         }
     }
 }
@@ -387,16 +408,6 @@ pub(super) fn is_refusal(error: &Error) -> bool {
         error,
         Error::Refused { .. } | Error::Denied(_) | Error::Conflicts(_) | Error::File { .. }
     )
-}
-
-pub(super) fn told(error: &Error) -> String {
-    match error {
-        Error::Conflicts(conflicts) => {
-            let named: Vec<_> = conflicts.iter().take(20).map(ToString::to_string).collect();
-            format!("{error}: {}", named.join("; "))
-        }
-        _ => error.hint().map_or_else(|| error.to_string(), |hint| format!("{error}. {hint}")),
-    }
 }
 
 fn check_labels(agent: &str, others: [Option<&String>; 3]) -> Result<()> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Action, Approval, Grant, Origin, Standing, Verdict,
-    call::{is_refusal, told},
+    call::is_refusal,
     effect::{APPLY, PUBLISH},
     grant::WORKTREE,
     plan::refusal,
@@ -70,7 +70,7 @@ impl Project {
         let by = approval.packet.by.because_of(approval.decided);
         let result = match self.carry_out_action(&lock, &workspace, &action, &narrowing.paths, &by)
         {
-            Err(error) if is_refusal(&error) => refusal(told(&error)),
+            Err(error) if is_refusal(&error) => refusal(error.told()),
             result => result?,
         };
         let stored = self.store.stage(|tx| tx.put(result.to_string().as_bytes()))?;
@@ -100,7 +100,7 @@ impl Project {
         match action {
             Action::Apply { head, .. } => {
                 let selection = Selection { workspace: Some(name), paths: paths.to_vec() };
-                let applied = self.apply_locked(lock, &selection, Some((by, *head)))?;
+                let applied = self.apply_locked(lock, &selection, Some(*head), Some(by))?;
                 let (changes, branches, stale) = applied
                     .map(|applied| (applied.changes, applied.branches, applied.stale))
                     .unwrap_or_default();
@@ -168,7 +168,7 @@ impl Project {
             Ok(_) => Ok(Some(
                 "the workspace, or those files on the host, changed after it was made".into(),
             )),
-            Err(error @ (Error::Conflicts(_) | Error::Denied(_))) => Ok(Some(told(&error))),
+            Err(error @ (Error::Conflicts(_) | Error::Denied(_))) => Ok(Some(error.told())),
             Err(error) => Err(error),
         }
     }

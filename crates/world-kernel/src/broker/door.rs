@@ -23,7 +23,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Cancel, Door, Reply, Request, Session, SessionOptions, call::told};
+use super::{Cancel, Door, Reply, Request, Session, SessionOptions};
 use crate::{Error, Location, Notice, Result, project::locked, run::PROGRAMS, tools::Listed};
 
 /// Tells a command which of its sandbox's doors is its own run's.
@@ -78,7 +78,7 @@ impl SandboxDoor {
                         continue;
                     }
                     scope.spawn(move || {
-                        let _ = send(&client, &self.answer(&client).map_err(|error| told(&error)));
+                        let _ = send(&client, &self.answer(&client).map_err(|error| error.told()));
                         calls.fetch_sub(1, Ordering::Relaxed);
                     });
                 }

@@ -8,7 +8,7 @@ use world_core::Digest;
 
 use super::{
     Goal, Grant,
-    effect::{self, CONNECT},
+    effect::{self, CONNECT, READ},
     grant::Target,
 };
 
@@ -107,6 +107,12 @@ impl Ledger<'_> {
     pub fn holds(&self, effect: &str) -> bool {
         effect == effect::STATUS
             || self.held().any(|(_, grant)| grant.effect == effect && grant.is_live(self.now))
+    }
+
+    /// Whether every file may be read, with no budget to spend and nobody to ask.
+    pub fn reads_freely(&self) -> bool {
+        self.goal().is_none_or(|goal| goal.ask.iter().all(|gate| gate.effect != READ))
+            && self.decide(READ, &Target::whole(), 1).is_ok_and(|permit| permit.charges.is_empty())
     }
 
     /// The hosts that the next command may reach.

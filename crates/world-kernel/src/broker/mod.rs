@@ -33,3 +33,4 @@ pub use owner::Holdings;
 pub use record::{Call, EffectRecord, Knowledge, Origin, Status};
 pub use reply::Reply;
 pub use session::{Cancel, Door, Request, Session, SessionOptions};
+pub(crate) use session::{Lent, Pool};

@@ -114,7 +114,7 @@ impl Project {
         Ok(lasting.flat_map(|grant| HostRule::parse_all(&grant.scope)).flatten().collect())
     }
 
-    fn made_if_missing(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {
+    pub(crate) fn made_if_missing(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {
         let found =
             name.map_or_else(|| self.find_workspace(None), |name| self.workspace_named(name))?;
         found.map_or_else(|| self.fork_host(lock, name), Ok)

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use world_core::escape;
 
 use super::{Call, Denial, EffectRecord, Status};
+use crate::{Project, Result};
 
 /// The tool's answer, with World's own account of the call under `world`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +36,7 @@ impl Reply {
 
     /// For a call that could not be logged.
     pub fn of_error(error: &crate::Error) -> Self {
-        Self(super::plan::refusal(super::call::told(error)))
+        Self(super::plan::refusal(error.told()))
     }
 
     /// Whether the call did not do what it asked. A command that ran and failed did.
@@ -47,6 +48,25 @@ impl Reply {
                     && effect["status"] != json!(Status::Held)
                     && effect["status"] != json!(Status::Skipped)
             })
+    }
+
+    /// The code of the denial, if the call was denied.
+    pub fn denial(&self) -> Option<&str> {
+        let effects = self.0["world"]["effects"].as_array().into_iter().flatten();
+        [&self.0]
+            .into_iter()
+            .chain(effects.map(|effect| &effect["why"]))
+            .find_map(|told| told["denied"].as_str())
+    }
+
+    /// The request to a person that it waits for.
+    pub fn held_by(&self) -> Option<u64> {
+        let first = &self.0["world"]["effects"][0];
+        first["approval"].as_u64().filter(|_| first["status"] == json!(Status::Held))
+    }
+
+    pub fn entry(&self) -> Option<u64> {
+        self.0["world"]["entry"].as_u64()
     }
 
     pub fn is_ok(&self) -> bool {
@@ -65,6 +85,16 @@ impl Reply {
             fields.iter().map(|(key, value)| format!("{}:{value}", json!(key))).collect();
         format!("{{{}}}", fields.join(","))
     }
+}
+
+/// The reply that an entry gave, or would give if its outcome is not known.
+pub fn recorded(project: &Project, entry: u64, call: &Call) -> Result<Reply> {
+    let body = call.output.map(|output| project.json(output)).transpose()?;
+    Ok(Reply::new(
+        entry,
+        call,
+        body.unwrap_or_else(|| indeterminate(call.started.unwrap_or(entry))),
+    ))
 }
 
 pub fn denied(workspace: &str, denial: &Denial) -> Value {

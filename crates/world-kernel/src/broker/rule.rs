@@ -7,7 +7,7 @@ use world_core::{Digest, Hasher};
 use super::{
     Action, Approval, Context, Denial, Packet, Standing, Status,
     approval::{self, PATIENCE_DEFAULT},
-    call::{Ruling, is_refusal, told},
+    call::{Ruling, is_refusal},
     effect::APPROVE,
     grant::Target,
     ledger::Need,
@@ -72,7 +72,7 @@ impl Context<'_> {
                 Ok(Crossing::Proposed(binding, proposal))
             }
             Ok(Err(answer)) => Ok(Crossing::Answered(answer)),
-            Err(error) if is_refusal(&error) => Ok(Crossing::Answered(refusal(told(&error)))),
+            Err(error) if is_refusal(&error) => Ok(Crossing::Answered(refusal(error.told()))),
             Err(error) => Err(error),
         }
     }

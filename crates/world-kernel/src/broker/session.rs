@@ -6,19 +6,23 @@ use std::{
         Arc, Mutex, RwLock,
         atomic::{AtomicBool, Ordering},
     },
+    time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Bench, Grant, Reply, approval, call, ledger::Ledger, record};
+use super::{Bench, Grant, Job, Reply, approval, call, ledger::Ledger, record};
 use crate::{
     Error, Location, Notice, Policy, Project, Result,
     project::locked,
     tools::{Listed, Toolbox},
     workspace::check_name,
 };
+
+/// Each connection has a cache of its own, so those of a burst are not all kept.
+const IDLE_MAX: usize = 32;
 
 /// Whatever leads to the broker: a session in this process, or one outside the sandbox.
 pub trait Door: Send + Sync {
@@ -45,16 +49,20 @@ pub struct Request {
     pub key: Option<String>,
     pub correlation_id: Option<String>,
     pub causation_id: Option<u64>,
+    /// Do nothing unless this is the entry that last changed the workspace's files.
+    pub revision: Option<u64>,
 }
 
-/// Set by a caller who no longer waits.
+/// Set by a caller who no longer waits, or by its deadline.
 #[derive(Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel(Arc<AtomicBool>, Option<Instant>);
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
     /// Made if it does not exist. Left out, the latest is meant, and one is made if there is none.
     pub workspace: Option<String>,
+    /// In place of a name, the id of one that must be open.
+    pub bound: Option<String>,
     /// In place of those of `world.yaml`, or else the defaults.
     pub grants: Vec<Grant>,
     pub expires: Option<Timestamp>,
@@ -101,18 +109,30 @@ impl Session {
             options.grants = project.configured_policy()?.grants.unwrap_or_else(Grant::defaults);
         }
         project.check_grants(&options.grants)?;
+        Ok(Self::with(pool, options))
+    }
+
+    pub(crate) fn with(pool: Arc<Pool>, mut options: SessionOptions) -> Self {
         options
             .grants
             .iter_mut()
             .for_each(|grant| grant.expires = grant.expires.or(options.expires));
-        Ok(Self {
+        Self {
             options,
             pool,
             toolbox: Toolbox::default(),
             bench: Mutex::default(),
             calls: Mutex::new(Some(Vec::new())),
             under_way: RwLock::default(),
-        })
+        }
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        locked(&self.bench).as_ref().is_some_and(|bench| !bench.jobs().is_empty())
+    }
+
+    pub(crate) fn job(&self, id: u64) -> Option<Arc<Job>> {
+        locked(&self.bench).as_ref()?.jobs().into_iter().find(|job| job.id == id)
     }
 
     pub(super) fn ledger(&self, project: &Project, workspace: Option<&str>) -> Result<Ledger<'_>> {
@@ -139,6 +159,9 @@ impl Session {
     }
 
     fn intended(&self, project: &Project) -> Result<Option<String>> {
+        if let Some(id) = &self.options.bound {
+            return Ok(Some(project.bound_workspace(id)?.name));
+        }
         match &self.options.workspace {
             None => {
                 let Some(latest) = project.find_workspace(None)? else { return Ok(None) };
@@ -202,12 +225,16 @@ impl Door for Session {
 }
 
 impl Cancel {
+    pub fn within(time: Option<Duration>) -> Self {
+        Self(Arc::default(), time.and_then(|time| Instant::now().checked_add(time)))
+    }
+
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.load(Ordering::Relaxed) || self.1.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
@@ -233,6 +260,9 @@ impl Deref for Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        locked(&self.pool.idle).extend(self.project.take());
+        let mut idle = locked(&self.pool.idle);
+        if idle.len() < IDLE_MAX {
+            idle.extend(self.project.take());
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use world_core::{Digest, Raw};
@@ -35,14 +36,26 @@ const WINDOW_BYTES_MAX: usize = 64 << 10;
 /// For a plan that sets no limit.
 const WHOLE_BYTES_MAX: usize = 16 << 20;
 
+const ENCODED_BYTES_MAX: usize = 20 << 20;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    #[default]
+    Text,
+    Base64,
+}
+
 pub fn read(cx: &Context, payload: Payload) -> Result<Step> {
     #[derive(Deserialize)]
     struct Request {
         path: Raw,
         offset: Option<usize>,
         limit: Option<usize>,
+        #[serde(default)]
+        encoding: Encoding,
     }
-    let Request { path, offset, limit } = payload.parse()?;
+    let Request { path, offset, limit, encoding } = payload.parse()?;
     let path = cx.resolve(path, LastLink::Follow)?;
     Step::new(
         READ,
@@ -55,6 +68,14 @@ pub fn read(cx: &Context, payload: Payload) -> Result<Step> {
                 read: true,
             });
             let bytes = content.ok_or_else(|| missing(&path))?;
+            if encoding == Encoding::Base64 {
+                return match bytes.len() {
+                    ..=ENCODED_BYTES_MAX => {
+                        Ok(json!({"ok": true, "content": STANDARD.encode(bytes)}))
+                    }
+                    _ => Err(Error::refused(format!("{} is larger than 20 MiB", shown(&path)), "")),
+                };
+            }
             check_text(&path, &bytes)?;
             window(&bytes, offset.unwrap_or(1).max(1), limit)
         }),
@@ -66,8 +87,17 @@ pub fn write(cx: &Context, payload: Payload) -> Result<Step> {
     struct Request {
         path: Raw,
         content: String,
+        #[serde(default)]
+        encoding: Encoding,
     }
-    let Request { path, content } = payload.parse()?;
+    let Request { path, content, encoding } = payload.parse()?;
+    let is_lossy = content.contains(char::REPLACEMENT_CHARACTER);
+    let content = match encoding {
+        Encoding::Text => content.into_bytes(),
+        Encoding::Base64 => STANDARD
+            .decode(content)
+            .map_err(|error| Error::refused(format!("`content` is not base64: {error}"), ""))?,
+    };
     let path = cx.resolve_to_change(&path, LastLink::Follow)?;
     Step::new(
         WRITE,
@@ -75,16 +105,14 @@ pub fn write(cx: &Context, payload: Payload) -> Result<Step> {
         Act::change(move |cx| {
             let old = cx.content(&path)?;
             check_fresh(cx, &path, old.as_ref().map(|(bytes, _)| Digest::of(bytes)))?;
-            if content.contains(char::REPLACEMENT_CHARACTER)
-                && old.as_ref().is_some_and(|(bytes, _)| str::from_utf8(bytes).is_err())
-            {
+            if is_lossy && old.as_ref().is_some_and(|(bytes, _)| str::from_utf8(bytes).is_err()) {
                 let message = format!(
                     "{} is not UTF-8, and this would replace its other bytes with U+FFFD",
                     shown(&path)
                 );
                 return Err(Error::refused(message, "Use `edit`, which keeps them."));
             }
-            replace(cx, &path, content.as_bytes(), old.as_ref().map(|(_, status)| status.mode))?;
+            replace(cx, &path, &content, old.as_ref().map(|(_, status)| status.mode))?;
             cx.saw(Seen {
                 path: Raw::new(&path),
                 content: Some(Digest::of(&content)),
@@ -304,10 +332,7 @@ fn check_fresh(cx: &Context, path: &Path, present: Option<Digest>) -> Result<()>
 /// By renaming, so that a running command never reads half a file.
 fn replace(cx: &Context, path: &Path, content: &[u8], mode: Option<u16>) -> Result<()> {
     let (site, mask) = (&cx.bench.site, umask());
-    site.known.leave_fingerprints(
-        &site.layers.folder,
-        [content].into_iter().filter(|_| cx.call.masked),
-    )?;
+    site.known.leave_fingerprints(&site.layers.folder, [content].into_iter())?;
     let written = as_sandbox_user(&cx.bench.root, || -> io::Result<()> {
         let (parent, unfinished) = (make_parents(&cx.bench.root, path, mask)?, UNFINISHED.as_ref());
         parent.remove(unfinished)?;

@@ -9,7 +9,6 @@ use crate::{
     Error, FileChange, Result, Selection,
     broker::{Context, Holdings, approval, effect::READ, grant::Target},
     history::Question,
-    unified::Printer,
 };
 
 const LISTED_MAX: usize = 1000;
@@ -37,15 +36,7 @@ pub fn diff(cx: &Context, payload: Payload) -> Result<Step> {
                 review.map(|review| (review.changes(), review.withheld)).unwrap_or_default();
             changes.retain(|change| change.path.starts_with(&path));
             withheld.retain(|(held, _)| held.starts_with(&path));
-            let (mut printer, mut shown) =
-                (Printer { out: Vec::new(), color: false, raw: true, escaped: false }, 0);
-            while shown < changes.len() && printer.out.len() < max_bytes {
-                printer.change(&changes[shown], &project.compare_content(&changes[shown])?)?;
-                shown += 1;
-            }
-            let truncated =
-                max_bytes > 0 && (shown < changes.len() || printer.out.len() > max_bytes);
-            printer.out.truncate(max_bytes);
+            let (patch, truncated) = project.patch(&changes, max_bytes)?;
             let listed = changes
                 .iter()
                 .take(LISTED_MAX)
@@ -54,8 +45,8 @@ pub fn diff(cx: &Context, payload: Payload) -> Result<Step> {
                 "ok": true,
                 "count": changes.len(),
                 "changes": listed.collect::<Vec<_>>(),
-                "patch": String::from_utf8_lossy(&printer.out),
-                "truncated": truncated,
+                "patch": patch,
+                "truncated": truncated && max_bytes > 0,
                 "not_carried": withheld,
             }))
         }),

@@ -66,7 +66,12 @@ pub fn create(cx: &Context, payload: Payload) -> Result<Step> {
         }
         let (workspace, settings) =
             (Some(cx.workspace()?.name), Template { inputs, ..Template::default() });
-        Ok(brief(&cx.project.create_target(Creation { name, workspace, template, settings })?))
+        Ok(Target::brief(&cx.project.create_target(Creation {
+            name,
+            workspace,
+            template,
+            settings,
+        })?))
     });
     Ok(Step { needs, act })
 }
@@ -95,9 +100,9 @@ pub fn manage(cx: &Context, payload: Payload) -> Result<Step> {
         Ok(match &*action {
             "stop" => sealed(cx, project.stop_target(handle)?)?,
             "destroy" => sealed(cx, project.destroy_target(handle)?)?,
-            "reset" => brief(&project.reset_target(handle)?),
-            "renew" => brief(&project.renew_target(handle, None)?),
-            "quarantine" => brief(
+            "reset" => Target::brief(&project.reset_target(handle)?),
+            "renew" => Target::brief(&project.renew_target(handle, None)?),
+            "quarantine" => Target::brief(
                 &project
                     .quarantine_target(handle, &format!("the agent {} asked", cx.call.by.agent))?,
             ),
@@ -134,7 +139,7 @@ pub fn show(cx: &Context, payload: Payload) -> Result<Step> {
     let Some(name) = name else {
         let list = |cx: &mut Context| {
             Ok(
-                json!({"targets": Vec::from_iter(own_targets(cx)?.iter().map(brief)), "templates": cx.project.target_templates()?}),
+                json!({"targets": Vec::from_iter(own_targets(cx)?.iter().map(Target::brief)), "templates": cx.project.target_templates()?}),
             )
         };
         return Step::new(TARGET_MANAGE, Scope::whole(), looking(list));
@@ -147,7 +152,7 @@ pub fn show(cx: &Context, payload: Payload) -> Result<Step> {
         looking,
         move |cx, handle, _| {
             let standing = cx.project.standing(handle)?;
-            let (mut answer, last) = (brief(&standing.target), standing.runs.last());
+            let (mut answer, last) = (Target::brief(&standing.target), standing.runs.last());
             answer["run"] = last.map_or(Value::Null, run_brief);
             answer["load"] = json!(standing.survey.map(|survey| survey.load));
             // A cursor must not lead to an earlier target of the same name.
@@ -370,17 +375,20 @@ fn own_targets(cx: &Context) -> Result<Vec<Target>> {
         .collect())
 }
 
-fn brief(target: &Target) -> Value {
-    let spec = &target.generation.spec;
-    json!({
-        "name": target.name,
-        "state": target.state(),
-        "generation": target.generation.number,
-        "revision": target.revision,
-        "driver": spec.driver.name(),
-        "expires": target.expires,
-        "captures": Vec::from_iter(spec.captures.keys().map(String::as_str).chain(["processes"])),
-    })
+impl Target {
+    /// As an agent is told of it.
+    pub fn brief(&self) -> Value {
+        let spec = &self.generation.spec;
+        json!({
+            "name": self.name,
+            "state": self.state(),
+            "generation": self.generation.number,
+            "revision": self.revision,
+            "driver": spec.driver.name(),
+            "expires": self.expires,
+            "captures": Vec::from_iter(spec.captures.keys().map(String::as_str).chain(["processes"])),
+        })
+    }
 }
 
 fn run_brief(run: &Run) -> Value {
@@ -422,11 +430,7 @@ fn report(
     match progress {
         Progress::Running(start) => {
             answer["status"] = "running".into();
-            let tapes = start.map(|bytes| {
-                let mut tape = Tape::new(Recorder::new(&Default::default()));
-                let _ = std::io::Write::write_all(&mut tape, &bytes);
-                tape
-            });
+            let tapes = start.map(|bytes| Tape::of(&bytes));
             show_output(&mut answer, &tapes, excerpt, max_bytes);
         }
         Progress::Ended { outcome, streams, run } => {

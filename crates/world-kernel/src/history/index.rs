@@ -10,6 +10,7 @@ use crate::{
     Event, Goal, Result,
     event::{Files, RunEnd},
     state::{key, required},
+    target::Act,
 };
 
 const FORKS: &str = "forks";
@@ -58,6 +59,11 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: &Event) -> Result<()> {
         Event::GoalSet { workspace, .. } => {
             tx.set_row(&format!("goals/{workspace}"), &key(index), &index)?
         }
+        Event::Target(event) => {
+            if let Act::Created { workspace, .. } = &event.act {
+                tx.set_row(&format!("beside/{}", event.target), &key(index), workspace)?
+            }
+        }
         Event::RunFinished(end) => outcome(end.started)?,
         Event::CallFinished(call) => {
             call.started.map(outcome).transpose()?;
@@ -101,6 +107,21 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: &Event) -> Result<()> {
             .transpose()?;
     }
     Ok(())
+}
+
+/// The id of the workspace that an entry is about. A target's entries are about the one that it stands beside.
+pub fn workspace_of(store: &Store, entry: &Entry) -> Result<Option<String>> {
+    let data = &entry.content.data;
+    if let Some(target) = data["target"].as_str() {
+        return Ok(store.rows_before(&format!("beside/{target}"), &key(entry.index + 1), 1)?.pop());
+    }
+    let earlier = [&data["approval"], &data["started"]]
+        .into_iter()
+        .find_map(|index| index.as_u64().filter(|&index| index < entry.index));
+    match (data["workspace"].as_str(), earlier) {
+        (None, Some(earlier)) => workspace_of(store, &store.entry(earlier)?),
+        (named, _) => Ok(named.map(String::from)),
+    }
 }
 
 pub fn fork(store: &Store, workspace: &str) -> Result<Fork> {

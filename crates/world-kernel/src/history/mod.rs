@@ -8,7 +8,7 @@ mod stale;
 mod why;
 
 pub use blame::Line as BlamedLine;
-pub(crate) use index::{derive, last_change, run_end};
+pub(crate) use index::{derive, fork, last_change, run_end, tree_at, workspace_of};
 pub use past::Provenance;
 pub use replay::{Divergence, Replayed};
 pub use stale::Stale;

@@ -26,7 +26,7 @@ impl Project {
         let lock = self.lock()?;
         self.check_free(name)?;
         let none = || Error::refused(format!("entry {} is about no workspace", entry.index), "");
-        let workspace = workspace_of(entry).ok_or_else(none)?.to_owned();
+        let workspace = index::workspace_of(&self.store, entry)?.ok_or_else(none)?;
         let fork = self.store.entry(index::fork(&self.store, &workspace)?.entry)?;
         let Event::Forked { base, .. } = Event::of(&fork)? else { return Err(none()) };
         let mut trees = index::lineage(&self.store, &workspace)?
@@ -109,11 +109,6 @@ impl fmt::Display for Provenance {
             store.short()
         )
     }
-}
-
-/// The id of the workspace that an entry is about.
-pub fn workspace_of(entry: &Entry) -> Option<&str> {
-    entry.content.data["workspace"].as_str()
 }
 
 pub fn content_in(store: &Store, tree: Digest, path: &Path) -> Result<Option<Digest>> {

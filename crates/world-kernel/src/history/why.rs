@@ -187,7 +187,8 @@ impl Project {
 
     pub(crate) fn is_entry_of(&self, workspace: &str, index: u64) -> Result<bool> {
         Ok(index < self.store.log_size()?
-            && super::past::workspace_of(&self.store.entry(index)?) == Some(workspace))
+            && index::workspace_of(&self.store, &self.store.entry(index)?)?.as_deref()
+                == Some(workspace))
     }
 
     /// Adds an entry to the account, and then whatever led to it. Links only ever lead back, or to an outcome.
@@ -209,7 +210,7 @@ impl Project {
                 None => self.add_call(why, index, *call)?,
             },
             Event::CallFinished(call) => self.add_call(why, index, *call)?,
-            Event::RunStarted { command, by, .. } => {
+            Event::RunStarted { workspace, command, by, .. } => {
                 let exit_status =
                     index::run_end(&self.store, index)?.and_then(|(_, end)| end.exit_status);
                 let agent = by.as_ref().map(|by| by.agent.clone());
@@ -219,7 +220,11 @@ impl Project {
                     exit_status,
                     agent,
                 });
-                by.and_then(|by| by.causation_id).into_iter().collect()
+                // A caller can name any entry as its cause, and must not learn of another workspace by that.
+                by.and_then(|by| by.causation_id)
+                    .filter(|&cause| self.is_entry_of(&workspace, cause).unwrap_or(true))
+                    .into_iter()
+                    .collect()
             }
             Event::RunFinished(end) => {
                 let beside = end
@@ -254,8 +259,8 @@ impl Project {
             .filter(|&cause| cause < index)
             .try_for_each(|cause| self.follow(why, cause))?;
         if why.goal.is_none() && why.entry == Some(index) {
-            why.goal = super::past::workspace_of(&self.store.entry(index)?)
-                .map(|id| index::goal_at(&self.store, id, index))
+            why.goal = index::workspace_of(&self.store, &self.store.entry(index)?)?
+                .map(|id| index::goal_at(&self.store, &id, index))
                 .transpose()?
                 .flatten();
         }
@@ -352,7 +357,7 @@ impl Project {
     fn entry_naming(&self, object: Digest) -> Result<Option<u64>> {
         match index::made(&self.store, object)? {
             Some((index, _)) => Ok(Some(index)),
-            None => Ok(self.store.last_entry_naming(object)?),
+            None => Ok(self.store.last_entry_naming(object, 0..self.store.log_size()?)?),
         }
     }
 

@@ -115,6 +115,12 @@ impl Tape {
         Self(Arc::new(Mutex::new(recorder)))
     }
 
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut recorder = Recorder::new(&Secrets::default());
+        recorder.keep(bytes);
+        Self::new(recorder)
+    }
+
     pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
         locked(&self.0)
     }

@@ -1,12 +1,13 @@
 //! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
 //!
 //! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output`,
-//! `projects`, `mcp`, `task`, `history`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
+//! `projects`, `mcp`, `task`, `history`, `clients`, `soak`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
 //! Some need what `scripts/install-tools` fetches.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 mod bench;
 mod governed;
+mod served;
 mod targets;
 
 use bench::{Bench, in_turn, median_ms, report};
@@ -29,6 +30,8 @@ fn main() {
         ("mcp", governed::mcp),
         ("task", governed::task),
         ("history", governed::history),
+        ("clients", served::clients),
+        ("soak", served::soak),
     ];
     for (_, section) in sections
         .iter()

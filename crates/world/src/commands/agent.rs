@@ -14,13 +14,13 @@ use crate::output;
 pub struct Agent {
     /// The workspace, which is made if there is none [default: the latest with work left in it]
     #[arg(short, long, value_name = "NAME")]
-    workspace: Option<String>,
+    pub workspace: Option<String>,
     /// What the agent may do, in place of the defaults: everything inside its workspace
     #[arg(long, value_name = "EFFECT=SCOPE:BUDGET")]
-    grant: Vec<Grant>,
+    pub grant: Vec<Grant>,
     /// Let its grants expire after this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
-    lease: Option<Duration>,
+    pub lease: Option<Duration>,
     /// The agent's name in the log. World remembers what each name has read
     #[arg(long = "agent", value_name = "NAME")]
     pub name: Option<String>,
@@ -45,6 +45,7 @@ impl Agent {
         let (policy, env) = flags.map(|flags| flags.resolve(&location)).unwrap_or_default();
         let options = SessionOptions {
             workspace: self.workspace.clone(),
+            bound: None,
             grants: self.grant.clone(),
             expires: from_now(self.lease)?,
             policy,

@@ -13,9 +13,9 @@ use crate::{
 #[command(after_help = "Examples:\n  world apply\n  world apply fix src/pay.rs dist/app.js")]
 pub struct Args {
     #[command(flatten)]
-    choice: Choice,
+    pub choice: Choice,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

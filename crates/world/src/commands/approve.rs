@@ -19,21 +19,21 @@ use crate::{
 pub struct Args {
     /// As `world inbox` gives it
     #[arg(value_name = "ID", required = true)]
-    ids: Vec<u64>,
+    pub ids: Vec<u64>,
     /// Apply only this path
     #[arg(long, value_name = "PATH")]
-    only: Vec<PathBuf>,
+    pub only: Vec<PathBuf>,
     /// Give this grant, which is less than was asked for
     #[arg(long, value_name = "EFFECT=SCOPE:BUDGET")]
-    grant: Option<Grant>,
+    pub grant: Option<Grant>,
     /// Let the grant, or the standing approval, expire after this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
-    lease: Option<Duration>,
+    pub lease: Option<Duration>,
     /// Let this workspace apply, or publish, without asking from now on
     #[arg(long)]
-    always: bool,
+    pub always: bool,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -71,6 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 /// This guards against a script or an agent deciding by accident. A sandbox has no store to decide in.
 pub fn open_to_decide() -> anyhow::Result<Project> {
     let project = project::open()?;
+    check_terminal().map(|()| project)
+}
+
+pub fn check_terminal() -> anyhow::Result<()> {
     anyhow::ensure!(io::stdin().is_terminal(), "a request is decided by a person, at a terminal");
-    Ok(project)
+    Ok(())
 }

@@ -6,7 +6,7 @@ use world_core::escape;
 use world_kernel::{Cancel, Door, Request};
 
 use super::{agent::Agent, lang::files};
-use crate::output::{self, Exit};
+use crate::output::Exit;
 
 const INPUT_BYTES_MAX: u64 = 32 << 20;
 
@@ -19,43 +19,51 @@ const INPUT_BYTES_MAX: u64 = 32 << 20;
 )]
 pub struct Args {
     /// As `world tool list` names it
-    tool: String,
+    pub tool: String,
     /// An argument. It is text, unless the tool's schema gives it another type: then it is JSON
     #[arg(short, long, value_name = "KEY=VALUE")]
-    arg: Vec<String>,
+    pub arg: Vec<String>,
     /// The arguments as a JSON object, or `-` to read that from standard input
     #[arg(long, value_name = "JSON")]
-    args: Option<String>,
+    pub args: Option<String>,
     /// An idempotency key: a second call with it gets the first one's answer
     #[arg(long, value_name = "KEY")]
-    key: Option<String>,
+    pub key: Option<String>,
     /// Marks every entry that the call leads to
     #[arg(long, value_name = "ID")]
-    correlation_id: Option<String>,
+    pub correlation_id: Option<String>,
     /// The entry that led to this call
     #[arg(long, value_name = "INDEX")]
-    causation_id: Option<u64>,
+    pub causation_id: Option<u64>,
+    /// Do nothing unless this entry is the last that changed the workspace's files
+    #[arg(long, value_name = "INDEX")]
+    pub revision: Option<u64>,
     #[command(flatten)]
-    agent: Agent,
+    pub agent: Agent,
     /// The answer is JSON in any case
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let door = args.agent.connect(None, true)?;
+    through(&*door, args)
+}
+
+pub fn through(door: &dyn Door, args: Args) -> anyhow::Result<Exit> {
     let request = Request {
-        args: arguments(&args, &*door)?,
+        args: arguments(&args, door)?,
         tool: args.tool,
         agent: args.agent.name.unwrap_or_else(|| "shell".into()),
         key: args.key,
         correlation_id: args.correlation_id,
         causation_id: args.causation_id,
+        revision: args.revision,
     };
     let reply = door.call(request, &Cancel::default());
     door.close()?;
     let reply = reply?;
-    writeln!(io::stdout(), "{}", output::inert_json(&reply.text()))?;
+    writeln!(io::stdout(), "{}", world_core::escape::json(&reply.text()))?;
     Ok(if reply.is_ok() { Exit::YES } else { Exit::NO })
 }
 

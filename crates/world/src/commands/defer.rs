@@ -13,12 +13,12 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// As `world inbox` gives it
-    id: u64,
+    pub id: u64,
     /// How long from now it waits
     #[arg(long = "for", value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
-    wait: Duration,
+    pub wait: Duration,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

@@ -10,12 +10,12 @@ use crate::output::{self, Exit};
 pub struct Args {
     /// As `world inbox` gives it
     #[arg(value_name = "ID", required = true)]
-    ids: Vec<u64>,
+    pub ids: Vec<u64>,
     /// What the agent is told
     #[arg(short, long, default_value = "", hide_default_value = true)]
-    reason: String,
+    pub reason: String,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

@@ -13,18 +13,18 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    choice: Choice,
+    pub choice: Choice,
     /// Show only how much each file changed
     #[arg(long)]
-    stat: bool,
+    pub stat: bool,
     /// Leave control characters unescaped, for `git apply` or `patch`
     #[arg(long, conflicts_with_all = ["stat", "json"])]
-    raw: bool,
+    pub raw: bool,
     /// When to use colour
     #[arg(long, value_name = "WHEN", default_value_t)]
-    color: clap::ColorChoice,
+    pub color: clap::ColorChoice,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

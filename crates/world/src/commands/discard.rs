@@ -9,9 +9,9 @@ use crate::output::{self, Exit};
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the latest]
-    name: Option<String>,
+    pub name: Option<String>,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

@@ -21,9 +21,9 @@ const LINES_SHOWN_MAX: usize = 200;
 #[derive(clap::Args)]
 pub struct Args {
     /// Show this request alone, and in full
-    id: Option<u64>,
+    pub id: Option<u64>,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

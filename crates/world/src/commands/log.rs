@@ -17,13 +17,13 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Args {
     /// Keep printing entries as they come
     #[arg(short, long)]
-    follow: bool,
+    pub follow: bool,
     /// Begin with the last N entries
     #[arg(short = 'n', long, value_name = "N")]
-    last: Option<u64>,
+    pub last: Option<u64>,
     /// One object a line
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

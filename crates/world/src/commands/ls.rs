@@ -14,7 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

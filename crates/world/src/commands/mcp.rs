@@ -12,9 +12,9 @@ use crate::output::Exit;
 )]
 pub struct Args {
     #[command(flatten)]
-    agent: Agent,
+    pub agent: Agent,
     #[command(flatten)]
-    sandbox: SandboxFlags,
+    pub sandbox: SandboxFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

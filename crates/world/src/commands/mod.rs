@@ -29,13 +29,16 @@ mod ls;
 mod mcp;
 mod project;
 mod provenance;
+pub mod remote;
 mod replay;
 mod restore;
 mod run;
 mod sandbox_flags;
 mod scenario;
+mod serve;
 mod show;
 mod target;
+mod token;
 mod tool;
 mod top;
 mod trust;
@@ -72,6 +75,8 @@ pub enum Command {
     Target(target::Args),
     Top(top::Args),
     Watch(watch::Args),
+    Serve(Box<serve::Args>),
+    Token(token::Args),
     Log(log::Args),
     Show(show::Args),
     Verify(verify::Args),
@@ -117,6 +122,8 @@ impl Command {
             Self::Target(args) => target::run(args),
             Self::Top(args) => top::run(args),
             Self::Watch(args) => watch::run(args),
+            Self::Serve(args) => serve::run(*args),
+            Self::Token(args) => token::run(args),
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(args),
             Self::Verify(args) => verify::run(args),

@@ -32,10 +32,10 @@ pub fn open_to_read() -> world_kernel::Result<Project> {
 pub struct Choice {
     /// The workspace [default: the latest], then any paths to limit it to. An ignored path counts only if named
     #[arg(value_name = "NAME|PATH")]
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
     /// Paths, even if a workspace has the same name
     #[arg(last = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 }
 
 impl Choice {

@@ -13,7 +13,7 @@ use world_sandbox::{
 /// Named, so that clap takes it for one value.
 type HostRules = Vec<HostRule>;
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 pub struct SandboxFlags {
     /// Let it reach a host, such as `example.com`, `*.example.com` or `db.example.com:5432`, or those of a preset
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = HostRule::parse_all, long_help = allow_net_help())]

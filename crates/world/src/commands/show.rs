@@ -16,12 +16,12 @@ use crate::{
 pub struct Args {
     /// An entry's index, `head`, or a digest, of which six hex digits may do
     #[arg(value_name = "REF")]
-    reference: String,
+    pub reference: String,
     /// Print an object's exact bytes, control characters too
     #[arg(long, conflicts_with = "json")]
-    raw: bool,
+    pub raw: bool,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

@@ -5,7 +5,7 @@ use std::{
 
 use serde_json::json;
 use world_core::escape;
-use world_kernel::Published;
+use world_kernel::{Door, Published};
 
 use super::{agent::Agent, project};
 use crate::{
@@ -17,13 +17,13 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the tools that an agent with these grants is offered
     List(Agent),
     /// Type a manifest's tools, run their rows, prove their contracts, and offer them to every agent
@@ -37,26 +37,7 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut out = io::stdout().lock();
     let tools = match args.command {
-        Command::List(agent) => {
-            let tools = agent.connect(None, true)?.tools()?;
-            if args.json {
-                return output::json_line(out, &json!({"tools": tools})).map(|()| Exit::YES);
-            }
-            let width = tools.iter().map(|tool| tool.name.len()).max().unwrap_or(0);
-            for tool in tools {
-                let about = if tool.title.is_empty() { &tool.description } else { &tool.title };
-                let effects =
-                    if tool.effects.is_empty() { "pure".into() } else { tool.effects.join(", ") };
-                writeln!(
-                    out,
-                    "{:width$}  {:17} {}",
-                    tool.name,
-                    escape::line(effects),
-                    governed::brief(about)
-                )?;
-            }
-            return Ok(Exit::YES);
-        }
+        Command::List(agent) => return list(&*agent.connect(None, true)?, args.json),
         Command::Publish { manifest } => {
             let (vetted, published) = project::open()?.publish(&manifest)?;
             if args.json {
@@ -80,6 +61,26 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         } else {
             format!("{name} is at revision {number}, {}", version.short())
         });
+    }
+    Ok(Exit::YES)
+}
+
+pub fn list(door: &dyn Door, as_json: bool) -> anyhow::Result<Exit> {
+    let (tools, mut out) = (door.tools()?, io::stdout().lock());
+    if as_json {
+        return output::json_line(out, &json!({"tools": tools})).map(|()| Exit::YES);
+    }
+    let width = tools.iter().map(|tool| tool.name.len()).max().unwrap_or(0);
+    for tool in tools {
+        let about = if tool.title.is_empty() { &tool.description } else { &tool.title };
+        let effects = if tool.effects.is_empty() { "pure".into() } else { tool.effects.join(", ") };
+        writeln!(
+            out,
+            "{:width$}  {:17} {}",
+            tool.name,
+            escape::line(effects),
+            governed::brief(about)
+        )?;
     }
     Ok(Exit::YES)
 }

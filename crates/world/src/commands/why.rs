@@ -22,12 +22,12 @@ const REPLY_BYTES_MAX: u64 = 64 << 20;
 pub struct Args {
     /// FILE:LINE; an entry's index, `head` or a digest; key:IDEMPOTENCY_KEY; or `-` for a tool's answer on standard input
     #[arg(default_value = "-", hide_default_value = true)]
-    target: String,
+    pub target: String,
     /// For a line, look at this workspace's file and not the host's. For a key, look in this workspace
     #[arg(short, long, value_name = "NAME")]
-    workspace: Option<String>,
+    pub workspace: Option<String>,
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -61,9 +61,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         true => output::json_line(io::stdout(), &why)?,
         false => render::why::write(&mut io::stdout().lock(), &project, &why)?,
     }
-    Ok(match (why.broken.is_empty(), why.entry) {
+    Ok(exit(why.broken.is_empty(), why.entry.is_some()))
+}
+
+pub fn exit(is_sound: bool, is_known: bool) -> Exit {
+    match (is_sound, is_known) {
         (false, _) => Exit::TROUBLE,
-        (true, None) => Exit::NO,
-        (true, Some(_)) => Exit::YES,
-    })
+        (true, false) => Exit::NO,
+        (true, true) => Exit::YES,
+    }
 }

@@ -160,6 +160,8 @@ pub fn summary(project: &Project, event: &Event) -> String {
             format!("{name}: request {approval} {}", governed::verdict(verdict))
         }
         Event::ToolPublished { tool, .. } => format!("{}, as {}", tool.name, tool.version.short()),
+        Event::TokenMinted(token) => format!("{}, for {}", token.id(), token.holder),
+        Event::TokenRevoked { hash } => hash.short(),
         Event::ToolRetired { tool } => tool.clone(),
         Event::RolledBack { started, cause, .. } => format!("entry {started}, because {cause}"),
     }

@@ -90,7 +90,7 @@ pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
 pub fn document(value: &impl Serialize) -> anyhow::Result<String> {
     Ok(serde_json::to_string_pretty(value)?
         .lines()
-        .map(|line| world_sim::printable(&output::inert_json(line)) + "\n")
+        .map(|line| world_sim::printable(&world_core::escape::json(line)) + "\n")
         .collect())
 }
 

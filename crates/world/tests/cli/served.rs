@@ -1,0 +1,144 @@
+//! A `world serve` on loopback, and real clients for it.
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{
+    rig::{Rig, Running, tool},
+    support::Seen,
+};
+
+pub struct Served<'a> {
+    pub url: String,
+    pub process: Running,
+    rig: &'a Rig,
+}
+
+/// The official Python clients, in one process.
+pub struct Official(Running);
+
+impl Rig {
+    pub fn mint(&self, flags: &[&str]) -> String {
+        self.as_person(&[&["token", "mint"], flags].concat()).succeeded().trim().into()
+    }
+
+    /// Its log goes to `$TOP/serve.log`.
+    pub fn serve(&self, flags: &[&str]) -> Served<'_> {
+        let listen =
+            if flags.contains(&"--listen") { &[][..] } else { &["--listen", "127.0.0.1:0"] };
+        let mut process = Running::spawn(
+            self.command("sh")
+                .args(["-c", "exec world serve \"$@\" 2>> $TOP/serve.log", "sh"])
+                .args(listen)
+                .args(flags),
+        );
+        Served { url: process.line(), process, rig: self }
+    }
+}
+
+impl Served<'_> {
+    /// The status and the body.
+    pub fn curl(&self, token: &str, path: &str, flags: &[&str]) -> (u16, String) {
+        let mut curl = self.rig.command("curl");
+        curl.args(["-s", "-w", "%{http_code}"]).args(flags).arg(format!("{}{path}", self.url));
+        curl.args(
+            (!token.is_empty())
+                .then(|| ["-H".into(), format!("Authorization: Bearer {token}")])
+                .into_iter()
+                .flatten(),
+        );
+        let mut body = String::from_utf8_lossy(&curl.output().unwrap().stdout).into_owned();
+        (body.split_off(body.len() - 3).parse().unwrap(), body)
+    }
+
+    #[track_caller]
+    pub fn get(&self, token: &str, path: &str) -> Value {
+        let (status, body) = self.curl(token, path, &[]);
+        assert_eq!(status, 200, "{path}: {body}");
+        serde_json::from_str(&body).unwrap()
+    }
+
+    pub fn post(&self, token: &str, path: &str, body: Value, headers: &[&str]) -> (u16, Value) {
+        let (text, headers) = (body.to_string(), headers.iter().flat_map(|header| ["-H", header]));
+        let (status, body) = self.curl(
+            token,
+            path,
+            &["--json", &text].into_iter().chain(headers).collect::<Vec<_>>(),
+        );
+        (status, serde_json::from_str(&body).unwrap())
+    }
+
+    pub fn call(&self, token: &str, tool: &str, args: Value) -> (u16, Value) {
+        self.post(token, "/v1/calls", json!({"tool": tool, "args": args}), &[])
+    }
+
+    pub fn grpcurl(&self, token: &str, flags: &[&str], method: &str) -> Command {
+        let mut command = self.rig.command(tool("grpc/bin/grpcurl").unwrap().to_str().unwrap());
+        command.args(["-plaintext", "-H", &format!("authorization: Bearer {token}")]).args(flags);
+        command.args([self.url.trim_start_matches("http://"), &format!("world.v1.World/{method}")]);
+        command
+    }
+
+    /// The messages that came back, or what grpcurl said. It finds the method by reflection.
+    pub fn grpc(
+        &self,
+        token: &str,
+        method: &str,
+        messages: &[Value],
+    ) -> Result<Vec<Value>, String> {
+        let mut client = self
+            .grpcurl(token, &["-d", "@"], method)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let _ = client
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(messages.iter().map(Value::to_string).collect::<String>().as_bytes());
+        let seen = Seen::from(client.wait_with_output().unwrap());
+        if seen.status == Some(0) {
+            Ok(serde_json::Deserializer::from_str(&seen.stdout)
+                .into_iter()
+                .map(Result::unwrap)
+                .collect())
+        } else {
+            Err(seen.stderr)
+        }
+    }
+
+    pub fn official(&self) -> Official {
+        let python = tool("").unwrap().join("bin/python");
+        Official(Running::spawn(self.rig.command(python.to_str().unwrap()).args([
+            "-P",
+            "-c",
+            include_str!("doors.py"),
+            &self.url,
+        ])))
+    }
+
+    #[track_caller]
+    pub fn stop(mut self) {
+        self.process.signal(Signal::TERM);
+        self.process.finish().succeeded();
+    }
+}
+
+impl Official {
+    pub fn ask(&mut self, door: &str, token: &str, mut request: Value) -> Value {
+        (request["door"], request["token"]) = (door.into(), token.into());
+        self.0.child.stdin.as_ref().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+        serde_json::from_str(&self.0.line()).unwrap()
+    }
+}
+
+pub fn has_clients() -> bool {
+    ["grpc/bin/grpcurl", "bin/schemathesis", "bin/mcp"].into_iter().all(|path| tool(path).is_some())
+}
