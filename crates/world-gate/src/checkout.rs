@@ -16,13 +16,13 @@ use std::{
 };
 
 use world_core::{Raw, size};
+use world_kernel::extension::Files;
 
 use crate::{
     Error, Result,
     git::{Commit, Git, Mode, Objects, entries},
     policy::pattern::FilePattern,
     refused,
-    specimen::Files,
 };
 
 /// A few small trees can name each other into a vast one.

@@ -5,7 +5,7 @@ use std::{
     ffi::OsStr,
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio},
 };
 
@@ -17,7 +17,7 @@ use crate::{Result, refused};
 
 /// So few requests fit into a pipe, so they can all be sent before an answer is read.
 const BATCH: usize = 50;
-const OBJECT_BYTES_MAX: u64 = 256 << 20;
+pub const OBJECT_BYTES_MAX: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Commit {
@@ -84,6 +84,30 @@ impl Git {
     /// Whether the working folder is on this commit, or on one that descends from it.
     pub fn head_contains(&self, commit: &str) -> Result<bool> {
         Ok(self.output(&["merge-base", "--is-ancestor", commit, "HEAD"])?.status.code() != Some(1))
+    }
+
+    /// Those that `until` has and `since` lacks, latest first, and no more than `count`.
+    pub fn commits_between(&self, since: &str, until: &str, count: usize) -> Result<Vec<String>> {
+        let listed =
+            self.answer(&["rev-list", &format!("--max-count={count}"), until, "--not", since])?;
+        Ok(String::from_utf8_lossy(&listed).lines().map(String::from).collect())
+    }
+
+    /// Of a merge, those that differ from every parent.
+    pub fn changed_paths(&self, commit: &str) -> Result<Vec<PathBuf>> {
+        let flags = ["-r", "-c", "-z", "--root", "--no-renames", "--name-only", "--no-commit-id"];
+        let listed = self.answer(
+            &[&["diff-tree", "--ignore-submodules=none"], &flags[..], &[commit]].concat(),
+        )?;
+        let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
+    }
+
+    fn answer(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        let Output { status, stdout, stderr } = self.output(arguments)?;
+        let failed =
+            || refused(format!("git {}: {}", arguments[0], escape::text(stderr.trim_ascii())), "");
+        status.success().then_some(stdout).ok_or_else(failed)
     }
 
     fn output(&self, arguments: &[&str]) -> Result<Output> {

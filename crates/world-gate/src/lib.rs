@@ -20,10 +20,12 @@ mod evidence;
 mod git;
 mod markdown;
 mod policy;
+pub mod prompts;
 mod repair;
 mod specimen;
 mod statement;
 mod submitted;
+mod tools;
 mod verdict;
 
 pub use world_kernel::{Error, Result};
@@ -39,16 +41,12 @@ pub use self::{
     specimen::Specimen,
     statement::{AUTHORIZATION_TYPE, DENIAL_TYPE},
     submitted::Submitted,
+    tools::offer_tools,
     verdict::{Code, Decision, Reason, Verdict},
 };
 
 fn refused(message: impl Into<String>, hint: &str) -> Error {
     Error::Refused { message: message.into(), hint: (!hint.is_empty()).then(|| hint.into()) }
-}
-
-/// An error with its remedy, as a claim's result.
-fn told(error: &Error) -> String {
-    error.hint().map_or_else(|| error.to_string(), |hint| format!("{error}. {hint}"))
 }
 
 fn count(number: impl ToString, noun: &str) -> String {

@@ -1,9 +1,10 @@
 //! A scenario with the way to its real program, read from a commit or from a workspace.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use world_core::{Diagnostic, Raw, diagnostic::Severity};
 use world_drive::Access;
+use world_kernel::extension::Files;
 use world_sim::{
     Decided, Fault, LIBRARY_FOLDERS, Model, Options, Search, Selection, World, is_library_file,
     program::{Judge, Trouble},
@@ -11,32 +12,24 @@ use world_sim::{
 
 use crate::{Result, listing, refused};
 
-/// Text files by their paths from a project's top.
-pub trait Files {
-    fn text(&self, path: &Path) -> Result<String>;
-
-    /// `None` if there is no such folder.
-    fn list(&self, folder: &Path) -> Result<Option<Vec<PathBuf>>>;
-
-    /// With its folder of invariants.
-    fn model(&self, path: &Path, selection: Selection) -> Result<Model> {
-        let (text, folder) = (self.text(path)?, path.parent().unwrap_or(Path::new("")));
-        let mut libraries = LIBRARY_FOLDERS.iter().map(|name| match name.strip_prefix("../") {
-            Some(name) => folder.parent().map_or(Ok(None), |above| self.list(&above.join(name))),
-            None => self.list(&folder.join(name)),
-        });
-        let mut paths = libraries.find_map(Result::transpose).transpose()?.unwrap_or_default();
-        paths.retain(|path| is_library_file(path));
-        paths.sort();
-        let library = paths.iter().map(|path| self.text(path)).collect::<Result<Vec<_>>>()?;
-        let library: Vec<_> = library.iter().map(String::as_str).collect();
-        let loaded = world_sim::load(&text, &library, selection);
-        loaded.scenario.map(Model::new).ok_or_else(|| {
-            let others = paths.iter().zip(library).zip(&loaded.library_diagnostics);
-            let others = others.flat_map(|((path, text), found)| errors(path, text, found));
-            refused(listing(others.chain(errors(path, &text, &loaded.diagnostics)), "; "), "")
-        })
-    }
+/// Reads a scenario with its folder of invariants.
+pub fn model(files: &dyn Files, path: &Path, selection: Selection) -> Result<Model> {
+    let (text, folder) = (files.text(path)?, path.parent().unwrap_or(Path::new("")));
+    let mut libraries = LIBRARY_FOLDERS.iter().map(|name| match name.strip_prefix("../") {
+        Some(name) => folder.parent().map_or(Ok(None), |above| files.list(&above.join(name))),
+        None => files.list(&folder.join(name)),
+    });
+    let mut paths = libraries.find_map(Result::transpose).transpose()?.unwrap_or_default();
+    paths.retain(|path| is_library_file(path));
+    paths.sort();
+    let library = paths.iter().map(|path| files.text(path)).collect::<Result<Vec<_>>>()?;
+    let library: Vec<_> = library.iter().map(String::as_str).collect();
+    let loaded = world_sim::load(&text, &library, selection);
+    loaded.scenario.map(Model::new).ok_or_else(|| {
+        let others = paths.iter().zip(library).zip(&loaded.library_diagnostics);
+        let others = others.flat_map(|((path, text), found)| errors(path, text, found));
+        refused(listing(others.chain(errors(path, &text, &loaded.diagnostics)), "; "), "")
+    })
 }
 
 pub fn schedule(name: &Path, text: &str, model: &Model) -> Result<Vec<Fault>> {

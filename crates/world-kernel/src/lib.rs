@@ -52,11 +52,13 @@ pub use broker::{
 };
 pub use capture::Written;
 pub use claim::Claim;
+pub use effects::extension;
 pub use error::{Error, Result};
 pub use event::{Event, FileChange, Output, RunEnd};
 pub use git::commits::{Branch, HostGit};
 pub use history::{
-    BlamedLine, CallAccount, Divergence, Provenance, Question, Replayed, RunAccount, Stale, Why,
+    BlamedLine, CallAccount, Divergence, Provenance, Question, Replayed, RunAccount, Stale,
+    Trailer, Why, Work,
 };
 pub use location::Location;
 pub use maintenance::{Cleaned, Found};

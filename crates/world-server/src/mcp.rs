@@ -9,12 +9,15 @@ use rmcp::transport::streamable_http_server::{
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
-        ServerCapabilities, ServerConfig, SubscriptionFilter, Tool, ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+        GetPromptRequestParams, GetPromptResponse, GetPromptResult, Implementation,
+        InitializeRequestParams, InitializeResult, ListPromptsResult, ListToolsResult,
+        PaginatedRequestParams, Prompt, PromptArgument, PromptMessage, Role, ServerCapabilities,
+        ServerConfig, SubscriptionFilter, Tool, ToolAnnotations,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
+use world_gate::prompts;
 use world_kernel::{Caller, Door, ListedTool, Reply, Request};
 
 use crate::{blocking, front::BODY_BYTES_MAX};
@@ -82,7 +85,7 @@ impl Mcp {
 
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
-        let tools = ServerCapabilities::builder().enable_tools();
+        let tools = ServerCapabilities::builder().enable_prompts().enable_tools();
         ServerConfig::new(if self.door.is_some() {
             tools.enable_tool_list_changed().build()
         } else {
@@ -156,6 +159,30 @@ impl ServerHandler for Mcp {
         };
         result.structured_content = Some(reply.0);
         Ok(result.into())
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        let describe = |prompt: &prompts::Prompt| {
+            let arguments = prompt.arguments.iter().map(|(name, about)| {
+                PromptArgument::new(*name).with_description(*about).with_required(true)
+            });
+            Prompt::new(prompt.name, Some(prompt.description), Some(arguments.collect()))
+        };
+        Ok(ListPromptsResult::with_all_items(prompts::ALL.iter().map(describe).collect()))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        let text = prompts::render(&request.name, &request.arguments.unwrap_or_default())
+            .map_err(|why| ErrorData::invalid_params(why, None))?;
+        Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]).into())
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {

@@ -21,6 +21,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     world_kernel::serve_if_launched();
+    world_gate::offer_tools();
     let Cli { command, server } = Cli::parse();
     output::finish(match server {
         Some(server) => commands::remote::run(command, &server),

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use world_core::{Digest, Raw};
-use world_kernel::{Z3, module_root};
+use world_kernel::{Z3, extension::Files, module_root};
 use world_lang::{
     Program, Request, Source,
     prove::{Effort, Note, Proof, Verdict},
 };
 
 use super::{Finding, Hearing, named};
-use crate::{Kind, Result, listing, policy::requirement::CONTRACT, refused, specimen::Files};
+use crate::{Kind, Result, listing, policy::requirement::CONTRACT, refused};
 
 impl Hearing<'_> {
     pub(super) fn prove_contracts(&mut self) {

@@ -6,6 +6,7 @@
 mod commands;
 mod contracts;
 mod junit;
+mod provenance;
 mod runs;
 mod scenarios;
 
@@ -32,7 +33,6 @@ use crate::{
     },
     refused,
     submitted::cross_examine,
-    told,
 };
 
 /// An Ed25519 key in PEM form takes 119.
@@ -44,6 +44,8 @@ pub struct AttestOptions<'a> {
     /// Files on the host that no command may see, such as the key's.
     pub hidden: Vec<PathBuf>,
     pub claims: Vec<Submitted>,
+    /// A workspace whose logged claims count too, as those of the commit's own trailer do.
+    pub workspace: Option<String>,
     /// Bundles of runs, besides those in the commit.
     pub runs: Vec<PathBuf>,
     /// Files that were built elsewhere, to be bound to the commit on the caller's word.
@@ -61,7 +63,7 @@ pub enum Progress<'a> {
 }
 
 /// Returns the signed bundle, whatever the results. A program that calls this must begin with
-/// [`world_sandbox::serve_if_launched`].
+/// [`world_kernel::serve_if_launched`].
 pub fn attest(
     location: &Location,
     revision: &str,
@@ -75,6 +77,8 @@ pub fn attest(
     let checkout = Checkout::write(&location.root, &commit, room.sources())?;
     options.policy_origin.check_independent(policy, (location, &git, &checkout))?;
     check_key_is_absent(&checkout, key)?;
+    let mut submitted = provenance::logged_claims(location, &checkout.commit, options)?;
+    submitted.extend(options.claims.clone());
 
     let (checks, claims, artifacts) = (&policy.checks, Vec::new(), Vec::new());
     let mut hearing =
@@ -86,12 +90,13 @@ pub fn attest(
     hearing.recheck_findings();
     hearing.prove_contracts();
     hearing.verify_runs();
+    hearing.trace_provenance(&git);
     hearing.build_and_test(is_set_up);
     hearing.bind_given_artifacts();
 
     let Hearing { mut claims, artifacts, .. } = hearing;
     let (recomputed, sealed_at) = (claims.iter().map(|(claim, _)| claim), Timestamp::now());
-    let submitted = cross_examine(options.claims.clone(), recomputed, &commit, sealed_at);
+    let submitted = cross_examine(submitted, recomputed, &commit, sealed_at);
     claims.extend(submitted.into_iter().map(|claim| (claim, Vec::new())));
     let tree = checkout.commit.tree.clone();
     Release { commit, tree, policy: policy.digest(), artifacts, sealed_at }
@@ -161,7 +166,7 @@ impl Hearing<'_> {
         check: impl FnOnce(&mut Self) -> Result<Finding>,
     ) -> Kind {
         self.options.progress.inspect(|tell| tell(Progress::Checking(&name)));
-        let found = check(self).unwrap_or_else(|error| Finding::new(Kind::Unknown, told(&error)));
+        let found = check(self).unwrap_or_else(|error| Finding::new(Kind::Unknown, error.told()));
         self.claim(name, procedure, found)
     }
 
@@ -242,7 +247,7 @@ impl Finding {
 
     /// The commit is at fault, and not the gate.
     fn failed(error: crate::Error) -> Self {
-        Self::new(Kind::Failed, told(&error))
+        Self::new(Kind::Failed, error.told())
     }
 
     fn with_input(mut self, name: impl ToString, digest: impl ToString) -> Self {

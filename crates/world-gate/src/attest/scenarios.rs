@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use world_core::Raw;
 use world_drive::Access;
+use world_kernel::extension::Files;
 use world_sim::{
     ENGINE, Fault, Options, Outcome, Report, Scenario, Search, Selection, Strategy,
     genome::{Genome, Transfer},
@@ -18,7 +19,7 @@ use crate::{
     },
     refused,
     repair::{headline, pin},
-    specimen::{self, Files},
+    specimen,
 };
 
 /// By an invariant's id: how it came out in each scenario, and its pin there.
@@ -213,7 +214,7 @@ impl Hearing<'_> {
             ..Access::default()
         };
         Ok(Specimen {
-            model: self.checkout.model(path, selection)?,
+            model: specimen::model(self.checkout, path, selection)?,
             access: Some(access),
             budget: None,
         })

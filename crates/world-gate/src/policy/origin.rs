@@ -7,7 +7,7 @@ use std::{
 };
 
 use world_core::Raw;
-use world_kernel::{Location, POLICY_FILE, Project};
+use world_kernel::{Location, POLICY_FILE, Project, extension::Files};
 
 use super::{BYTES_MAX, Policy};
 use crate::{
@@ -15,7 +15,6 @@ use crate::{
     checkout::Checkout,
     git::{Git, Objects},
     refused,
-    specimen::Files,
 };
 
 pub struct PolicyText {

@@ -90,9 +90,9 @@ impl Requirement<'_> {
         match self.wanted {
             Wanted::Named(prefix, name) => claim.strip_prefix(prefix) == Some(name),
             Wanted::Any(prefix) => claim.starts_with(prefix),
-            Wanted::File(prefix, files) => {
-                claim.strip_prefix(prefix).is_some_and(|it| files.matches(it))
-            }
+            Wanted::File(prefix, files) => claim
+                .strip_prefix(prefix)
+                .is_some_and(|it| !it.starts_with('/') && files.matches(it)),
             Wanted::Contract(files, function) => {
                 let parts = claim.strip_prefix(CONTRACT).and_then(|rest| rest.rsplit_once('#'));
                 parts.is_some_and(|(path, name)| {

@@ -201,3 +201,12 @@ fn a_denial_is_no_verification_summary() {
     assert_eq!(denied.predicate_type, DENIAL_TYPE);
     assert_eq!(denied.predicate.get("verificationResult"), None);
 }
+
+#[test]
+fn a_run_that_was_given_does_not_stand_in_for_one_in_the_commit() {
+    let mut case = Case::under("release: {runs: {files: '**/*.tar'}}");
+    case.claims = vec![claim("run:/given/soak.tar", Kind::Attested)];
+    assert_eq!(case.codes(), [Code::Missing]);
+    case.claims.push(claim("run:runs/soak.tar", Kind::Attested));
+    assert_eq!(case.codes(), []);
+}

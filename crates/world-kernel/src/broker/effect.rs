@@ -18,6 +18,8 @@ pub const TARGET_MANAGE: &str = "Target.Manage";
 pub const TARGET_EXEC: &str = "Target.Exec";
 /// By its name, a target that the owner gave more than the policy does.
 pub const TARGET_BORROW: &str = "Target.Borrow";
+/// To log a claim for the release gate.
+pub const CLAIM: &str = "Release.Claim";
 /// Always a person's to decide.
 pub const EXTEND: &str = "Grant.Extend";
 
@@ -56,6 +58,7 @@ pub const ALL: &[Effect] = &[
     inside(RUN, Scoping::Paths),
     inside(DISCOVER, Scoping::Whole),
     inside(CLI, Scoping::Paths),
+    inside(CLAIM, Scoping::Whole),
     inside(APPROVE, Scoping::Whole),
     inside(TARGET_MANAGE, Scoping::Whole),
     inside(TARGET_EXEC, Scoping::Whole),

@@ -3,6 +3,7 @@
 mod boundary;
 mod edit;
 mod exec;
+pub mod extension;
 mod files;
 mod lang;
 mod output;
@@ -109,6 +110,7 @@ pub struct Proposal {
 
 pub fn has_handler(effect: &str) -> bool {
     HANDLERS.iter().any(|(name, ..)| *name == effect)
+        || extension::operations().iter().any(|operation| operation.effect == effect)
 }
 
 pub fn prepare(cx: &Context, planned: &mut Planned) -> Result<Step> {
@@ -117,6 +119,10 @@ pub fn prepare(cx: &Context, planned: &mut Planned) -> Result<Step> {
     payload.retain(|_, value| !value.is_null());
     let op = payload.remove("op");
     let op = op.as_ref().and_then(Value::as_str).unwrap_or_default();
+    let mut added = extension::operations().iter();
+    if let Some(added) = added.find(|it| it.effect == planned.effect && it.name == op) {
+        return added.prepare(cx, payload.into());
+    }
     let found = HANDLERS
         .iter()
         .find(|(effect, known, _)| *effect == planned.effect && [op, ANY].contains(known));

@@ -5,6 +5,7 @@ mod index;
 mod past;
 mod replay;
 mod stale;
+mod trailer;
 mod why;
 
 pub use blame::Line as BlamedLine;
@@ -12,5 +13,6 @@ pub(crate) use index::{derive, fork, last_change, run_end, tree_at, workspace_of
 pub use past::Provenance;
 pub use replay::{Divergence, Replayed};
 pub use stale::Stale;
+pub use trailer::{Trailer, Work};
 pub(crate) use why::author_of;
 pub use why::{CallAccount, Question, RunAccount, Why};

@@ -29,13 +29,7 @@ impl Project {
         let workspace = index::workspace_of(&self.store, entry)?.ok_or_else(none)?;
         let fork = self.store.entry(index::fork(&self.store, &workspace)?.entry)?;
         let Event::Forked { base, .. } = Event::of(&fork)? else { return Err(none()) };
-        let mut trees = index::lineage(&self.store, &workspace)?
-            .into_iter()
-            .map(|(id, last)| index::tree_at(&self.store, &id, last.min(entry.index)));
-        let tree = trees
-            .find_map(Result::transpose)
-            .transpose()?
-            .map_or(base.project.tree, |(_, tree)| tree);
+        let tree = self.files_after(&workspace, entry.index)?.unwrap_or(base.project.tree);
         let (id, at) = (new_id(), Past { workspace, entry: entry.index, tree });
         self.write_layers(&self.layers(&id)?, &base, tree)?;
         self.commit(
@@ -49,6 +43,14 @@ impl Project {
             }],
         )?;
         self.workspace_by_id(&id)
+    }
+
+    /// `None` if neither the workspace nor those that it came from had changed any by then.
+    pub(super) fn files_after(&self, workspace: &str, entry: u64) -> Result<Option<Digest>> {
+        let mut trees = index::lineage(&self.store, workspace)?
+            .into_iter()
+            .map(|(id, last)| index::tree_at(&self.store, &id, last.min(entry)));
+        Ok(trees.find_map(Result::transpose).transpose()?.map(|(_, tree)| tree))
     }
 
     pub fn provenance(&self, name: Option<&str>) -> Result<Provenance> {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{Tool, manifest};
+use crate::effects::extension;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
@@ -41,14 +42,13 @@ const FILES: &[(&str, &str)] = files![
     "target_show.ail",
 ];
 
-pub static ALL: LazyLock<Vec<Arc<Tool>>> = LazyLock::new(|| {
+pub static ALL: LazyLock<Vec<Arc<Tool>>> =
+    LazyLock::new(|| [FILES].into_iter().chain(extension::files()).flat_map(link).collect());
+
+fn link(files: &[(&str, &str)]) -> Vec<Arc<Tool>> {
     let file = |path: &Path| {
-        FILES
-            .iter()
-            .find(|(name, _)| path == Path::new(name))
-            .expect("every file is listed")
-            .1
-            .to_owned()
+        let found = files.iter().chain(FILES).find(|(name, _)| path == Path::new(name));
+        found.expect("every file is listed").1.to_owned()
     };
     let versions = manifest::versions(Path::new("manifest.json"), &mut |path| Ok(file(path)))
         .expect("the built-in manifest is valid");
@@ -57,7 +57,7 @@ pub static ALL: LazyLock<Vec<Arc<Tool>>> = LazyLock::new(|| {
         Arc::new(Tool::new(version))
     });
     linked.collect()
-});
+}
 
 #[cfg(test)]
 mod tests {

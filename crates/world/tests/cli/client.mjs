@@ -12,9 +12,15 @@ const options = revision === "2026-07-28" ? { versionNegotiation: { mode: "auto"
 const client = new Client({ name: "test", version: "1" }, options);
 await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 console.log(client.getNegotiatedProtocolVersion());
+const methods = {
+  "prompts/get": (params) => client.getPrompt(params),
+  "prompts/list": () => client.listPrompts(),
+  "tools/call": (params) => client.callTool(params),
+  "tools/list": () => client.listTools(),
+};
 for await (const line of createInterface({ input: process.stdin })) {
   const { id, method, params } = JSON.parse(line);
-  const result = await (method === "tools/list" ? client.listTools() : client.callTool(params));
+  const result = await methods[method](params);
   console.log(JSON.stringify({ id, result }));
 }
 await client.close();

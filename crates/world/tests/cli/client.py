@@ -26,6 +26,10 @@ async def main(revision, command, *args):
             params = request["params"]
             if request["method"] == "tools/list":
                 result = await client.list_tools()
+            elif request["method"] == "prompts/list":
+                result = await client.list_prompts()
+            elif request["method"] == "prompts/get":
+                result = await client.get_prompt(params["name"], params["arguments"])
             else:
                 result = await client.call_tool(params["name"], params["arguments"], meta=params.get("_meta"))
             answer = result.model_dump(mode="json", by_alias=True, exclude_unset=True)

@@ -37,6 +37,9 @@ pub struct Args {
     /// What agents claim, in JSON or YAML, to be set against the results
     #[arg(long, value_name = "FILE")]
     claims: Vec<PathBuf>,
+    /// Also take the claims that agents logged in this workspace
+    #[arg(short, long, value_name = "NAME")]
+    workspace: Option<String>,
     /// The bundle of a run, to be verified
     #[arg(long, value_name = "BUNDLE")]
     run: Vec<PathBuf>,
@@ -63,6 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let options = AttestOptions {
         policy_origin,
         claims,
+        workspace: args.workspace,
         hidden: vec![args.key],
         runs: args.run,
         artifacts: args.artifact.iter().map(|it| files::artifact(it)).collect::<Result<_, _>>()?,

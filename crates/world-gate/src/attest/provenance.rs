@@ -1,0 +1,142 @@
+//! Sets commits' trailers against the project's log, and collects the claims that agents logged.
+
+use serde::Deserialize;
+use world_core::{Digest, Raw};
+use world_kernel::{Location, Project, Trailer};
+
+use super::{AttestOptions, Finding, Hearing};
+use crate::{
+    Commit, Error, Kind, Result, Submitted, count,
+    git::{Git, OBJECT_BYTES_MAX, Objects},
+    listing,
+    policy::{checks::Provenance, requirement::PROVENANCE},
+    refused,
+    tools::SUBMIT_CLAIM,
+};
+
+const COMMITS_MAX: usize = 1000;
+const PROCEDURE: &str =
+    "check the log's entries, and compare the commit's files with the workspace's";
+
+impl Hearing<'_> {
+    pub(super) fn trace_provenance(&mut self, git: &Git) {
+        let Some(wanted) = &self.checks.provenance else { return };
+        self.check(format!("{PROVENANCE}range"), "list the commits", |it| {
+            it.trace_range(git, wanted)
+        });
+    }
+
+    fn trace_range(&mut self, git: &Git, wanted: &Provenance) -> Result<Finding> {
+        let (since, judged) = (git.resolve(&wanted.since)?, &self.checkout.commit.id);
+        let mut commits = git.commits_between(&since, judged, COMMITS_MAX + 1)?;
+        if commits.len() > COMMITS_MAX {
+            return Err(refused(
+                format!("there are over {COMMITS_MAX} commits since {}", wanted.since),
+                "",
+            ));
+        } else if commits.is_empty() {
+            // A branch that already holds the commit must not make the check vanish.
+            commits.push(judged.clone());
+        }
+        let (project, mut objects) =
+            (Project::open(self.location.clone(), drop)?, Objects::of(git)?);
+        let mut traced = 0;
+        for id in &commits {
+            let commit = objects.commit(id)?;
+            if wanted.every_change || Trailer::all_in(&commit.message).next().is_some() {
+                let found = match trace((&project, git, &mut objects), &commit, wanted.every_change)
+                {
+                    Err(error @ Error::Denied(_)) => Finding::failed(error),
+                    Err(Error::Store(damage)) if damage.is_damage() => {
+                        Finding::failed(damage.into())
+                    }
+                    Err(error) => Finding::new(Kind::Unknown, error.told()),
+                    Ok(found) => found,
+                };
+                self.claim(
+                    format!("{PROVENANCE}{id:.12}"),
+                    PROCEDURE,
+                    found.with_input("commit", id),
+                );
+                traced += 1;
+            }
+        }
+        let result =
+            format!("{traced} of {} since {} traced", count(commits.len(), "commit"), wanted.since);
+        Ok(Finding::new(Kind::Attested, result).with_input("since", since))
+    }
+}
+
+fn trace(
+    (project, git, objects): (&Project, &Git, &mut Objects),
+    commit: &Commit,
+    every_change: bool,
+) -> Result<Finding> {
+    let trailers = Trailer::all_in(&commit.message).collect::<Result<Vec<_>>>()?;
+    let works = trailers.iter().map(|it| project.work_behind(it)).collect::<Result<Vec<_>>>()?;
+    let (paths, mut outside) = (git.changed_paths(&commit.id)?, Vec::new());
+    for path in &paths {
+        let content = objects.file(&commit.id, path, OBJECT_BYTES_MAX)?.map(Digest::of);
+        let left = works.iter().map(|work| work.left(path, content)).collect::<Result<Vec<_>>>()?;
+        outside.extend((!left.contains(&true)).then(|| Raw::new(path)));
+    }
+    let names = listing(trailers.iter().map(|trailer| &trailer.workspace), " or ");
+    let (inside, others) = (paths.len() - outside.len(), listing(&outside, ", "));
+    let mut found = match () {
+        () if paths.is_empty() => Finding::new(Kind::Attested, "it changes no file of its own"),
+        () if works.is_empty() => Finding::new(Kind::Failed, "it has no provenance trailer"),
+        () if outside.is_empty() => {
+            Finding::new(Kind::Attested, format!("all of it is as {names} left it"))
+        }
+        () if inside == 0 || every_change => {
+            Finding::new(Kind::Failed, format!("this is not as {names} left it: {others}"))
+        }
+        () => Finding::new(
+            Kind::Attested,
+            format!(
+                "{inside} of its {} files are as {names} left them, but not {others}",
+                paths.len()
+            ),
+        ),
+    };
+    found
+        .inputs
+        .extend(trailers.iter().map(|it| (format!("entry {}", it.last), it.head.to_string())));
+    Ok(found)
+}
+
+/// A trailer that is not borne out here names no claims. Judging it is the policy's business.
+pub fn logged_claims(
+    location: &Location,
+    commit: &Commit,
+    options: &AttestOptions,
+) -> Result<Vec<Submitted>> {
+    let mut trailers: Vec<_> = Trailer::all_in(&commit.message).flatten().collect();
+    if trailers.is_empty() && options.workspace.is_none() {
+        return Ok(Vec::new());
+    }
+    let (project, mut claims) = (Project::open(location.clone(), drop)?, Vec::new());
+    if let Some(name) = &options.workspace {
+        trailers.push(project.provenance(Some(name))?.to_string().parse()?);
+    }
+    for trailer in &trailers {
+        let calls = match project.work_behind(trailer) {
+            Err(Error::NotFound(_) | Error::Denied(_)) => continue,
+            work => work?.last_calls(SUBMIT_CLAIM)?,
+        };
+        for (time, agent, mut arguments) in calls {
+            arguments
+                .as_object_mut()
+                .into_iter()
+                .for_each(|it| it.retain(|_, value| !value.is_null()));
+            // A published tool can share the name only in a World that lacked the built-in one.
+            let claim = Submitted::deserialize(arguments).ok();
+            claims.extend(claim.map(|claim| Submitted {
+                agent: Some(agent),
+                time: Some(time),
+                ..claim
+            }));
+        }
+    }
+    Ok(claims)
+}
