@@ -20,7 +20,8 @@ use world_kernel::extension::Files;
 
 use crate::{
     Error, Result,
-    git::{Commit, Git, Mode, Objects, entries},
+    git::{Commit, Git, Mode, Objects, entries, is_plain_name},
+    loose::{self, LooseFiles},
     policy::pattern::FilePattern,
     refused,
 };
@@ -49,6 +50,19 @@ impl Checkout {
         checkout.add(repository, &mut objects, (PathBuf::new(), tree))?;
         checkout.files.sort();
         Ok(checkout)
+    }
+
+    pub fn of_files(files: &LooseFiles, top: PathBuf) -> Result<Self> {
+        let mut listed = Vec::new();
+        for (name, content) in files {
+            let path = Path::new(name);
+            if !is_plain_name(name.as_bytes()) {
+                return Err(refused(format!("{} is not a file's name", Raw::new(path)), ""));
+            }
+            write_blob(&top.join(path), Mode::File, &mut &content[..]).map_err(at(path))?;
+            listed.push((path.into(), content.len() as u64));
+        }
+        Ok(Self { commit: loose::commit(files), top, files: listed, entries: 0, bytes: 0 })
     }
 
     pub fn files(&self) -> &[(PathBuf, u64)] {

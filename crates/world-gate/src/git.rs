@@ -251,10 +251,13 @@ fn next_entry(tree: &mut &[u8], hash_bytes: usize) -> Option<Entry> {
         _ => return None,
     };
     let (name, id) = (until(0)?, hex::encode(tree.split_off(..hash_bytes)?));
-    let is_plain = !matches!(name, b"" | b"." | b"..")
+    is_plain_name(name).then(|| Entry { mode, name: Raw::new(OsStr::from_bytes(name)), id })
+}
+
+pub fn is_plain_name(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..")
         && !name.contains(&b'/')
-        && !name.eq_ignore_ascii_case(b".git");
-    is_plain.then(|| Entry { mode, name: Raw::new(OsStr::from_bytes(name)), id })
+        && !name.eq_ignore_ascii_case(b".git")
 }
 
 /// A repository names its objects by SHA-1 or by SHA-256.

@@ -18,6 +18,7 @@ mod checkout;
 mod claim;
 mod evidence;
 mod git;
+mod loose;
 mod markdown;
 mod policy;
 pub mod prompts;
@@ -31,11 +32,12 @@ mod verdict;
 pub use world_kernel::{Error, Result};
 
 pub use self::{
-    attest::{AttestOptions, Progress, attest},
+    attest::{AttestOptions, Progress, attest, attest_files},
     authorize::{Expected, authorize, judge},
     claim::{Claim, GATE, Kind},
     evidence::{Artifact, BUNDLE_BYTES_MAX, Evidence, Release},
     git::{Commit, identify},
+    loose::LooseFiles,
     policy::{Policy, PolicyOrigin, PolicyText},
     repair::{Repair, RepairCheck, check_repair},
     specimen::Specimen,

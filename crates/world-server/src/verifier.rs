@@ -9,12 +9,17 @@ use std::{
 use axum::{
     Json, Router,
     body::Body,
-    extract::{Path, State},
+    extract::{Path, Query, State},
+    http::Uri,
     routing::{get, post},
 };
+use jiff::Timestamp;
 use reqwest::Url;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
+use world_core::Digest;
+use world_gate::{Artifact, Evidence, Expected, Policy, Verdict};
 use world_store::bundle::{self, PublicKey, Rejection};
 
 use crate::{
@@ -34,8 +39,19 @@ static CHECKS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(CHECKS_MAX)
 
 pub struct Verifier {
     pub keys: Vec<PublicKey>,
+    /// Without one it can verify, but not authorize.
+    pub policy: Option<Policy>,
     /// Where a release's bundle is, with `{tag}` in its path.
     pub bundle_url: Option<String>,
+}
+
+/// What the caller means to release.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wanted {
+    commit: Option<String>,
+    artifact: Option<Digest>,
+    at: Option<Timestamp>,
 }
 
 impl Verifier {
@@ -56,21 +72,15 @@ impl Verifier {
     pub(crate) fn router(self: Arc<Self>) -> Router {
         Router::new()
             .route("/v1/verify", post(verify))
+            .route("/v1/authorize", post(authorize))
             .route("/v1/releases/{tag}", get(release))
             .with_state(self)
     }
 
     fn verify(&self, file: &[u8]) -> Value {
-        let mut verdicts = self
-            .keys
-            .iter()
-            .map(|key| bundle::verify(Cursor::new(file), key).map(|verified| (key, verified)));
-        match verdicts
-            .find(|verdict| !matches!(verdict, Err(Rejection::OtherKey)))
-            .unwrap_or(Err(Rejection::OtherKey))
-        {
-            Ok((key, verified)) => {
-                json!({"verified": true, "bundle": verified.digest(), "key": key.id(), "type": verified.statement().predicate_type, "records": verified.statement().subject.len()})
+        match bundle::verify_among(Cursor::new(file), &self.keys) {
+            Ok(verified) => {
+                json!({"verified": true, "bundle": verified.digest(), "key": verified.signer(), "type": verified.statement().predicate_type, "records": verified.statement().records().len()})
             }
             Err(rejection) => {
                 let record =
@@ -78,6 +88,22 @@ impl Verifier {
                 json!({"verified": false, "reason": rejection.to_string(), "record": record})
             }
         }
+    }
+
+    /// What `wanted` leaves out is taken from the evidence: its own commit, as of when it was sealed.
+    fn judge(&self, file: &[u8], wanted: Wanted) -> Result<Verdict, Failure> {
+        let policy = self.policy.as_ref();
+        let policy =
+            policy.ok_or_else(|| Class::NotFound.because("this verifier was given no --policy"))?;
+        let evidence = Evidence::open(file, &self.keys);
+        let own = evidence.as_ref().ok().map(|evidence| &evidence.release);
+        let commit = wanted.commit.or(own.map(|release| release.commit.clone()));
+        let at = wanted.at.or(own.map(|release| release.sealed_at)).unwrap_or_else(Timestamp::now);
+        let mut expected = Expected::new(&commit.unwrap_or_default(), at);
+        expected.artifacts.extend(
+            wanted.artifact.map(|digest| Artifact { name: "the given one".into(), digest }),
+        );
+        Ok(world_gate::judge(evidence, policy, &expected))
     }
 
     /// The tag fills one part of one address, so a caller cannot send the verifier anywhere else.
@@ -134,12 +160,42 @@ async fn verify(State(verifier): State<Arc<Verifier>>, body: Body) -> Result<Jso
     blocking::run(None, move |_| Ok((Json(verifier.verify(&file)), turn).0)).await
 }
 
+async fn authorize(
+    State(verifier): State<Arc<Verifier>>,
+    uri: Uri,
+    body: Body,
+) -> Result<Json<Verdict>, Failure> {
+    let (turn, mut wanted) = (turn()?, Wanted::of(&uri)?);
+    if wanted.commit.is_none() {
+        return Err(Class::BadRequest.because("say which commit is to be released, as ?commit=ID"));
+    }
+    wanted.at.get_or_insert_with(Timestamp::now);
+    let file = read_body(body, BUNDLE_BYTES_MAX).await?;
+    blocking::run(None, move |_| Ok((Json(verifier.judge(&file, wanted)?), turn).0)).await
+}
+
 async fn release(
     State(verifier): State<Arc<Verifier>>,
     Path(tag): Path<String>,
+    uri: Uri,
 ) -> Result<Json<Value>, Failure> {
-    let turn = turn()?;
-    blocking::run(None, move |_| Ok((Json(verifier.verify(&verifier.fetch(&tag)?)), turn).0)).await
+    let (turn, wanted) = (turn()?, Wanted::of(&uri)?);
+    blocking::run(None, move |_| {
+        let (file, _turn) = (verifier.fetch(&tag)?, turn);
+        let mut answer = verifier.verify(&file);
+        // A question that only a policy can answer must not be passed over.
+        if verifier.policy.is_some() || uri.query().is_some() {
+            answer["verdict"] = json!(verifier.judge(&file, wanted)?);
+        }
+        Ok(Json(answer))
+    })
+    .await
+}
+
+impl Wanted {
+    fn of(uri: &Uri) -> Result<Self, Failure> {
+        Ok(Query::try_from_uri(uri).map_err(|error| Class::BadRequest.because(error))?.0)
+    }
 }
 
 fn turn() -> Result<impl Drop + Send, Failure> {

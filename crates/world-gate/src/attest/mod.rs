@@ -22,7 +22,7 @@ use world_kernel::{Cleanroom, Location};
 use world_store::bundle::PrivateKey;
 
 use crate::{
-    Artifact, Claim, GATE, Kind, Policy, PolicyOrigin, Release, Result, Submitted,
+    Artifact, Claim, GATE, Kind, LooseFiles, Policy, PolicyOrigin, Release, Result, Submitted,
     checkout::Checkout,
     count,
     evidence::record_stem,
@@ -76,13 +76,37 @@ pub fn attest(
     let room = Arc::new(Cleanroom::new(location.clone(), confinement(location, policy, options))?);
     let checkout = Checkout::write(&location.root, &commit, room.sources())?;
     options.policy_origin.check_independent(policy, (location, &git, &checkout))?;
-    check_key_is_absent(&checkout, key)?;
+    hear((location, Some(&git)), room, &checkout, policy, key, options)
+}
+
+/// Like [`attest`], for files that are in no repository. Also returns the id of the commit that they make.
+pub fn attest_files(
+    location: &Location,
+    files: &LooseFiles,
+    policy: &Policy,
+    key: &PrivateKey,
+    options: &AttestOptions,
+) -> Result<(String, Vec<u8>)> {
+    let room = Arc::new(Cleanroom::new(location.clone(), confinement(location, policy, options))?);
+    let checkout = Checkout::of_files(files, room.sources())?;
+    let bundle = hear((location, None), room, &checkout, policy, key, options)?;
+    Ok((checkout.commit.id, bundle))
+}
+
+fn hear(
+    (location, git): (&Location, Option<&Git>),
+    room: Arc<Cleanroom>,
+    checkout: &Checkout,
+    policy: &Policy,
+    key: &PrivateKey,
+    options: &AttestOptions,
+) -> Result<Vec<u8>> {
+    check_key_is_absent(checkout, key)?;
     let mut submitted = provenance::logged_claims(location, &checkout.commit, options)?;
     submitted.extend(options.claims.clone());
-
+    let commit = checkout.commit.id.clone();
     let (checks, claims, artifacts) = (&policy.checks, Vec::new(), Vec::new());
-    let mut hearing =
-        Hearing { location, checks, options, room, checkout: &checkout, claims, artifacts };
+    let mut hearing = Hearing { location, checks, options, room, checkout, claims, artifacts };
     hearing.record_source();
     // Scenarios come before the build and the tests, so that a real program starts on what `setup` alone left.
     let is_set_up = hearing.set_up();
@@ -90,7 +114,7 @@ pub fn attest(
     hearing.recheck_findings();
     hearing.prove_contracts();
     hearing.verify_runs();
-    hearing.trace_provenance(&git);
+    hearing.trace_provenance(git);
     hearing.build_and_test(is_set_up);
     hearing.bind_given_artifacts();
 
@@ -200,11 +224,7 @@ impl Hearing<'_> {
             Kind::Attested,
             format!("the checks ran on the {files} of tree {tree:.12}"),
         );
-        self.claim(
-            SOURCE.into(),
-            "read the commit's objects from git, and check each against its id",
-            found,
-        );
+        self.claim(SOURCE.into(), "take the commit's objects, and hash each to its id", found);
     }
 
     fn bind_given_artifacts(&mut self) {

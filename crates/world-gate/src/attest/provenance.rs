@@ -19,10 +19,10 @@ const PROCEDURE: &str =
     "check the log's entries, and compare the commit's files with the workspace's";
 
 impl Hearing<'_> {
-    pub(super) fn trace_provenance(&mut self, git: &Git) {
+    pub(super) fn trace_provenance(&mut self, git: Option<&Git>) {
         let Some(wanted) = &self.checks.provenance else { return };
         self.check(format!("{PROVENANCE}range"), "list the commits", |it| {
-            it.trace_range(git, wanted)
+            it.trace_range(git.ok_or_else(|| refused("the files are in no repository", ""))?, wanted)
         });
     }
 

@@ -2,7 +2,7 @@
 
 mod attest;
 mod authorize;
-mod files;
+pub mod files;
 mod keygen;
 mod repair;
 mod verdict;

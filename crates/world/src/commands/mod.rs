@@ -9,6 +9,7 @@ mod checkpoint;
 mod compare;
 mod completions;
 mod defer;
+mod demo;
 mod deny;
 mod diff;
 mod discard;
@@ -26,6 +27,7 @@ mod key;
 mod lang;
 mod log;
 mod ls;
+mod manual;
 mod mcp;
 mod project;
 mod provenance;
@@ -51,6 +53,7 @@ use crate::output::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Demo(demo::Args),
     Run(Box<run::Args>),
     Ls(ls::Args),
     Diff(diff::Args),
@@ -92,12 +95,14 @@ pub enum Command {
     Genome(genome::Args),
     Gate(gate::Args),
     Completions(completions::Args),
+    Manual(manual::Args),
     Lang(lang::Args),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Self::Demo(args) => demo::run(args),
             Self::Run(args) => run::run(*args),
             Self::Ls(args) => ls::run(args),
             Self::Diff(args) => diff::run(args),
@@ -139,6 +144,7 @@ impl Command {
             Self::Genome(args) => genome::run(args),
             Self::Gate(args) => gate::run(args),
             Self::Completions(args) => completions::run(args),
+            Self::Manual(args) => manual::run(args),
             Self::Lang(args) => lang::run(args),
         }
     }

@@ -8,7 +8,7 @@ use world_kernel::{Location, Service};
 use world_server::{Address, Options, Role, Server, Tls, Verifier};
 use world_store::bundle::PublicKey;
 
-use super::{project, sandbox_flags::SandboxFlags};
+use super::{gate, project, sandbox_flags::SandboxFlags};
 use crate::output::Exit;
 
 /// Serve this project over MCP, A2A, REST and gRPC, to holders of a token; or serve a public verifier
@@ -43,6 +43,9 @@ pub struct Args {
     /// A public key that the verifier trusts
     #[arg(long, value_name = "PUBLIC", requires = "verifier")]
     key: Vec<PathBuf>,
+    /// The release policy by which the verifier authorizes
+    #[arg(long, value_name = "FILE", requires = "verifier")]
+    policy: Option<PathBuf>,
     /// Where the verifier finds a release's bundle, with {tag} in its path
     #[arg(long, value_name = "PATTERN", requires = "verifier", value_parser = Verifier::check_pattern)]
     bundle_url: Option<String>,
@@ -61,8 +64,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let keys = args.key.iter().map(|path| {
             PublicKey::read(path).with_context(|| format!("cannot use {}", path.display()))
         });
+        let policy =
+            args.policy.as_deref().map(gate::files::policy).transpose()?.map(|(policy, _)| policy);
         Role::Verifier(
-            Verifier { keys: keys.collect::<Result<_, _>>()?, bundle_url: args.bundle_url }.into(),
+            Verifier { keys: keys.collect::<Result<_, _>>()?, policy, bundle_url: args.bundle_url }
+                .into(),
         )
     } else {
         // A server's callers work at the project's top, wherever it was started.

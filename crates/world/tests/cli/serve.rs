@@ -528,6 +528,53 @@ fn the_verifier_has_no_store_and_names_the_damaged_record() {
 }
 
 #[test]
+fn the_verifier_authorizes_as_the_gate_does() {
+    let rig = &Rig::for_user();
+    let host = Server::start(rig);
+    rig.gated("release: {tests: {unit: 'true'}}", &[]).judged("").authorized();
+    let commit =
+        rig.sh("cp $TOP/bundle $TOP/server/www/v1.tar; git rev-parse HEAD").trim().to_owned();
+    let [key, policy, bundle] =
+        ["key.pub", "policy", "bundle"].map(|name| rig.top.join(name).display().to_string());
+    let flags = [
+        "--verifier",
+        "--key",
+        &key,
+        "--bundle-url",
+        &format!("http://127.0.0.1:{}/{{tag}}.tar", host.port),
+    ];
+    let (verifier, bare) =
+        (rig.serve(&[&flags[..], &["--policy", &policy]].concat()), rig.serve(&flags));
+    let post = |query: &str| {
+        verifier.curl(
+            "",
+            &format!("/v1/authorize{query}"),
+            &["--data-binary", &format!("@{bundle}")],
+        )
+    };
+    let other = "0".repeat(40);
+    for (query, saying) in [
+        (format!("?commit={commit}"), "\"AUTHORIZED\""),
+        (format!("?commit={other}"), "the evidence is for commit"),
+        (format!("?commit={commit}&at=2999-01-01T00:00:00Z"), "is stale"),
+        (format!("?commit={commit}&artifact={}", world_core::Digest::of("")), "binds no artifact"),
+    ] {
+        let (posted, fetched) =
+            (post(&query).1, verifier.get("", &format!("/v1/releases/v1{query}")).to_string());
+        assert!(posted.contains(saying) && fetched.contains(saying), "{posted}\n{fetched}");
+    }
+    assert_eq!(verifier.get("", "/v1/releases/v1")["verdict"]["commit"], commit);
+    assert_eq!(
+        [
+            post("").0,
+            post("?commit=a&artefact=b").0,
+            bare.curl("", "/v1/releases/v1?commit=a", &[]).0
+        ],
+        [400, 400, 404]
+    );
+}
+
+#[test]
 fn the_embedding_example_works_as_the_manual_says() {
     let example =
         std::path::Path::new(env!("CARGO_BIN_EXE_world")).with_file_name("examples/embed");
