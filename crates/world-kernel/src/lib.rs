@@ -39,6 +39,7 @@ mod state;
 pub mod target;
 mod tools;
 pub mod unified;
+pub mod words;
 mod workspace;
 
 pub use access::{

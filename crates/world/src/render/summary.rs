@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
 use world_core::Raw;
-use world_kernel::{Branch, ChangeKind, FileChange, Written};
-use world_sandbox::net::Attempt;
+pub use world_kernel::words::{branch_name, describe_attempt, kind_name};
+use world_kernel::{FileChange, Written};
 
 use super::count;
 use crate::output::{self, Exit};
@@ -23,14 +23,6 @@ pub fn list_changes(changes: &[FileChange], merged: &[Raw]) -> io::Result<()> {
         writeln!(out, "{word:8}  {}", change.path)?;
     }
     out.flush()
-}
-
-pub fn kind_name(kind: ChangeKind) -> &'static str {
-    match kind {
-        ChangeKind::Added => "added",
-        ChangeKind::Modified => "modified",
-        ChangeKind::Deleted => "deleted",
-    }
 }
 
 /// What a workspace holds that a plain `apply` would leave behind.
@@ -68,23 +60,6 @@ pub fn tell_auto_run(files: &[(Raw, &str)]) {
 
 pub fn auto_run_json(files: &[(Raw, &str)]) -> Value {
     files.iter().map(|(path, tool)| json!({"path": path, "by": tool})).collect()
-}
-
-/// `world/fix`, or `world/fix in vendor/lib`.
-pub fn branch_name(Branch { name, repository, .. }: &Branch) -> String {
-    if repository.bytes().is_empty() { name.clone() } else { format!("{name} in {repository}") }
-}
-
-pub fn describe_attempt(attempt: &Attempt) -> String {
-    let Attempt { host, reason, .. } = attempt;
-    let to =
-        attempt.port.map_or_else(|| format!("a lookup of {host}"), |port| format!("{host}:{port}"));
-    match (attempt.allowed, &attempt.flag, &attempt.failure) {
-        (false, Some(flag), _) => format!("denied {to}: {reason}; allow it with {flag}"),
-        (false, None, _) => format!("denied {to}: {reason}"),
-        (true, _, Some(failure)) => format!("could not reach {to}: {failure}"),
-        (true, _, None) => format!("allowed {to}, by the rule {reason}"),
-    }
 }
 
 pub fn tell_kept(folders: &[Raw]) {

@@ -3,9 +3,12 @@
 use std::io::Write;
 
 use world_core::{Digest, escape};
-use world_kernel::{BlamedLine, Event, Project, Why};
+use world_kernel::{
+    Event, Project, Why,
+    words::{entry, outside},
+};
 
-use super::{count, entry, governed, shell_line, summary::kind_name};
+use super::{count, governed, shell_line, summary::kind_name};
 
 const CHANGES_SHOWN_MAX: usize = 10;
 const JSON_CHARACTERS_SHOWN: usize = 300;
@@ -116,18 +119,6 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
             .then(|| ("sound", format!("{} recomputed", count(why.checked, "digest")))),
     );
     Ok(governed::write_fields(out, fields)?)
-}
-
-fn outside(line: &BlamedLine) -> Vec<(&'static str, String)> {
-    let mut fields = vec![("origin", "written or changed outside World".to_owned())];
-    fields.extend(
-        line.file_last_written
-            .map(|entry| ("note", format!("World last wrote this file at entry {entry}"))),
-    );
-    fields.extend(line.unapplied.map(|entry| {
-        ("note", format!("entry {entry} wrote the same line, in a workspace that was not applied"))
-    }));
-    fields
 }
 
 fn cut(value: &serde_json::Value) -> String {

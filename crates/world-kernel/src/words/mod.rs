@@ -1,0 +1,70 @@
+//! The log's entries and the kernel's answers as plain phrases, so that a terminal and a page say the same.
+//! A phrase may hold an agent's own words: whoever shows it escapes it.
+
+pub mod entry;
+pub mod governed;
+pub mod target;
+
+use std::fmt::Display;
+
+use world_core::{Raw, escape};
+use world_sandbox::net::Attempt;
+
+use crate::{BlamedLine, Branch, ChangeKind};
+
+/// `1 change`, `2 changes`, `3 entries`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    match (number.to_string(), noun.strip_suffix('y')) {
+        (number, _) if number == "1" => format!("1 {noun}"),
+        (number, Some(stem)) => format!("{number} {stem}ies"),
+        (number, None) => format!("{number} {noun}s"),
+    }
+}
+
+/// A command as one would type it, cut to about `width` characters.
+pub fn shell_line(argv: &[Raw], width: usize) -> String {
+    let words = argv.iter().map(|word| escape::shell_word(&word.to_string()));
+    let line = words.collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(width) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+pub fn kind_name(kind: ChangeKind) -> &'static str {
+    match kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Deleted => "deleted",
+    }
+}
+
+/// `world/fix`, or `world/fix in vendor/lib`.
+pub fn branch_name(Branch { name, repository, .. }: &Branch) -> String {
+    if repository.bytes().is_empty() { name.clone() } else { format!("{name} in {repository}") }
+}
+
+pub fn describe_attempt(attempt: &Attempt) -> String {
+    let Attempt { host, reason, .. } = attempt;
+    let to =
+        attempt.port.map_or_else(|| format!("a lookup of {host}"), |port| format!("{host}:{port}"));
+    match (attempt.allowed, &attempt.flag, &attempt.failure) {
+        (false, Some(flag), _) => format!("denied {to}: {reason}; allow it with {flag}"),
+        (false, None, _) => format!("denied {to}: {reason}"),
+        (true, _, Some(failure)) => format!("could not reach {to}: {failure}"),
+        (true, _, None) => format!("allowed {to}, by the rule {reason}"),
+    }
+}
+
+/// What is known of a line that no entry wrote.
+pub fn outside(line: &BlamedLine) -> Vec<(&'static str, String)> {
+    let mut fields = vec![("origin", "written or changed outside World".to_owned())];
+    fields.extend(
+        line.file_last_written
+            .map(|entry| ("note", format!("World last wrote this file at entry {entry}"))),
+    );
+    fields.extend(line.unapplied.map(|entry| {
+        ("note", format!("entry {entry} wrote the same line, in a workspace that was not applied"))
+    }));
+    fields
+}
