@@ -40,7 +40,7 @@ pub use self::{
     loose::LooseFiles,
     policy::{Policy, PolicyOrigin, PolicyText},
     repair::{Repair, RepairCheck, check_repair},
-    specimen::Specimen,
+    specimen::{Specimen, model},
     statement::{AUTHORIZATION_TYPE, DENIAL_TYPE},
     submitted::Submitted,
     tools::offer_tools,

@@ -35,6 +35,7 @@ mod run;
 mod secrets;
 mod signing;
 mod snapshot;
+mod sources;
 mod state;
 pub mod target;
 mod tools;
@@ -69,7 +70,8 @@ pub use policy::{CredentialRule, POLICY_FILE, Policy, PolicyFile, parse_variable
 pub use project::Project;
 pub use review::{ChangeKind, Review, Selection};
 pub use run::{Cleanroom, Executed, Ran, RunRequest};
-pub use state::Workspace;
+pub use sources::Sources;
+pub use state::{Undoable, Workspace};
 pub use tools::{Listed as ListedTool, Published, Vetted, Z3, module_root};
 pub use workspace::Listed;
 

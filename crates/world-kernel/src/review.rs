@@ -27,6 +27,8 @@ pub struct Selection {
 
 pub struct Review {
     pub workspace: Workspace,
+    /// The entry that last changed its files.
+    pub revision: u64,
     /// Sorted by path, so each folder comes before what is in it.
     pub(crate) changes: Vec<Change>,
     /// Changes that World does not carry, each with the reason.
@@ -86,10 +88,15 @@ impl Project {
         withheld
             .extend(steering.into_iter().map(|path| (path, "git hooks or configuration".into())));
         withheld.sort();
+        let (auto_run, revision) = (self.auto_run(&changes), self.revision(&workspace.id)?);
+        Ok(Some(Review { workspace, revision, changes, withheld, auto_run, branches: Vec::new() }))
+    }
+
+    /// The changed files that a tool on the host runs or obeys by itself, each with the tool.
+    pub fn auto_run(&self, changes: &[Change]) -> Vec<(Raw, &'static str)> {
         let written =
             changes.iter().filter(|change| change.after.is_some_and(|node| !node.is_folder()));
-        let auto_run = auto_run::called_out(&self.location, written.map(|change| &change.path));
-        Ok(Some(Review { workspace, changes, withheld, auto_run, branches: Vec::new() }))
+        auto_run::called_out(&self.location, written.map(|change| &change.path))
     }
 
     /// How one workspace's source files differ from another's.

@@ -19,7 +19,7 @@ const UNDOABLE: &str = "undoable";
 const TRUSTED: &str = "trusted";
 const FORGOTTEN: &str = "forgotten";
 /// Rises whenever the same log would give other rows. A store with older ones has them derived anew.
-const DERIVATION: (&str, u32) = ("derivation", 3);
+const DERIVATION: (&str, u32) = ("derivation", 4);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {
@@ -97,7 +97,7 @@ impl Base {
 
 impl Project {
     /// Latest first.
-    pub(crate) fn open_workspaces(&self) -> Result<Vec<Workspace>> {
+    pub fn open_workspaces(&self) -> Result<Vec<Workspace>> {
         let mut workspaces: Vec<Workspace> = self.store.rows(WORKSPACES, u32::MAX)?;
         workspaces.sort_by_key(|workspace| std::cmp::Reverse(workspace.used));
         Ok(workspaces)
@@ -126,7 +126,7 @@ impl Project {
     }
 
     /// Latest first.
-    pub(crate) fn undoable(&self, count: u32) -> Result<Vec<Undoable>> {
+    pub fn undoable(&self, count: u32) -> Result<Vec<Undoable>> {
         Ok(self.store.rows(UNDOABLE, count)?)
     }
 }
@@ -192,6 +192,7 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
     }
     crate::access::derive(tx, &event)?;
     history::derive(tx, entry, &event)?;
+    history::activity::derive(tx, entry, &event)?;
     broker::record::derive(tx, entry, &event)?;
     match event {
         Event::Forked { workspace: id, name, from: Some(parent), .. } => {

@@ -133,7 +133,7 @@ impl Project {
         Ok(workspace)
     }
 
-    pub(crate) fn workspace_named(&self, name: &str) -> Result<Option<Workspace>> {
+    pub fn workspace_named(&self, name: &str) -> Result<Option<Workspace>> {
         Ok(self.open_workspaces()?.into_iter().find(|workspace| workspace.name == name))
     }
 
@@ -177,7 +177,7 @@ impl Project {
     }
 
     /// Whether a command runs in it, or an agent is connected to it.
-    pub(crate) fn is_live(&self, workspace: &Workspace) -> Result<bool> {
+    pub fn is_live(&self, workspace: &Workspace) -> Result<bool> {
         let folder = if_present(self.state.folder(Path::new(WORKSPACES).join(&workspace.id)))?;
         Ok(self.has_runs(workspace)? || folder.map(|own| count_owners(&own)).transpose()? > Some(0))
     }

@@ -45,7 +45,17 @@ pub struct BaseUrl(pub String);
 
 /// Who made a request, for its log line.
 #[derive(Clone)]
-struct Holder(String, String);
+pub struct Holder(String, String);
+
+/// Marks the answer to a page's own refresh, which is counted, but would drown the log.
+#[derive(Clone)]
+pub struct Unlogged;
+
+impl Holder {
+    pub fn of(caller: &Caller) -> Self {
+        Self(caller.token().id(), caller.token().holder.clone())
+    }
+}
 
 /// Refuses what a web page could have sent from elsewhere, and logs and counts every request.
 pub async fn receive(
@@ -73,7 +83,7 @@ pub async fn receive(
         response.extensions().get::<Failure>().cloned(),
     );
     front.metrics.count(&route, status, since.elapsed());
-    log(json!({
+    let line = json!({
         "event": "request",
         "method": method.as_str(),
         "route": route,
@@ -82,7 +92,10 @@ pub async fn receive(
         "token": holder.map(|holder| &holder.0),
         "holder": holder.map(|holder| &holder.1),
         "error": failure.as_ref().filter(|failure| failure.class == Class::Internal).map(|failure| &failure.message),
-    }));
+    });
+    if response.extensions().get::<Unlogged>().is_none() {
+        log(line);
+    }
     if let Some(failure) = failure.filter(|_| is_grpc) {
         return tonic::Status::from(failure).into_http();
     }
@@ -103,7 +116,7 @@ pub async fn authenticate(
     let caller = front.identify(&service, request.headers())?.ok_or_else(|| {
         Class::Unauthenticated.because("send a token, as `Authorization: Bearer TOKEN`")
     })?;
-    let holder = Holder(caller.token().id(), caller.token().holder.clone());
+    let holder = Holder::of(&caller);
     request.extensions_mut().insert(caller);
     let mut response = next.run(request).await;
     response.extensions_mut().insert(holder);
@@ -127,13 +140,8 @@ impl Front {
         service: &Arc<Service>,
         headers: &HeaderMap,
     ) -> Result<Option<Caller>, Failure> {
-        let Some(credentials) = headers.get(header::AUTHORIZATION) else { return Ok(None) };
-        let bearer = credentials
-            .to_str()
-            .ok()
-            .and_then(|text| text.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let caller = service.authenticate(bearer.map_or("", |(_, secret)| secret.trim()))?;
+        let Some(secret) = bearer(headers) else { return Ok(None) };
+        let caller = service.authenticate(secret)?;
         self.take_turn(&caller.token().id())?;
         Ok(Some(match headers.get(WORKSPACE_HEADER) {
             Some(name) => caller.within(&String::from_utf8_lossy(name.as_bytes()))?,
@@ -197,6 +205,13 @@ impl Front {
             Err(Class::Denied.because("requests from another origin are refused"))
         }
     }
+}
+
+/// `None` with no credentials at all, and empty with those of another kind.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let parts = headers.get(header::AUTHORIZATION)?.to_str().ok().and_then(|it| it.split_once(' '));
+    let bearer = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    Some(bearer.map_or("", |(_, secret)| secret.trim()))
 }
 
 pub async fn read_body(body: Body, bytes_max: usize) -> Result<Bytes, Failure> {

@@ -14,6 +14,7 @@ mod rest;
 mod serve;
 mod stdio;
 mod verifier;
+mod web;
 
 pub use client::Client;
 pub use front::log_notice;
@@ -22,3 +23,4 @@ pub use rest::openapi;
 pub use serve::{Options, Role, Server};
 pub use stdio::serve_mcp_on_stdio;
 pub use verifier::Verifier;
+pub use web::{Announce, Exploration, Other};

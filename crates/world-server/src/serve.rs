@@ -25,6 +25,7 @@ use crate::{
     grpc,
     listener::{CONNECTIONS_MAX, Listener},
     mcp, rest,
+    web::{self, Announce, Web},
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -41,7 +42,8 @@ pub struct Options {
 }
 
 pub enum Role {
-    Project(Arc<Service>),
+    /// The verifier judges the bundles that are dropped on its Releases page.
+    Project { service: Arc<Service>, verifier: Arc<Verifier>, announce: Option<Announce> },
     /// It has no store and no private key.
     Verifier(Arc<Verifier>),
 }
@@ -94,16 +96,34 @@ impl Server {
         }
     }
 
+    /// Where a browser finds it. `None` on a socket.
+    fn link_base(&self) -> Option<String> {
+        let Address::Tcp(address) = self.listener.address else { return None };
+        Some(match self.listener.is_secure() || address.ip().is_unspecified() {
+            true => format!("{}://{}:{}", self.front.scheme, self.front.hosts[0], address.port()),
+            false => self.url(),
+        })
+    }
+
     /// Serves until SIGTERM or SIGINT. Then it ends the callers' commands, and seals their targets' runs.
     pub fn run(self, role: Role) -> io::Result<()> {
-        let url = self.url();
+        let (url, link_base) = (self.url(), self.link_base());
         let Self { listener, front, stops: [mut terminated, mut interrupted], runtime } = self;
         let (close, closing) = watch::channel(false);
-        let service = if let Role::Project(service) = &role { Some(service.clone()) } else { None };
+        let (service, web) = match &role {
+            Role::Project { service, verifier, announce } => {
+                let announce = link_base.zip(*announce);
+                let web = Web::new(front.clone(), service.clone(), verifier.clone(), announce);
+                (Some(service.clone()), Some(web))
+            }
+            Role::Verifier(_) => (None, None),
+        };
         let ended = runtime.block_on(async {
             let (router, connections) =
-                (router(role, &front, &listener)?, listener.connections.clone());
+                (router(role, web.clone(), &front, &listener)?, listener.connections.clone());
             log(json!({"event": "listening", "url": url}));
+            // With no terminal there is no link, and the owner signs in with a token.
+            web.iter().for_each(|web| drop(web.sessions.print_link()));
             tokio::select! {
                 () = listener.serve(router, closing) => {}
                 () = sweep(&front, service.clone()) => {}
@@ -119,9 +139,11 @@ impl Server {
             };
             close.send_replace(true);
             drained().await;
-            let closed =
-                tokio::task::spawn_blocking(|| service.map(|service| service.close()).transpose())
-                    .await?;
+            let close = || {
+                let signed_out = web.map(|web| web.sessions.close()).transpose();
+                service.map(|service| service.close()).transpose().and(signed_out)
+            };
+            let closed = tokio::task::spawn_blocking(close).await?;
             drained().await;
             closed.map(drop).map_err(io::Error::other)
         });
@@ -131,11 +153,19 @@ impl Server {
     }
 }
 
-fn router(role: Role, front: &Arc<Front>, listener: &Listener) -> io::Result<Router> {
+fn router(
+    role: Role,
+    web: Option<Arc<Web>>,
+    front: &Arc<Front>,
+    listener: &Listener,
+) -> io::Result<Router> {
     let health = Router::new().route("/v1/health", get(async || Json(rest::Health::now())));
     let (open, guarded) = match role {
-        Role::Verifier(verifier) => (health.merge(verifier.router()), Router::new()),
-        Role::Project(service) => {
+        Role::Verifier(verifier) => (
+            health.merge(web::verifier_router(verifier.clone())).merge(verifier.router()),
+            Router::new(),
+        ),
+        Role::Project { service, .. } => {
             let (counted, sessions, connections) =
                 (front.clone(), service.clone(), listener.connections.clone());
             let metrics = async move |Extension(caller): Extension<Caller>| {
@@ -163,6 +193,7 @@ fn router(role: Role, front: &Arc<Front>, listener: &Listener) -> io::Result<Rou
     };
     let all = open.route_layer(from_fn_with_state(front.clone(), front::ration)).merge(guarded);
     Ok(all
+        .merge(web.map(Web::router).unwrap_or_default())
         .fallback(async || Class::NotFound.because("there is no such route"))
         .method_not_allowed_fallback(async || StatusCode::METHOD_NOT_ALLOWED)
         .layer(from_fn_with_state(front.clone(), front::receive)))

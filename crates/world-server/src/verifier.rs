@@ -29,7 +29,7 @@ use crate::{
     front::read_body,
 };
 
-const BUNDLE_BYTES_MAX: usize = 128 << 20;
+pub const BUNDLE_BYTES_MAX: usize = 128 << 20;
 /// Each holds a bundle in memory.
 const CHECKS_MAX: usize = 4;
 const FETCH_TIME_MAX: Duration = Duration::from_secs(60);
@@ -48,10 +48,10 @@ pub struct Verifier {
 /// What the caller means to release.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Wanted {
-    commit: Option<String>,
-    artifact: Option<Digest>,
-    at: Option<Timestamp>,
+pub struct Wanted {
+    pub commit: Option<String>,
+    pub artifact: Option<Digest>,
+    pub at: Option<Timestamp>,
 }
 
 impl Verifier {
@@ -91,7 +91,7 @@ impl Verifier {
     }
 
     /// What `wanted` leaves out is taken from the evidence: its own commit, as of when it was sealed.
-    fn judge(&self, file: &[u8], wanted: Wanted) -> Result<Verdict, Failure> {
+    pub(crate) fn judge(&self, file: &[u8], wanted: Wanted) -> Result<Verdict, Failure> {
         let policy = self.policy.as_ref();
         let policy =
             policy.ok_or_else(|| Class::NotFound.because("this verifier was given no --policy"))?;
@@ -198,7 +198,7 @@ impl Wanted {
     }
 }
 
-fn turn() -> Result<impl Drop + Send, Failure> {
+pub fn turn() -> Result<impl Drop + Send, Failure> {
     CHECKS
         .try_acquire()
         .map_err(|_| Class::Unavailable.because(format!("{CHECKS_MAX} bundles are being checked")))

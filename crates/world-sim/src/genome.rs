@@ -230,6 +230,30 @@ impl Genome {
     }
 }
 
+impl Transfer {
+    pub fn name(self) -> &'static str {
+        ["reproduced", "not reproduced", "preconditions unmet", "unknown"][self as usize]
+    }
+}
+
+impl Challenge {
+    /// How it came to its outcome.
+    pub fn detail(&self) -> String {
+        match (self.outcome, &self.findings[..]) {
+            (Transfer::Reproduced, [only]) => only.headline.clone(),
+            (Transfer::Reproduced, [first, rest @ ..]) => {
+                format!("{}; also at {}", first.headline, crate::counted(rest.len(), "other site"))
+            }
+            (Transfer::NotReproduced, _) => "every matching site was tried, and none fails".into(),
+            (Transfer::PreconditionsUnmet, _) => {
+                let unmet = self.preconditions.iter().find(|it| !it.met);
+                format!("it needs {}", unmet.map_or("more", |it| &it.needs))
+            }
+            _ => self.doubts.join("; "),
+        }
+    }
+}
+
 impl Step {
     fn matches(self, focus: &Focus, site: Site) -> bool {
         site.kind == self.op

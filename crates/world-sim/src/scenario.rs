@@ -123,6 +123,11 @@ impl Scenario {
         *self.digest.get_or_init(|| digest_of(self))
     }
 
+    /// Whether every rule says how to decide, so that it can be played with no program.
+    pub fn is_modelled(&self) -> bool {
+        self.rules.iter().all(Rule::is_modelled)
+    }
+
     pub fn role(&self, id: &str) -> Option<usize> {
         self.roles.iter().position(|role| &*role.id == id)
     }

@@ -22,7 +22,10 @@ impl Hearing<'_> {
     pub(super) fn trace_provenance(&mut self, git: Option<&Git>) {
         let Some(wanted) = &self.checks.provenance else { return };
         self.check(format!("{PROVENANCE}range"), "list the commits", |it| {
-            it.trace_range(git.ok_or_else(|| refused("the files are in no repository", ""))?, wanted)
+            it.trace_range(
+                git.ok_or_else(|| refused("the files are in no repository", ""))?,
+                wanted,
+            )
         });
     }
 

@@ -60,6 +60,14 @@ impl Service {
         self.caller(Digest::of(secret))
     }
 
+    /// For one whom the server has itself made sure of. The token's secret is not kept, so it works at no door.
+    pub fn admit_owner(self: &Arc<Self>, holder: &str, expires: jiff::Timestamp) -> Result<Caller> {
+        let (holder, grants) = (Some(holder.into()), crate::Grant::defaults());
+        let minting = super::Minting { holder, workspace: None, grants, expires, is_person: true };
+        let (_, token) = self.pool.lend()?.mint(minting)?;
+        self.caller(token.hash)
+    }
+
     pub fn session_count(&self) -> usize {
         locked(&self.sessions).as_ref().map_or(0, HashMap::len)
     }

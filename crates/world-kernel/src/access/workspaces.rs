@@ -143,7 +143,7 @@ impl Project {
     }
 
     /// The entry that last changed a workspace's files, or else its fork.
-    pub(crate) fn revision(&self, workspace: &str) -> Result<u64> {
+    pub fn revision(&self, workspace: &str) -> Result<u64> {
         let changed = crate::history::tree_at(&self.store, workspace, u64::MAX)?;
         changed.map_or_else(
             || Ok(crate::history::fork(&self.store, workspace)?.entry),

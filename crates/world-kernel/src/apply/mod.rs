@@ -185,8 +185,18 @@ impl Project {
 
     /// Reverses the latest apply or discard that still stands. `None` if there is none.
     pub fn undo(&self) -> Result<Option<Undone>> {
+        self.undo_entry(None)
+    }
+
+    /// With an entry, it reverses that apply or discard, or nothing.
+    pub fn undo_entry(&self, meant: Option<u64>) -> Result<Option<Undone>> {
         let lock = self.lock()?;
         let Some(last) = self.undoable(1)?.pop() else { return Ok(None) };
+        if let Some(meant) = meant.filter(|&meant| meant != last.index) {
+            return Err(Error::Stale(format!(
+                "entry {meant} is no longer the latest apply or discard, so nothing was undone"
+            )));
+        }
         let id = &last.workspace.id;
         let still_open = self.open_workspaces()?.into_iter().find(|workspace| workspace.id == *id);
         let name = still_open

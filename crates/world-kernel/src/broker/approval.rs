@@ -195,6 +195,15 @@ impl Project {
         Ok(open)
     }
 
+    /// How many wait for a person. It takes no lock, and so never waits itself.
+    pub fn waiting(&self) -> Result<usize> {
+        let open = self.store.rows::<u64>(OPEN, u32::MAX)?.into_iter();
+        open.map(|id| required::<Approval>(&self.store, APPROVALS, &key(id)))
+            .try_fold(0, |count, approval| {
+                Ok(count + usize::from(approval?.standing == Standing::Pending))
+            })
+    }
+
     /// Logs what each passed deadline means, and returns the requests that are still open.
     pub(super) fn settle_deadlines(&self, lock: &Lock) -> Result<Vec<Approval>> {
         loop {

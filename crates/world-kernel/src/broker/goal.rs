@@ -168,10 +168,7 @@ impl Project {
     }
 
     /// The checks that have passed on these very files, and those that have not.
-    pub(crate) fn standing_checks(
-        &self,
-        workspace: &Workspace,
-    ) -> Result<(Vec<Checked>, Vec<String>)> {
+    pub fn standing_checks(&self, workspace: &Workspace) -> Result<(Vec<Checked>, Vec<String>)> {
         let (authority, mut passed, mut due) =
             (record::authority(&self.store, &workspace.id)?, Vec::new(), Vec::new());
         for check in authority.goal.into_iter().flat_map(|(_, goal)| goal.checks) {

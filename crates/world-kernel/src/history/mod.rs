@@ -1,5 +1,6 @@
 //! Questions to the log: why, replay, and what a workspace was at some entry.
 
+pub(crate) mod activity;
 mod blame;
 mod index;
 mod past;

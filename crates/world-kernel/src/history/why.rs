@@ -154,14 +154,39 @@ impl Project {
         };
         let content = content
             .ok_or_else(|| Error::refused(format!("there is no source file {shown}"), hint))?;
-        let count = blame::lines(&content).len();
+        self.why_in_content(workspace, (path, &content), number, hint)
+    }
+
+    /// For a line as a diff showed it, whatever has become of the file since. Without a workspace, only
+    /// applied work counts.
+    pub fn why_in_version(
+        &self,
+        workspace: Option<&Workspace>,
+        path: &Path,
+        version: Digest,
+        number: usize,
+    ) -> Result<Why> {
+        if self.store.size_of(version)? > FILE_BYTES_MAX {
+            return Err(Error::refused(format!("{} is larger than 64 MiB", Raw::new(path)), ""));
+        }
+        self.why_in_content(workspace, (path, &self.store.get(version)?), number, "")
+    }
+
+    fn why_in_content(
+        &self,
+        workspace: Option<&Workspace>,
+        (path, content): (&Path, &[u8]),
+        number: usize,
+        hint: &str,
+    ) -> Result<Why> {
+        let (shown, count) = (Raw::new(path), blame::lines(content).len());
         if !(1..=count).contains(&number) {
             return Err(Error::refused(
                 format!("{shown} has {count} lines, so there is no line {number}"),
                 hint,
             ));
         }
-        let line = self.blame(workspace, path, &content, number)?;
+        let line = self.blame(workspace, path, content, number)?;
         let mut why = line.entry.map_or(Ok(Why::default()), |entry| self.why_entry(entry))?;
         if let Some(Event::ApplyFinished { started, .. }) =
             line.applied.and_then(|entry| self.checked(&mut why, entry))

@@ -30,6 +30,7 @@ mod rows;
 mod seal;
 mod spec;
 mod supervisor;
+mod timeline;
 mod transfer;
 mod walk;
 mod watch;
@@ -50,6 +51,7 @@ pub use rows::{Generation, LoggedIncident, Run, Target};
 pub(crate) use rows::{derive, note_attempt};
 pub use spec::Spec;
 pub use supervisor::supervise_if_launched;
+pub use timeline::{Command, Timeline};
 pub use transfer::{Files, Transfer};
 pub use watch::{Cursor, Watched};
 

@@ -3,9 +3,10 @@
 use jiff::{Timestamp, tz::TimeZone};
 use world_core::{duration, escape};
 
+use super::count;
 use crate::{
-    Action, Call, Checked, EffectRecord, Evidence, Goal, Grant, OnTimeout, Packet, Project, Status,
-    Verdict,
+    Action, Call, Checked, Decided, EffectRecord, Evidence, Goal, Grant, OnTimeout, Packet,
+    Project, Status, Verdict,
 };
 
 const BRIEF_CHARACTERS: usize = 80;
@@ -120,6 +121,27 @@ pub fn verdict(verdict: &Verdict) -> String {
         Verdict::Lapsed => "has expired, and may go on within the grants".into(),
         Verdict::Stale { reason } => format!("is void: {}", brief(reason)),
         Verdict::CarriedOut { .. } => "is carried out".into(),
+    }
+}
+
+/// What came of an approval.
+pub fn decided(Decided { approval, result }: &Decided) -> String {
+    let Some(result) = result else {
+        return format!(
+            "request {} is approved; the agent's next try will carry it out",
+            approval.id
+        );
+    };
+    let number = |key: &str| result[key].as_array().map_or(0, Vec::len);
+    match result["status"].as_str() {
+        Some("applied") => format!(
+            "applied {} from {}; `world undo` takes that back",
+            count(number("applied"), "change"),
+            approval.packet.name
+        ),
+        Some("granted") => format!("granted {}", result["grant"].as_str().unwrap_or_default()),
+        Some("published") => format!("published {}", count(number("tools"), "tool")),
+        _ => result["refused"].as_str().unwrap_or_default().into(),
     }
 }
 

@@ -10,7 +10,7 @@ use std::fmt::Display;
 use world_core::{Raw, escape};
 use world_sandbox::net::Attempt;
 
-use crate::{BlamedLine, Branch, ChangeKind};
+use crate::{BlamedLine, Branch, ChangeKind, Why};
 
 /// `1 change`, `2 changes`, `3 entries`.
 pub fn count(number: impl Display, noun: &str) -> String {
@@ -67,4 +67,11 @@ pub fn outside(line: &BlamedLine) -> Vec<(&'static str, String)> {
         ("note", format!("entry {entry} wrote the same line, in a workspace that was not applied"))
     }));
     fields
+}
+
+/// A caveat, if several calls or commands could have written the line.
+pub fn concurrent(why: &Why) -> Option<(&'static str, String)> {
+    let writers = why.runs.len() + usize::from(why.kind.as_deref() == Some("call.finished"));
+    let note = "these ran at the same time, and any of them may have written it";
+    (why.line.is_some() && writers > 1).then(|| ("note", note.into()))
 }

@@ -343,6 +343,10 @@ impl Entities {
         self.names.get((entity as usize).checked_sub(1)?)
     }
 
+    pub fn named(&self, name: &str) -> Option<Entity> {
+        self.by_name.get(name).copied()
+    }
+
     /// The entity and instant of a timed rule's occasion.
     pub fn occasion(&self, times: &[Time], occasion: u32) -> (Entity, Time) {
         let count = times.len() as u32;

@@ -1,6 +1,6 @@
 //! A whole world written out: each role's view, the decisions and the verdicts, kept apart.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     event::{Event, EventIx, Name},
     scenario::{Firing, digest_of},
-    time::Nanos,
+    time::{Nanos, Time},
 };
 
 /// How many violations of one invariant a verdict explains. A decision takes longer.
@@ -113,6 +113,35 @@ impl World<'_> {
             (a.at_ns, &a.actor, &a.rule, &a.id).cmp(&(b.at_ns, &b.actor, &b.rule, &b.id))
         });
         decisions
+    }
+
+    /// A rule's decisions in one corner of the world: those that these events fire, and those that it
+    /// makes by the clock within the span. If the rule has entities, a name picks one.
+    pub fn decided_near(
+        &self,
+        rule: usize,
+        triggers: &[EventIx],
+        span: RangeInclusive<Time>,
+        entity: Option<&str>,
+    ) -> impl Iterator<Item = Decided> {
+        let entities = &self.model.plans[rule].entities;
+        let (timed, triggers) = match &self.model.scenario.rules[rule].firing {
+            Firing::At(times) => {
+                let deciding = entities.deciding();
+                let chosen = entity.and_then(|name| entities.named(name));
+                let chosen = chosen.map_or(deciding.clone(), |one| one..one + 1);
+                let within = times.partition_point(|at| at < span.start()) as u32
+                    ..times.partition_point(|at| at <= span.end()) as u32;
+                let firsts = chosen.map(move |it| (it - deciding.start) * times.len() as u32);
+                (
+                    Some(firsts.flat_map(move |first| within.clone().map(move |at| first + at))),
+                    &[][..],
+                )
+            }
+            Firing::On { .. } => (None, triggers),
+        };
+        let occasions = timed.into_iter().flatten().chain(triggers.iter().copied());
+        occasions.flat_map(move |it| self.decisions(rule, it)).map(|it| self.describe(&it))
     }
 
     pub(crate) fn describe(&self, decision: &Decision) -> Decided {

@@ -25,6 +25,9 @@ pub struct Margin {
     pub entity: Option<Name>,
     /// When the decision is made if the message is on time.
     pub at_ns: Nanos,
+    /// The message that fires the decision, if one does.
+    #[serde(skip)]
+    pub trigger: Option<Name>,
     pub on_time_value: Name,
     pub value: Name,
     /// Whether the changed decision is wrong in a way that the rule calls harmful.
@@ -70,6 +73,7 @@ pub fn margins(model: &Model) -> Vec<Margin> {
             threshold_ns: Nanos(delay),
             entity: entities.name(on_time.entity).cloned(),
             at_ns: Nanos(on_time.at),
+            trigger: on_time.trigger.map(|event| scenario.truth[event].id.clone()),
             on_time_value: rule.option_name(on_time.option).into(),
             value: rule.option_name(late.option).into(),
             harmful: late.option != late.truth_option && rule.is_harmful(late.option),

@@ -11,7 +11,7 @@ use super::{
     space::Space,
 };
 use crate::{
-    ENGINE,
+    ENGINE, counted,
     engine::{Outcome, World},
     event::Name,
     fault::{Effect, Fault, FaultKind, overtaking_delay},
@@ -90,6 +90,39 @@ pub struct Domain {
 pub struct Standing {
     pub id: Name,
     pub result: Outcome,
+}
+
+impl Evidence {
+    pub fn name(self) -> &'static str {
+        ["UNKNOWN", "FAILED", "EMPIRICALLY_VALIDATED", "PROVED_WITHIN_MODEL"][self as usize]
+    }
+}
+
+impl Report {
+    /// The verdict in one sentence.
+    pub fn summary(&self) -> String {
+        let (name, worlds) = (&self.scenario, counted(self.worlds as usize, "world"));
+        let findings = counted(self.findings.len(), "finding");
+        match self.verdict {
+            Evidence::Failed if self.complete => {
+                format!("{name} has {findings}, from an exhaustive search of {worlds}")
+            }
+            Evidence::Failed => format!("{name} has {findings} in {worlds}, and may have more"),
+            Evidence::ProvedWithinModel => {
+                format!("{name} survives these faults, by an exhaustive search of {worlds}")
+            }
+            Evidence::EmpiricallyValidated if self.strategy == Strategy::Exhaustive => {
+                format!("{name} has no finding in {worlds}, which is no proof")
+            }
+            Evidence::EmpiricallyValidated => {
+                format!("{name} has no finding in a sample of {worlds}, which is no proof")
+            }
+            Evidence::Unknown if self.system.is_some() => {
+                format!("{name} could not be judged, after {worlds}")
+            }
+            Evidence::Unknown => format!("{name} has no finding in {worlds}, but is not proved"),
+        }
+    }
 }
 
 impl Search<'_> {

@@ -119,7 +119,7 @@ fn dense(port_alert: &str, total: usize) -> String {
 }
 
 /// A day of payouts, ten events to a merchant, with a rule that fires on each request.
-fn payouts(total: usize) -> String {
+pub fn payouts(total: usize) -> String {
     let mut text = String::from(
         "id: payouts
 clock: {horizon: 25h}

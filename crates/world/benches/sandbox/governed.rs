@@ -18,7 +18,7 @@ const OFFICIAL: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../../target/tools/node/node_modules/.bin/mcp-server-filesystem"
 );
-const ENTRIES: usize = 1_000_000;
+pub const ENTRIES: usize = 1_000_000;
 
 /// Bare JSON-RPC, so that no client's own time is counted for either server.
 struct Client(RefCell<(Child, BufReader<ChildStdout>, u64)>);
@@ -174,19 +174,24 @@ pub fn task() {
     }
 }
 
-/// A log of real calls: reads, and among them a thousand edits of the file that is asked about.
-pub fn history() {
-    let [short, long] = [100, ENTRIES].map(|entries| {
-        let bench = Bench::with_files(1000);
-        bench.shell("echo end > notes");
-        let agent = Client::start(&bench, "world mcp -w w");
-        for call in 0..entries {
-            match call % 1000 {
+/// A log of real calls in the workspace `w`: reads, and after each thousand an edit of `notes`.
+pub fn with_log(entries: usize) -> Bench {
+    let bench = Bench::with_files(1000);
+    bench.shell("echo end > notes");
+    let agent = Client::start(&bench, "world mcp -w w");
+    for call in 0..entries {
+        match call % 1000 {
                 0 => agent.call("edit", json!({"path": "notes", "old_text": "end", "new_text": format!("line {call}\nend")})),
                 file => agent.call("read", json!({"path": format!("d{}/d{}/f{file}.c", file / 500, file / 25 % 20), "limit": 5})),
             };
-        }
-        drop(agent);
+    }
+    drop(agent);
+    bench
+}
+
+pub fn history() {
+    let [short, long] = [100, ENTRIES].map(|entries| {
+        let bench = with_log(entries);
         bench.shell("world apply");
         bench
     });

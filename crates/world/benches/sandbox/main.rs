@@ -1,14 +1,18 @@
 //! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
 //!
 //! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output`,
-//! `projects`, `mcp`, `task`, `history`, `clients`, `soak`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
+//! `projects`, `mcp`, `task`, `history`, `web`, `clients`, `soak`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
 //! Some need what `scripts/install-tools` fetches.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 mod bench;
 mod governed;
+#[path = "../explore/inputs.rs"]
+#[expect(dead_code, reason = "one scenario of the explorer's is wanted")]
+mod scenarios;
 mod served;
 mod targets;
+mod web;
 
 use bench::{Bench, in_turn, median_ms, report};
 
@@ -30,6 +34,7 @@ fn main() {
         ("mcp", governed::mcp),
         ("task", governed::task),
         ("history", governed::history),
+        ("web", web::pages),
         ("clients", served::clients),
         ("soak", served::soak),
     ];

@@ -11,7 +11,7 @@ use world_kernel::{Grant, Narrowing, Project};
 use super::{agent::from_now, project};
 use crate::{
     output::{self, Exit},
-    render::count,
+    render::governed,
 };
 
 /// Approve a request, once. An apply, a grant or a publication is carried out now
@@ -46,24 +46,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     };
     for id in args.ids {
         let decided = project.approve(id, narrowing.clone())?;
-        let result = decided.result.unwrap_or_else(|| json!({"ok": true, "status": "approved"}));
+        let result =
+            decided.result.clone().unwrap_or_else(|| json!({"ok": true, "status": "approved"}));
         exit = if result["ok"] == true { exit } else { Exit::NO };
         if args.json {
             output::json_line(io::stdout(), &json!({"id": id, "result": result}))?;
             continue;
         }
-        let number = |key: &str| result[key].as_array().map_or(0, Vec::len);
-        output::tell(match result["status"].as_str() {
-            Some("applied") => format!(
-                "applied {} from {}; `world undo` takes that back",
-                count(number("applied"), "change"),
-                decided.approval.packet.name
-            ),
-            Some("granted") => format!("granted {}", result["grant"].as_str().unwrap_or_default()),
-            Some("published") => format!("published {}", count(number("tools"), "tool")),
-            Some(_) => format!("request {id} is approved; the agent's next try will carry it out"),
-            None => result["refused"].as_str().unwrap_or_default().into(),
-        });
+        output::tell(governed::decided(&decided));
     }
     Ok(exit)
 }

@@ -12,8 +12,9 @@ use std::{
 use anyhow::Context;
 use serde::Deserialize;
 use world_drive::Driven;
+use world_server::{Exploration, Other};
 use world_sim::{
-    Evidence, MergeError, Report, Scenario, Search, Shard, ShardResult, Silence, Strategy,
+    Evidence, MergeError, Model, Report, Scenario, Search, Shard, ShardResult, Silence, Strategy,
 };
 
 use self::flags::SearchFlags;
@@ -49,6 +50,12 @@ pub struct Args {
     /// Also write the report as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Also draw the worlds, in one file that needs no server
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// In that file, also show whether the findings' mechanisms transfer to these scenarios
+    #[arg(long, value_name = "SCENARIO", num_args = 1.., requires = "html")]
+    transfer: Vec<PathBuf>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -59,6 +66,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     args.search.limits.start_threads()?;
     let model = args.input.load()?;
+    for path in &args.transfer {
+        args.input.library.load(path, args.input.library.selection())?;
+    }
     let parts = args.merge.iter().map(|path| read_shard(path)).collect::<Result<Vec<_>, _>>()?;
     args.search.limits.program.expect_programs(model.scenario.system.iter().count())?;
     let explore = |search: &Search| match args.shard {
@@ -73,6 +83,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let report = report?;
     if let Some(path) = &args.junit {
         write(path, junit::render(&report))?;
+    }
+    if let Some(path) = &args.html {
+        write(path, html(&args, &model, &report))?;
     }
     if let Some(folder) = &args.out {
         write_schedules(folder, &report, &model.scenario)?;
@@ -94,6 +107,17 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Evidence::Unknown if args.shard.is_none() => Exit::TROUBLE,
         _ => Exit::YES,
     })
+}
+
+fn html(args: &Args, model: &Model, report: &Report) -> String {
+    let Input { file, library } = &args.input;
+    let others = args.transfer.iter().map(|path| Other {
+        name: path.display().to_string(),
+        load: Box::new(|selection| library.load(path, selection).map_err(|it| format!("{it:#}"))),
+    });
+    let margins = if model.scenario.is_modelled() { world_sim::margins(model) } else { Vec::new() };
+    Exploration { model, report: Some(report), margins: &margins }
+        .to_html(&file.display().to_string(), &Vec::from_iter(others))
 }
 
 fn read_shard(path: &Path) -> anyhow::Result<ShardResult> {

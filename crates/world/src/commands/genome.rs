@@ -15,7 +15,7 @@ use super::{
     scenario::{
         input::{self, Library},
         minimize::Choice,
-        page::{self, Page, Tone, counted},
+        page::{self, Page, Tone},
         program,
     },
 };
@@ -141,31 +141,16 @@ fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
 }
 
 fn show(page: &mut Page, Trial { file, immune_control, challenge, .. }: &Trial) -> io::Result<()> {
-    let (tone, label, detail) = match (challenge.outcome, &challenge.findings[..]) {
-        (Transfer::Reproduced, [only]) => (Tone::Bad, "reproduced", only.headline.clone()),
-        (Transfer::Reproduced, [first, rest @ ..]) => (
-            Tone::Bad,
-            "reproduced",
-            format!("{}; also at {}", first.headline, counted(rest.len(), "other site")),
-        ),
-        (Transfer::NotReproduced, _) => {
-            (Tone::Good, "not reproduced", "every matching site was tried, and none fails".into())
-        }
-        (Transfer::PreconditionsUnmet, _) => {
-            let unmet = challenge.preconditions.iter().find(|it| !it.met);
-            (
-                Tone::Unsure,
-                "preconditions unmet",
-                format!("it needs {}", unmet.map_or("more", |it| &it.needs)),
-            )
-        }
-        _ => (Tone::Unsure, "unknown", challenge.doubts.join("; ")),
+    let tone = match challenge.outcome {
+        Transfer::Reproduced => Tone::Bad,
+        Transfer::NotReproduced => Tone::Good,
+        Transfer::PreconditionsUnmet | Transfer::Unknown => Tone::Unsure,
     };
     page.blank()?;
     page.labelled(
         tone,
-        label,
+        challenge.outcome.name(),
         format_args!(": {file}{}", if *immune_control { " (immune control)" } else { "" }),
     )?;
-    page.line(format_args!("  {detail}"))
+    page.line(format_args!("  {}", challenge.detail()))
 }

@@ -1,19 +1,19 @@
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     path::PathBuf,
 };
 
 use anyhow::{Context, ensure};
 use world_kernel::{Location, Service};
-use world_server::{Address, Options, Role, Server, Tls, Verifier};
+use world_server::{Address, Announce, Options, Role, Server, Tls, Verifier};
 use world_store::bundle::PublicKey;
 
 use super::{gate, project, sandbox_flags::SandboxFlags};
-use crate::output::Exit;
+use crate::output::{self, Exit};
 
-/// Serve this project over MCP, A2A, REST and gRPC, to holders of a token; or serve a public verifier
+/// Serve this project to your browser, and over MCP, A2A, REST and gRPC to holders of a token; or serve a public verifier
 ///
-/// It prints its address, and then logs one JSON object a line on standard error.
+/// It prints its address, and then logs one JSON object a line on standard error. At a terminal, it also prints a sign-in link.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  world serve\n  world serve --listen 0.0.0.0:7644 --tls-cert cert.pem --tls-key key.pem --host world.example.com\n  world serve --verifier --key release.pub"
@@ -40,11 +40,11 @@ pub struct Args {
     /// Check posted bundles, with no project, no store and no private key
     #[arg(long, requires = "key")]
     verifier: bool,
-    /// A public key that the verifier trusts
-    #[arg(long, value_name = "PUBLIC", requires = "verifier")]
+    /// A public key that is trusted to sign releases
+    #[arg(long, value_name = "PUBLIC")]
     key: Vec<PathBuf>,
-    /// The release policy by which the verifier authorizes
-    #[arg(long, value_name = "FILE", requires = "verifier")]
+    /// The policy by which releases are authorized
+    #[arg(long, value_name = "FILE", requires = "key")]
     policy: Option<PathBuf>,
     /// Where the verifier finds a release's bundle, with {tag} in its path
     #[arg(long, value_name = "PATTERN", requires = "verifier", value_parser = Verifier::check_pattern)]
@@ -60,16 +60,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.openapi {
         return Ok(writeln!(io::stdout(), "{:#}", world_server::openapi()).map(|()| Exit::YES)?);
     }
+    let keys = args.key.iter().map(|path| {
+        PublicKey::read(path).with_context(|| format!("cannot use {}", path.display()))
+    });
+    let policy =
+        args.policy.as_deref().map(gate::files::policy).transpose()?.map(|(policy, _)| policy);
+    let verifier =
+        Verifier { keys: keys.collect::<Result<_, _>>()?, policy, bundle_url: args.bundle_url }
+            .into();
     let role = if args.verifier {
-        let keys = args.key.iter().map(|path| {
-            PublicKey::read(path).with_context(|| format!("cannot use {}", path.display()))
-        });
-        let policy =
-            args.policy.as_deref().map(gate::files::policy).transpose()?.map(|(policy, _)| policy);
-        Role::Verifier(
-            Verifier { keys: keys.collect::<Result<_, _>>()?, policy, bundle_url: args.bundle_url }
-                .into(),
-        )
+        Role::Verifier(verifier)
     } else {
         // A server's callers work at the project's top, wherever it was started.
         let here = project::locate()?;
@@ -78,11 +78,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             env.is_empty(),
             "a server passes no variable in by flag; name it under `env:` in world.yaml"
         );
-        Role::Project(Service::open(
+        let service = Service::open(
             Location { cwd: here.root.clone(), ..here },
             world_server::log_notice,
             policy,
-        )?)
+        )?;
+        // Anywhere else, the link would be kept in a log.
+        let is_attended = io::stdin().is_terminal() && io::stderr().is_terminal();
+        let announce: Announce = |link| output::tell(format!("sign in, once, at {link}"));
+        Role::Project { service, verifier, announce: is_attended.then_some(announce) }
     };
     let tls = args.tls_cert.zip(args.tls_key).map(|(certificates, key)| Tls {
         certificates,

@@ -5,7 +5,7 @@ use std::io::Write;
 use world_core::{Digest, escape};
 use world_kernel::{
     Event, Project, Why,
-    words::{entry, outside},
+    words::{concurrent, entry, outside},
 };
 
 use super::{count, governed, shell_line, summary::kind_name};
@@ -67,14 +67,7 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
             ),
         ));
     }
-    if why.line.is_some()
-        && why.runs.len() + usize::from(why.kind.as_deref() == Some("call.finished")) > 1
-    {
-        fields.push((
-            "note",
-            "these ran at the same time, and any of them may have written it".into(),
-        ));
-    }
+    fields.extend(concurrent(why));
     fields.extend(
         why.changes
             .iter()

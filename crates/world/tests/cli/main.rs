@@ -65,6 +65,7 @@ mod target_runs;
 mod target_tools;
 mod terminal;
 mod toolchains;
+mod web;
 mod workspaces;
 
 #[test]

@@ -82,43 +82,13 @@ fn section(
 }
 
 fn verdict(page: &mut Page, report: &Report) -> io::Result<()> {
-    let (name, model) = (&report.scenario, &report.model);
-    let worlds = counted(report.worlds as usize, "world");
-    let findings = counted(report.findings.len(), "finding");
-    let (tone, label, summary) = match report.verdict {
-        Evidence::Failed if report.complete => (
-            Tone::Bad,
-            "FAILED",
-            format!("{name} has {findings}, from an exhaustive search of {worlds}"),
-        ),
-        Evidence::Failed => {
-            (Tone::Bad, "FAILED", format!("{name} has {findings} in {worlds}, and may have more"))
-        }
-        Evidence::ProvedWithinModel => (
-            Tone::Good,
-            "PROVED_WITHIN_MODEL",
-            format!("{name} survives these faults, by an exhaustive search of {worlds}"),
-        ),
-        Evidence::EmpiricallyValidated if report.strategy == Strategy::Exhaustive => (
-            Tone::Good,
-            "EMPIRICALLY_VALIDATED",
-            format!("{name} has no finding in {worlds}, which is no proof"),
-        ),
-        Evidence::EmpiricallyValidated => (
-            Tone::Good,
-            "EMPIRICALLY_VALIDATED",
-            format!("{name} has no finding in a sample of {worlds}, which is no proof"),
-        ),
-        Evidence::Unknown if report.system.is_some() => {
-            (Tone::Unsure, "UNKNOWN", format!("{name} could not be judged, after {worlds}"))
-        }
-        Evidence::Unknown => (
-            Tone::Unsure,
-            "UNKNOWN",
-            format!("{name} has no finding in {worlds}, but is not proved"),
-        ),
+    let tone = match report.verdict {
+        Evidence::Failed => Tone::Bad,
+        Evidence::Unknown => Tone::Unsure,
+        Evidence::EmpiricallyValidated | Evidence::ProvedWithinModel => Tone::Good,
     };
-    page.labelled(tone, label, format_args!(": {summary}"))?;
+    page.labelled(tone, report.verdict.name(), format_args!(": {}", report.summary()))?;
+    let model = &report.model;
     let mut row = |name: &str, text: &str| page.line(format_args!("  {name:<11} {text}"));
     let lead = if report.verdict == Evidence::Unknown { "because" } else { "also" };
     report.doubts.iter().try_for_each(|doubt| row(lead, doubt))?;

@@ -1,0 +1,111 @@
+//! Small pieces that several pages share.
+
+use jiff::Timestamp;
+use maud::{Markup, Render, html};
+use world_kernel::words::{count, governed::local};
+
+use super::asked::Link;
+
+const LISTED_MAX: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Good,
+    Bad,
+    Unsure,
+    Note,
+    Plain,
+}
+
+impl Render for Tone {
+    fn render_to(&self, buffer: &mut String) {
+        buffer.push_str(["good", "bad", "unsure", "note", "plain"][*self as usize]);
+    }
+}
+
+pub fn badge(tone: Tone, text: impl Render) -> Markup {
+    html! { span class={ "badge " (tone) } { (text) } }
+}
+
+pub fn notice(tone: Tone, content: impl Render) -> Markup {
+    html! { div class={ "notice " (tone) } { (content) } }
+}
+
+/// Nothing, if there are no lines.
+pub fn warnings(lines: impl IntoIterator<Item = Markup>) -> Markup {
+    let lines: Vec<_> = lines.into_iter().collect();
+    html! { @if !lines.is_empty() { (notice(Tone::Unsure, first_of(&lines))) } }
+}
+
+pub fn first_of(items: &[Markup]) -> Markup {
+    html! {
+        ul {
+            @for item in items.iter().take(LISTED_MAX) { li { (item) } }
+            @if items.len() > LISTED_MAX { li { "and " (items.len() - LISTED_MAX) " more" } }
+        }
+    }
+}
+
+pub fn facts<L: Render, V: Render>(fields: impl IntoIterator<Item = (L, V)>) -> Markup {
+    html! { dl.facts { @for (label, value) in fields { dt { (label) } dd { (value) } } } }
+}
+
+/// A table that may scroll sideways on a phone.
+pub fn table(label: &str, headings: &[&str], rows: Markup) -> Markup {
+    html! {
+        .scroll role="group" aria-label=(label) tabindex="0" {
+            table { thead { tr { @for heading in headings { th scope="col" { (heading) } } } } tbody { (rows) } }
+        }
+    }
+}
+
+pub fn empty(title: &str, advice: Markup) -> Markup {
+    html! { .empty { h2 { (title) } (advice) } }
+}
+
+/// World's own sentences mark a command with backticks. With any other number of them, the text is left as it is.
+pub fn sentence(text: &str) -> Markup {
+    match Vec::from_iter(text.split('`'))[..] {
+        [before, command, after] => html! { (before) code { (command) } (after) },
+        _ => html! { (text) },
+    }
+}
+
+pub fn entry_address(index: u64) -> Link {
+    Link::to("/why").with("target", index)
+}
+
+pub fn entry_link(index: u64) -> Markup {
+    html! { a href=(entry_address(index)) { "entry " (index) } }
+}
+
+pub fn workspace_link(name: &str) -> Markup {
+    html! { a href={ "/workspaces/" (name) } { (name) } }
+}
+
+/// How long ago, or how far ahead.
+pub fn when(time: Timestamp) -> Markup {
+    let ahead = time.as_second() - Timestamp::now().as_second();
+    let length = match ahead.unsigned_abs() {
+        seconds @ ..60 => count(seconds, "second"),
+        seconds @ ..3600 => count(seconds / 60, "minute"),
+        seconds @ ..172_800 => count(seconds / 3600, "hour"),
+        seconds => format!("{} days", seconds / 86_400),
+    };
+    html! {
+        time datetime=(time) title=(local(time)) {
+            @match ahead { -59..=0 => "just now", ..0 => { (length) " ago" }, _ => { "in " (length) } }
+        }
+    }
+}
+
+pub fn clock(time: Timestamp) -> Markup {
+    let whole = local(time);
+    html! { time datetime=(time) title=(whole) { (whole.rsplit(' ').next().unwrap_or_default()) } }
+}
+
+/// The start of a text, with a mark if there is more.
+pub fn cut(text: &str, characters: usize) -> String {
+    let end = text.char_indices().nth(characters);
+    end.map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
