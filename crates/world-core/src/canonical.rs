@@ -16,21 +16,28 @@ pub enum CanonicalError {
 
 pub fn to_string(value: &impl Serialize) -> Result<String, CanonicalError> {
     let value = serde_json::to_value(value)?;
-    check_integers(&value)?;
-    Ok(serde_json_canonicalizer::to_string(&value)?)
+    Ok(match is_plain(&value)? {
+        true => serde_json::to_string(&value)?,
+        false => serde_json_canonicalizer::to_string(&value)?,
+    })
 }
 
-fn check_integers(value: &Value) -> Result<(), CanonicalError> {
+/// Whether ordinary JSON, which is several times faster to write, is canonical already.
+fn is_plain(value: &Value) -> Result<bool, CanonicalError> {
+    let and = |so_far: bool, value| Ok(is_plain(value)? && so_far);
     match value {
         Value::Number(number) => match number.as_i128() {
             Some(integer) if integer.unsigned_abs() > INTEGER_MAX.into() => {
                 Err(CanonicalError::IntegerTooLarge(number.clone()))
             }
-            _ => Ok(()),
+            integer => Ok(integer.is_some()),
         },
-        Value::Array(items) => items.iter().try_for_each(check_integers),
-        Value::Object(fields) => fields.values().try_for_each(check_integers),
-        _ => Ok(()),
+        Value::Array(items) => items.iter().try_fold(true, and),
+        Value::Object(fields) => {
+            let is_in_order = fields.keys().all(|key| key.is_ascii()) && fields.keys().is_sorted();
+            fields.values().try_fold(is_in_order, and)
+        }
+        _ => Ok(true),
     }
 }
 
@@ -43,6 +50,20 @@ mod tests {
     fn sorts_keys_by_utf16_units() {
         let value = json!({"\u{ff5e}": 1.50, "😀": [true], "é": null});
         assert_eq!(to_string(&value).unwrap(), "{\"é\":null,\"😀\":[true],\"\u{ff5e}\":1.5}");
+    }
+
+    #[test]
+    fn plain_values_are_spelled_as_the_canonicalizer_spells_them() {
+        for c in ('\0'..='\u{a0}').chain(['\u{2028}', '\u{ffff}', '😀']) {
+            let value =
+                json!({c: [c, -1, 0, INTEGER_MAX], "\"": null, "A": {"": 1e3, format!("a{c}"): c}});
+            for part in [&value, &value[c.to_string()], &json!({c: 1, "!": 2, "\n": 3, "a": 4})] {
+                assert_eq!(
+                    to_string(part).unwrap(),
+                    serde_json_canonicalizer::to_string(part).unwrap()
+                );
+            }
+        }
     }
 
     #[test]

@@ -1,6 +1,12 @@
 //! Reads a workspace's upper layer into the store, at a cost that follows what was written.
 
-use std::{collections::HashMap, ffi::OsStr, io, path::Path, sync::MutexGuard};
+use std::{
+    collections::HashMap,
+    ffi::{OsStr, OsString},
+    io,
+    path::{Path, PathBuf},
+    sync::MutexGuard,
+};
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
@@ -50,20 +56,24 @@ impl Project {
         self.describe(workspace, self.capture(lock, workspace, layers)?)
     }
 
-    /// Like [`Project::record_files`] after World's own edits. If they were to sources, nothing else is counted again.
+    /// Like [`Project::record_files`] after World's own edits, which did no more than write the `replaced`
+    /// files, if those are given. If the edits were to sources, nothing else is counted again.
     pub(crate) fn record_edits(
         &self,
         lock: &Lock,
         workspace: &Workspace,
         layers: &Layers,
+        replaced: Option<&[PathBuf]>,
     ) -> Result<Files> {
-        match self.read_layers(workspace, layers, false)? {
-            (after, _) if self.source_changes(workspace.head, after)?.is_empty() => {
-                self.record_files(lock, workspace, layers)
-            }
-            (after, Written { withheld, .. }) => {
-                self.describe(workspace, (after, Written { withheld, ..workspace.written.clone() }))
-            }
+        let replaced = replaced.filter(|_| workspace.written.withheld.is_empty());
+        let (after, Written { withheld, .. }) =
+            self.read_layers(workspace, layers, replaced.map_or(Reach::Sources, Reach::Only))?;
+        let is_whole = replaced.is_none() || withheld.is_empty();
+        match self
+            .describe(workspace, (after, Written { withheld, ..workspace.written.clone() }))?
+        {
+            files if files.changed > 0 && is_whole => Ok(files),
+            _ => self.record_files(lock, workspace, layers),
         }
     }
 
@@ -90,14 +100,14 @@ impl Project {
         workspace: &Workspace,
         layers: &Layers,
     ) -> Result<(Digest, Written)> {
-        self.read_layers(workspace, layers, true)
+        self.read_layers(workspace, layers, Reach::All)
     }
 
     fn read_layers(
         &self,
         workspace: &Workspace,
         layers: &Layers,
-        counting: bool,
+        reach: Reach,
     ) -> Result<(Digest, Written)> {
         let (base, host) = (&workspace.base, self.host()?);
         self.store.stage(|tx| {
@@ -111,7 +121,7 @@ impl Project {
                 hidden: Hidden::new(&self.location, &base.hide),
                 fingerprints: Fingerprints::of(&layers.folder),
                 edits: Vec::new(),
-                counting,
+                reach,
                 hashed: locked(&layers.hashed),
                 settled_ns: now_ns() - CLOCK_TICK_NS,
                 written: Written::default(),
@@ -127,12 +137,22 @@ impl Project {
                 .with_upper(Path::new(""), |upper| capture.folder(upper, top))?
                 .ok_or(io::Error::from(io::ErrorKind::NotFound))
                 .at(&layers.path)?;
-            if counting {
+            if reach == Reach::All {
                 capture.other_overlays(workspace, layers)?;
             }
-            Ok((tx.edit_tree(base.project.tree, &capture.edits)?, capture.written))
+            let onto = if let Reach::Only(_) = reach { workspace.head } else { base.project.tree };
+            Ok((tx.edit_tree(onto, &capture.edits)?, capture.written))
         })
     }
+}
+
+/// What is looked at.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach<'a> {
+    All,
+    Sources,
+    /// These files and the folders above them. All else is as it was last recorded, removals included.
+    Only(&'a [PathBuf]),
 }
 
 struct Capture<'a> {
@@ -143,8 +163,7 @@ struct Capture<'a> {
     hidden: Hidden,
     fingerprints: Fingerprints,
     edits: Vec<Change>,
-    /// Whether what is not source is looked at.
-    counting: bool,
+    reach: Reach<'a>,
     hashed: MutexGuard<'a, HashMap<u64, (Status, Digest)>>,
     /// A file that was last changed before this gets another change time if it is changed again.
     settled_ns: i64,
@@ -162,7 +181,14 @@ struct Within<'a> {
 
 impl Capture<'_> {
     fn folder(&mut self, upper: &Folder, mut within: Within) -> Result<()> {
-        let (names, below) = (upper.list()?, self.base.folder(within.path)?);
+        let names: Vec<OsString> = match self.reach {
+            Reach::Only(paths) => {
+                let rests = paths.iter().filter_map(|path| path.strip_prefix(within.path).ok());
+                rests.filter_map(|rest| Some(rest.iter().next()?.into())).collect()
+            }
+            _ => upper.list()?.into_iter().map(|(name, _)| name).collect(),
+        };
+        let below = self.base.folder(within.path)?;
         // The rules are the base's, so that a sandbox cannot hide its work by ignoring it.
         if let Some(excludes) = self.excludes.get(&Raw::new(within.path)) {
             (within.rules, within.class) =
@@ -172,11 +198,11 @@ impl Capture<'_> {
             within.rules = within.rules.with(within.path, self.tx.get(file.digest)?);
         }
         for entry in below.entries().iter().filter(|_| within.opaque) {
-            if names.binary_search_by(|(name, _)| name.cmp(&entry.name)).is_err() {
+            if names.binary_search(&entry.name).is_err() {
                 self.removed(&within.path.join(&entry.name), &entry.node);
             }
         }
-        for (name, _) in names {
+        for name in names {
             let path = within.path.join(&name);
             if let Some(status) = upper.status(&name).at(&path)? {
                 self.entry(upper, &name, &status, &path, below.get(&name), &within).at(&path)?;
@@ -216,7 +242,7 @@ impl Capture<'_> {
                 "a repository made inside: its files are carried, but not its commits",
             );
         }
-        if !class.is_source() && !self.counting {
+        if !class.is_source() && self.reach != Reach::All {
             return Ok(());
         } else if !class.is_source() {
             let count = count_written(
@@ -355,7 +381,11 @@ impl Capture<'_> {
     }
 
     fn removed(&mut self, path: &Path, old: &Node) {
-        if old.class.is_source() { self.edit(path, None) } else { self.note(path, old.class, 1) }
+        match self.reach {
+            Reach::Only(_) => {}
+            _ if old.class.is_source() => self.edit(path, None),
+            _ => self.note(path, old.class, 1),
+        }
     }
 
     fn edit(&mut self, path: &Path, after: Option<Node>) {
@@ -405,7 +435,7 @@ fn count_written(parent: &Folder, name: &OsStr, depth: usize, counts: Counts) ->
 }
 
 fn count_within(folder: &Folder, depth: usize, counts: Counts) -> io::Result<u64> {
-    let count = |(name, kind): &(std::ffi::OsString, FileType)| match kind {
+    let count = |(name, kind): &(OsString, FileType)| match kind {
         FileType::RegularFile => Ok(u64::from(counts(folder, name))),
         _ => count_written(folder, name, depth, counts),
     };

@@ -1,4 +1,4 @@
-//! What the log's entries mean. These shapes are a file format: see `docs/store.md`.
+//! What the log's entries mean. These shapes are a file format: see `docs/formats.md`.
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
@@ -270,9 +270,8 @@ impl Event {
             | Self::RolledBack { .. } => {}
         }
         objects.dedup();
-        let tagged = serde_json::to_value(self)
-            .and_then(serde_json::from_value)
-            .map_err(std::io::Error::from)?;
-        Ok(Draft { objects, trees, ..tagged })
+        let mut tagged = serde_json::to_value(self).map_err(std::io::Error::from)?;
+        let kind = tagged["kind"].as_str().unwrap_or_default().to_owned();
+        Ok(Draft { kind, data: tagged["data"].take(), objects, trees })
     }
 }

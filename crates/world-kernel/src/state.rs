@@ -19,7 +19,7 @@ const UNDOABLE: &str = "undoable";
 const TRUSTED: &str = "trusted";
 const FORGOTTEN: &str = "forgotten";
 /// Rises whenever the same log would give other rows. A store with older ones has them derived anew.
-const DERIVATION: (&str, u32) = ("derivation", 4);
+const DERIVATION: (&str, u32) = ("derivation", 5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {

@@ -18,7 +18,7 @@ use rmcp::{
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
 use world_gate::prompts;
-use world_kernel::{Caller, Door, ListedTool, Reply, Request};
+use world_kernel::{Caller, Cancel, Door, ListedTool, Reply, Request};
 
 use crate::{blocking, front::BODY_BYTES_MAX};
 
@@ -143,13 +143,19 @@ impl ServerHandler for Mcp {
         };
         let (door, within) =
             (self.door(&context)?, number("deadlineMs")?.map(Duration::from_millis));
+        // One client's read takes less time than handing it to another thread and back.
+        let is_brief = self.door.is_some() && request.tool == "read";
         // A model sees the text of a failed call, and often nothing of a protocol error.
-        let running = blocking::run(within, move |cancel| {
-            Ok(door.call(request, cancel).unwrap_or_else(|error| Reply::of_error(&error)))
-        });
-        let reply = tokio::select! {
-            reply = running => reply.map_err(|failure| trouble(failure.message))?,
-            () = context.ct.cancelled() => return Err(trouble("it was cancelled")),
+        let answer = move |cancel: &Cancel| {
+            door.call(request, cancel).unwrap_or_else(|error| Reply::of_error(&error))
+        };
+        let reply = if is_brief {
+            answer(&Cancel::within(within))
+        } else {
+            tokio::select! {
+                reply = blocking::run(within, |cancel| Ok(answer(cancel))) => reply.map_err(|failure| trouble(failure.message))?,
+                () = context.ct.cancelled() => return Err(trouble("it was cancelled")),
+            }
         };
         let content = vec![ContentBlock::text(reply.text())];
         let mut result = if reply.is_error() {

@@ -1,7 +1,9 @@
 //! Opening, migrating and writing the SQLite file.
 
 use std::{
-    fs,
+    cell::{Cell, OnceCell},
+    fs::{self, File},
+    io,
     ops::Deref,
     path::{Path, PathBuf},
     thread,
@@ -24,7 +26,13 @@ const WAL_BYTES_KEPT: u64 = 256 << 10;
 pub struct Store {
     pub(crate) db: Connection,
     path: PathBuf,
+    /// Kept open, so that a failed write-back is reported to it whoever else has heard of it.
+    wal: OnceCell<File>,
+    syncs_commits: Cell<Option<bool>>,
 }
+
+/// Writers queue here, and are woken in turn. Left to SQLite, they would sleep and try again.
+struct Turn<'a>(&'a File);
 
 /// Proof of being inside [`Store::write`] or [`Store::stage`]. It reads like the store, and sees its own writes.
 pub struct Transaction<'a>(&'a Store);
@@ -39,11 +47,17 @@ impl Store {
         let db = Connection::open(path)?;
         db.busy_timeout(BUSY_WAIT_MAX)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        let store = Self { db, path: path.to_owned() };
+        let store = Self {
+            db,
+            path: path.to_owned(),
+            wal: OnceCell::new(),
+            syncs_commits: Cell::new(None),
+        };
         if store.version(migrations)? < migrations.len() {
             store.migrate(migrations)?;
         }
-        store.db.execute_batch("PRAGMA journal_size_limit = 0")?;
+        // Writing over the log's old blocks is cheaper to sync than growing it, so up to 8 MiB are kept.
+        store.db.execute_batch("PRAGMA journal_size_limit = 8388608")?;
         Ok(store)
     }
 
@@ -80,29 +94,33 @@ impl Store {
         })
     }
 
-    /// Commits all that `body` wrote, or none of it. It is on disk when this returns.
+    /// Commits all that `body` wrote, or none of it. It is on disk before anyone can read it.
     pub fn write<T, E: From<Error>>(
         &self,
         body: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.transact("PRAGMA synchronous = FULL", body)
+        self.transact(true, body)
     }
 
-    /// Like [`Store::write`], for objects that no entry names yet. They need no sync of their own:
-    /// the write-ahead log is in order, so the entry's sync covers them.
+    /// Like [`Store::write`] without its sync. The write-ahead log is in order, so any later one covers this.
     pub fn stage<T, E: From<Error>>(
         &self,
         body: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.transact("PRAGMA synchronous = NORMAL", body)
+        self.transact(false, body)
     }
 
     fn transact<T, E: From<Error>>(
         &self,
-        durability: &str,
+        synced: bool,
         body: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.db.execute_batch(durability).map_err(Error::from)?;
+        if self.syncs_commits.get() != Some(synced) {
+            let mode = if synced { "FULL" } else { "NORMAL" };
+            self.db.pragma_update(None, "synchronous", mode).map_err(Error::from)?;
+            self.syncs_commits.set(Some(synced));
+        }
+        let _turn = self.wal()?.map(Turn::take).transpose()?;
         let guard = rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)
             .map_err(Error::from)?;
         let value = body(&Transaction(self))?;
@@ -116,13 +134,20 @@ impl Store {
         body()
     }
 
-    /// Puts on disk all that anyone has committed, whether or not they synced it.
-    pub(crate) fn sync(&self) -> Result<()> {
-        // SQLite holds no lock on this file, so closing it here releases none.
-        match fs::File::open(self.wal_path()) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            opened => Ok(opened?.sync_data()?),
+    /// Puts on disk all that anyone has committed. Others write meanwhile, and share the disk's work.
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.wal()?.map_or(Ok(()), File::sync_data)?)
+    }
+
+    /// `None` in memory, and before the first write. SQLite holds no lock on it, so closing it releases none.
+    fn wal(&self) -> Result<Option<&File>> {
+        if self.wal.get().is_none() {
+            match File::open(self.wal_path()) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                opened => drop(self.wal.set(opened?)),
+            }
         }
+        Ok(self.wal.get())
     }
 
     pub fn path(&self) -> &Path {
@@ -133,6 +158,18 @@ impl Store {
         let mut wal = self.path.clone().into_os_string();
         wal.push("-wal");
         wal.into()
+    }
+}
+
+impl<'a> Turn<'a> {
+    fn take(wal: &'a File) -> Result<Self> {
+        Ok(wal.lock().map(|()| Self(wal))?)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
     }
 }
 

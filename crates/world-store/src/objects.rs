@@ -47,7 +47,7 @@ impl Transaction<'_> {
     /// Returns the digest and the size.
     pub fn put_stream(&self, mut source: impl Read) -> Result<(Digest, u64)> {
         let (mut whole, mut parts, mut size) = (Hasher::default(), Vec::new(), 0);
-        let mut part = Vec::new();
+        let mut part = Vec::with_capacity(16 << 10);
         loop {
             part.clear();
             size += source.by_ref().take(PART_SIZE as u64).read_to_end(&mut part)? as u64;

@@ -1,4 +1,4 @@
-//! A folder as an object. The encoding is a file format: see `docs/store.md`.
+//! A folder as an object. The encoding is a file format: see `docs/formats.md`.
 
 use std::{
     ffi::{OsStr, OsString},

@@ -1,4 +1,4 @@
-//! `cargo bench --bench gate`. The figures and their method: docs/benchmarks/gate.md.
+//! `cargo bench --bench gate`. The figures and their method: docs/benchmarks.md.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 #[expect(dead_code, reason = "the sandbox's benchmark uses the rest")]

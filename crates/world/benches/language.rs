@@ -1,4 +1,4 @@
-//! `cargo bench --bench language [FILTER]`. The figures and their method: docs/benchmarks/language.md.
+//! `cargo bench --bench language [FILTER]`. The figures and their method: docs/benchmarks.md.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
 
 use std::{

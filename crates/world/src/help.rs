@@ -85,10 +85,9 @@ pub fn command() -> Command {
         for (name, gist, words) in *rows {
             let example = example(name, words);
             let _ = writeln!(template, "  {literal}{name:11}{literal:#}  {gist:32}  {example}");
-            command = command.mut_subcommand(name, |own| match own.get_after_help() {
-                Some(_) => own,
-                None => own.after_help(format!("Example:\n  {example}")),
-            });
+            // A command's own examples are added later, and take this one's place.
+            let examples = format!("Example:\n  {example}");
+            command = command.mut_subcommand(name, |own| own.after_help(examples));
         }
     }
     let _ = write!(template, "\n{heading}Options{heading:#}\n{{options}}{{after-help}}");
@@ -118,6 +117,23 @@ mod tests {
         );
         for (name, _, words) in rows {
             Cli::try_parse_from(example(name, words).split(' ')).map(drop).unwrap();
+        }
+    }
+
+    #[test]
+    fn each_command_in_the_manuals_shell_blocks_parses() {
+        let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
+        let pages = docs.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok());
+        let text = pages.chain([include_str!("../../../README.md").into()]).collect::<String>();
+        let joined = text.replace("\\\n", "");
+        let blocks = joined.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+        let lines: Vec<_> =
+            blocks.flat_map(str::lines).filter(|it| it.starts_with("world ")).collect();
+        assert!(lines.len() > 30);
+        for line in lines {
+            let words = shlex::split(line).unwrap().into_iter();
+            let own = words.take_while(|word| !["|", ">", "&", "&&"].contains(&word.as_str()));
+            Cli::try_parse_from(own).map(drop).unwrap_or_else(|error| panic!("{line}\n{error}"));
         }
     }
 }

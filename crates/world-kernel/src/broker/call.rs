@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    path::PathBuf,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -41,6 +42,8 @@ pub struct Context<'a> {
     pub call: Call,
     /// Those under which the present effect was allowed, in the order of its needs.
     pub grants: Vec<Grant>,
+    /// The files that its effects have written whole.
+    pub replaced: Vec<PathBuf>,
     pub(super) session: &'a Session,
     lock: Option<Lock>,
     revision: Option<u64>,
@@ -94,6 +97,7 @@ pub fn answer(
         cancel,
         call,
         grants: Vec::new(),
+        replaced: Vec::new(),
         session,
         lock: None,
         revision,
@@ -260,9 +264,9 @@ impl Context<'_> {
             self.call.started = Some(self.append(intent, Some(tool), synced)?);
             self.call.effects.iter_mut().for_each(|effect| effect.status = Status::Skipped);
         }
-        let mut wrote = false;
+        let mut edits = 0;
         for (at, (step, grants)) in steps.into_iter().zip(grants).enumerate() {
-            wrote |= matches!(step.act, Act::Change(_));
+            edits += usize::from(matches!(step.act, Act::Change(_)));
             self.grants = grants;
             crash::point("before an effect");
             (self.call.effects[at].status, outputs[at]) = match step.act.carry_out(self) {
@@ -277,12 +281,13 @@ impl Context<'_> {
                 break;
             }
         }
-        if wrote {
+        if edits > 0 {
             let lock = self.lock.take().map_or_else(|| self.project.lock(), Ok)?;
             self.call.files = Some(self.project.record_edits(
                 &lock,
                 &self.workspace()?,
                 &self.bench.site.layers,
+                (self.replaced.len() == edits).then_some(&self.replaced),
             )?);
             self.lock = Some(lock);
         }
@@ -319,7 +324,12 @@ impl Context<'_> {
         let is_pure_read = self.lock.is_none() && self.call.started.is_none();
         let mut call = self.call.clone();
         call.by = self.origin();
-        let entry = self.append(Event::CallFinished(Box::new(call)), tool, !is_pure_read)?;
+        let entry = self.append(Event::CallFinished(Box::new(call)), tool, false)?;
+        // The next call need not wait for this one's disk.
+        self.unlock();
+        if !is_pure_read {
+            self.project.store.sync()?;
+        }
         Ok(Reply::new(entry, &self.call, body))
     }
 
@@ -341,8 +351,10 @@ impl Context<'_> {
             Ok(state::record(tx, event)?.index)
         };
         crash::point("before a commit");
-        let index =
-            if synced { self.project.store.write(body) } else { self.project.store.stage(body) }?;
+        let index = self.project.store.stage(body)?;
+        if synced {
+            self.project.store.sync()?;
+        }
         crash::point("after a commit");
         Ok(index)
     }
@@ -376,6 +388,8 @@ impl Context<'_> {
                 thread::sleep(Duration::from_millis(10));
                 continue;
             }
+            // Its first caller may still be waiting for the disk.
+            store.sync()?;
             return reply::recorded(self.project, index, &first).map(Some);
         }
     }

@@ -5,10 +5,10 @@ use world_core::{Digest, Raw};
 use world_store::{Entry, Store, Transaction};
 
 use super::{
-    approval,
+    approval, knowledge,
     ledger::{Authority, Charge, Denial},
 };
-use crate::{Event, Result, event::Files, state::key, tools};
+use crate::{Event, Result, event::Files, tools};
 
 const AUTHORITY: &str = "authority";
 
@@ -99,17 +99,6 @@ pub struct Seen {
     pub read: bool,
 }
 
-/// What an agent last knew of a file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Knowledge {
-    pub agent: String,
-    pub entry: u64,
-    pub path: Raw,
-    pub content: Option<Digest>,
-    /// Whether it ever read it.
-    pub read: bool,
-}
-
 impl Origin {
     pub fn because_of(&self, entry: Option<u64>) -> Self {
         Self { causation_id: entry.or(self.causation_id), ..self.clone() }
@@ -139,30 +128,6 @@ pub fn authority(store: &Store, workspace: &str) -> Result<Authority> {
 /// The latest entry of the call that bears this idempotency key.
 pub fn keyed(store: &Store, workspace: &str, key: &str) -> Result<Option<u64>> {
     Ok(store.row(&format!("keys/{workspace}"), key)?)
-}
-
-pub fn known(store: &Store, workspace: &str, agent: &str, path: &Raw) -> Result<Option<Knowledge>> {
-    Ok(store.row(&format!("known/{workspace}"), &format!("{agent} {path}"))?)
-}
-
-pub fn all_known(store: &Store, workspace: &str) -> Result<Vec<Knowledge>> {
-    Ok(store.rows(&format!("known/{workspace}"), u32::MAX)?)
-}
-
-/// What an agent had read before an entry, latest first.
-pub fn read_before(
-    store: &Store,
-    workspace: &str,
-    agent: &str,
-    entry: u64,
-    count: u32,
-) -> Result<Vec<Knowledge>> {
-    let rows = store.rows_before::<Vec<Knowledge>>(
-        &format!("reads/{workspace}/{agent}"),
-        &key(entry),
-        count,
-    )?;
-    Ok(rows.concat())
 }
 
 pub fn derive(tx: &Transaction, entry: &Entry, event: &Event) -> Result<()> {
@@ -213,33 +178,11 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: &Event) -> Result<()> {
             if let Some(key) = call.key.as_ref().filter(|_| call.took_effect()) {
                 tx.set_row(&format!("keys/{}", call.workspace), key, &index)?;
             }
-            learn(tx, index, call)?;
+            knowledge::learn(tx, index, call)?;
         }
+        Event::Dropped { workspace, .. } => knowledge::outlive(tx, workspace)?,
         _ => {}
     }
     approval::derive(tx, entry, event)?;
     tools::derive(tx, entry, event)
-}
-
-fn learn(tx: &Transaction, entry: u64, call: &Call) -> Result<()> {
-    let (workspace, agent, mut reads) = (&call.workspace, &call.by.agent, Vec::new());
-    for Seen { path, content, read } in call.seen.iter().cloned() {
-        let before = known(tx, workspace, agent, &path)?;
-        let was_read = before.as_ref().is_some_and(|before| before.read);
-        if before.is_some_and(|before| before.content == content) && (was_read || !read) {
-            continue;
-        }
-        let knowledge =
-            Knowledge { agent: agent.clone(), entry, path, content, read: read || was_read };
-        tx.set_row(
-            &format!("known/{workspace}"),
-            &format!("{agent} {}", knowledge.path),
-            &knowledge,
-        )?;
-        reads.extend(read.then_some(knowledge));
-    }
-    if !reads.is_empty() {
-        tx.set_row(&format!("reads/{workspace}/{agent}"), &key(entry), &reads)?;
-    }
-    Ok(())
 }

@@ -23,8 +23,9 @@ use crate::{
     broker::{
         Context,
         effect::{DELETE, READ, WRITE},
+        knowledge,
         ledger::Need,
-        record::{self, Seen},
+        record::Seen,
     },
     capture::UNFINISHED,
     error::At,
@@ -308,7 +309,7 @@ fn known_content(cx: &Context, path: &Path) -> Result<Option<Option<Digest>>> {
     let (path, call) = (Raw::new(path), &cx.call);
     match call.seen.iter().rfind(|seen| seen.path == path) {
         Some(seen) => Ok(Some(seen.content)),
-        None => Ok(record::known(&cx.project.store, &call.workspace, &call.by.agent, &path)?
+        None => Ok(knowledge::known(&cx.project.store, &call.workspace, &call.by.agent, &path)?
             .map(|known| known.content)),
     }
 }
@@ -323,14 +324,14 @@ fn check_fresh(cx: &Context, path: &Path, present: Option<Digest>) -> Result<()>
         Some(entry) => {
             format!("entry {} ({})", entry.index, history::author_of(&cx.project.store, &entry)?)
         }
-        None => "a command".into(),
+        None => "a command, or on the host,".into(),
     };
     let message = format!("{} has been changed by {by} since you last read it", shown(path));
     Err(Error::refused(message, "Read it again, or use `edit`."))
 }
 
 /// By renaming, so that a running command never reads half a file.
-fn replace(cx: &Context, path: &Path, content: &[u8], mode: Option<u16>) -> Result<()> {
+fn replace(cx: &mut Context, path: &Path, content: &[u8], mode: Option<u16>) -> Result<()> {
     let (site, mask) = (&cx.bench.site, umask());
     site.known.leave_fingerprints(&site.layers.folder, [content].into_iter())?;
     let written = as_sandbox_user(&cx.bench.root, || -> io::Result<()> {
@@ -344,7 +345,7 @@ fn replace(cx: &Context, path: &Path, content: &[u8], mode: Option<u16>) -> Resu
             .and_then(|()| parent.rename(unfinished, &parent, path.file_name().unwrap_or_default()))
             .inspect_err(|_| drop(parent.remove(unfinished)))
     });
-    written.at(path)
+    written.at(path).map(|()| cx.replaced.push(path.into()))
 }
 
 fn make_parents(root: &Folder, path: &Path, mask: u16) -> io::Result<Folder> {

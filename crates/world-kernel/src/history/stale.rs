@@ -10,7 +10,7 @@ use super::index;
 use crate::{
     Project, Result, Workspace,
     apply::{Present, look},
-    broker::record,
+    broker::knowledge,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,7 +27,7 @@ impl Project {
     pub(crate) fn stale_reads(&self, workspace: &Workspace) -> Result<Vec<Stale>> {
         let mut relied = BTreeMap::new();
         for (id, last) in index::lineage(&self.store, &workspace.id)?.into_iter().rev() {
-            let known = record::all_known(&self.store, &id)?
+            let known = knowledge::all_known(&self.store, &id)?
                 .into_iter()
                 .filter(|known| known.read && known.entry <= last);
             relied.extend(known.map(|known| (known.path.clone(), known)));

@@ -11,7 +11,7 @@ use world_store::{Entry, Store, Tree};
 use super::{BlamedLine, blame, index, past::content_in};
 use crate::{
     Error, Event, FileChange, Found, Project, Result, Workspace,
-    broker::{Approval, Call, EffectRecord, Goal, Knowledge, Origin, record},
+    broker::{Approval, Call, EffectRecord, Goal, Knowledge, Origin, knowledge, record},
     error::At,
     location::normalize,
 };
@@ -301,13 +301,7 @@ impl Project {
         if began != entry {
             self.checked(why, began);
         }
-        for known in record::read_before(
-            &self.store,
-            &call.workspace,
-            &call.by.agent,
-            began,
-            READS_SHOWN_MAX,
-        )? {
+        for known in knowledge::read_before(&self.store, &call, began, READS_SHOWN_MAX)? {
             if why.read.iter().all(|later| later.path != known.path) {
                 self.checked(why, known.entry);
                 why.read.push(known);

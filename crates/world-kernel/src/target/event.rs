@@ -1,4 +1,4 @@
-//! What the log says of targets. These shapes are a file format: see `docs/store.md`.
+//! What the log says of targets. These shapes are a file format: see `docs/formats.md`.
 
 use std::collections::BTreeMap;
 

@@ -149,7 +149,6 @@ fn unjudged(evidence: &Evidence) -> Markup {
 fn refusal(why: &Reason) -> Markup {
     let content = html! {
         p { (reason(why)) }
-        @if let Some(record) = &why.record { p { "The damaged record: " strong { code { (record) } } } }
         "Nothing that this bundle says is believed."
     };
     headline(Tone::Bad, "DENIED", content)

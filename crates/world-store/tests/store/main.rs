@@ -22,7 +22,7 @@ fn append(store: &Store) -> Digest {
     store.write(|tx| tx.append(Draft { kind: "note".into(), ..Draft::default() })).unwrap().hash
 }
 
-/// The expected digest was computed from `docs/store.md`, apart from this code.
+/// The expected digest was computed from `docs/formats.md`, apart from this code.
 #[test]
 fn the_tree_encoding_is_pinned() {
     let digest =

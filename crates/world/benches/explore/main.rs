@@ -1,5 +1,5 @@
 //! Measures the explorer. `cargo bench --bench explore -- WORD` runs the parts named by a word:
-//! `worlds`, `commands`, `strategies`, `opa` or `import`. The method is in docs/benchmarks.
+//! `worlds`, `commands`, `strategies`, `opa` or `import`. The method is in docs/benchmarks.md.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
 
 mod inputs;

@@ -97,7 +97,9 @@ pub fn mcp() {
             std::thread::sleep(Duration::from_millis(15));
             world.call("exec", json!({"command": "true"}))
         };
-        let [own, peer] = in_turn(200, [&exec, &|| bench.time(BUBBLEWRAP)]);
+        let [own, peer, bare] =
+            in_turn(200, [&exec, &|| bench.time(BUBBLEWRAP), &|| bench.time("bash -c true")]);
+        println!("{files} files: its shell alone takes {bare:.1} ms");
         report(&format!("{files} files: one more command"), own, "bubblewrap", peer, "0.5");
         let content = || {
             let number = turn.borrow_mut().next().unwrap();
@@ -123,6 +125,12 @@ pub fn mcp() {
         report(&format!("{files} files: search"), own, "grep -r", peer, "");
         let calls = median_ms(30, &|| bench.time("world call read -w w --arg path=small/1"));
         println!("{files} files: `world call read` takes {calls:.1} ms");
+        world.call("exec", json!({"command": "sed -i 1s/l/L/ small/*"}));
+        let write = median_ms(300, &|| world.call("write", content()));
+        println!(
+            "{files} files, 3,000 changed: write {write:.2} ms, one more command {:.1} ms",
+            median_ms(50, &exec)
+        );
     }
 }
 

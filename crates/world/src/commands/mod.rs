@@ -51,7 +51,9 @@ mod why;
 
 use crate::output::Exit;
 
+// Only the flags of the command that is run are built.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Demo(demo::Args),
     Run(Box<run::Args>),

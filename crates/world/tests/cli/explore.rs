@@ -24,7 +24,7 @@ fn the_tutorial_shows_what_happens() {
     assert_shown("explore.md", |line| shell(&folder, line));
 }
 
-/// Each `console` block must be what is seen, where a line `...` stands for any number of lines.
+/// Each `console` block must be what is seen, where a line `...` stands for any number of lines, and `…` for any text.
 pub fn assert_shown(page: &str, shell: impl Fn(&str) -> Seen) {
     let tutorial = fs::read_to_string(format!("{REPOSITORY}/docs/{page}")).unwrap();
     let blocks = tutorial.split("```").filter_map(|block| block.strip_prefix("console"));
@@ -33,7 +33,7 @@ pub fn assert_shown(page: &str, shell: impl Fn(&str) -> Seen) {
     for exchange in exchanges {
         let (line, expected) = exchange.split_once('\n').unwrap_or((exchange, ""));
         let seen = shell(&format!("{{ {line}; }} 2>&1")).stdout;
-        let expected = format!("{}\n", expected.trim_end());
+        let expected = format!("{}\n", expected.trim_end()).replace('…', "...\n");
         let (mut pieces, mut rest) = (expected.split("...\n"), format!("{}\n", seen.trim_end()));
         assert!(rest.starts_with(pieces.next().unwrap()), "{line}\n{seen}");
         assert!(expected.contains("...\n") || rest == expected, "{line}\n{seen}");

@@ -1,5 +1,9 @@
 //! The tools that read and change a workspace's files.
 
+use rand_chacha::{
+    ChaCha8Rng,
+    rand_core::{Rng, SeedableRng},
+};
 use serde_json::json;
 
 use crate::{client::Agent, rig::Rig};
@@ -46,6 +50,36 @@ as_each_user! {
         assert_eq!(agent.ok("list", json!({"depth": 9}))["entries"], json!([".gitignore", "lib/", "lib/moved/", "lib/moved/deep/", "lib/moved/deep/f", "new/", "new/er/", "new/er/file", "new/er/other"]));
         rig.sh("world apply; test $(cat lib/moved/deep/f) = 1; test ! -e old; test ! -e gone; test -e target/1; test $(stat -c %a new/er/file) = $(stat -c %a new/er/other)");
     }
+}
+
+#[test]
+fn the_file_tools_record_all_that_a_whole_look_at_the_workspace_finds() {
+    let (rig, mut random) = (Rig::for_user(), ChaCha8Rng::seed_from_u64(6));
+    rig.sh("mkdir -p a/a a/out; echo 1 | tee a/a/a a/b a/out/a b; echo out > .gitignore");
+    let (mut agent, mut done) = (Agent::connect(&rig, &[]), 0);
+    for step in 0..250 {
+        let mut below = |count: u32| (random.next_u32() % count) as usize;
+        let [path, to] = [(); 2].map(|()| {
+            let parts =
+                (0..=below(3)).map(|_| ["a", "a", "a", "b", "b", "c", "out", ".env"][below(8)]);
+            parts.collect::<Vec<_>>().join("/")
+        });
+        let answer = match below(6) {
+            0 => agent.call("move", json!({"from": path, "to": to})),
+            1 | 2 => agent.call("delete", json!({"path": path, "recursive": true})),
+            _ => agent.call("write", json!({"path": path, "content": step.to_string()})),
+        };
+        if answer["ok"] == true {
+            done += 1;
+            let looked = agent.ok("exec", json!({"command": "find . -name .env -exec rm -r {} +"}));
+            assert!(
+                looked.get("files_changed").is_none()
+                    || [&path, &to].iter().any(|it| it.contains(".env")),
+                "step {step}, {path}: {looked}"
+            );
+        }
+    }
+    assert!(done > 50, "{done}");
 }
 
 #[test]

@@ -186,9 +186,7 @@ fn the_manual_shows_what_happens() {
         "../release.yaml",
         manual.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap(),
     );
-    // Ids differ from run to run.
-    let without_ids = "sed -E 's/\\b[0-9a-f]{12,}\\b/…/g'";
-    assert_shown("gate.md", |line| rig.try_sh(&format!("{line} | {without_ids}")));
+    assert_shown("gate.md", |line| rig.try_sh(line));
     manual.split("```").filter_map(|block| block.strip_prefix("yaml")).skip(1).for_each(|text| {
         let is_claims = text.trim_start().starts_with('-');
         assert!(

@@ -15,6 +15,17 @@ fn blamed(rig: &Rig, args: &[&str]) -> Value {
 }
 
 #[test]
+fn what_was_read_outlives_a_workspace_that_was_only_read() {
+    let rig = Rig::for_user();
+    rig.sh("echo old > a; echo rule > b; world call read --arg path=a; world call read --arg path=b; echo human > a");
+    assert_eq!(rig.names(), [""; 0]);
+    let write = "world call write --arg path=a --arg content=stale";
+    rig.try_sh(write).ended(1, "on the host, since you last read it");
+    rig.sh(&format!("world call read --arg path=a; {write}; world apply; world verify"));
+    assert_eq!(rig.json(&["why", "a:1"])["read"][1]["path"], "b");
+}
+
+#[test]
 fn every_line_is_credited_to_its_writer_after_random_edits_moves_and_human_changes() {
     for seed in 0..2 {
         let (rig, mut random) = (Rig::for_user(), ChaCha8Rng::seed_from_u64(seed));

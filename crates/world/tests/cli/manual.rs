@@ -1,11 +1,15 @@
-//! The manual is true: its reference is current, its links lead somewhere, and its commands parse.
+//! The manual is true: its reference is current, its links lead somewhere, and its guides show what happens.
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use crate::support::{REPOSITORY, world_in};
+use crate::{
+    explore::assert_shown,
+    rig::Rig,
+    support::{REPOSITORY, world_in},
+};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let in_folder = |folder| fs::read_dir(Path::new(REPOSITORY).join(folder)).unwrap();
@@ -21,6 +25,17 @@ fn the_reference_is_current() {
     assert!(printed == kept, "run `world manual > docs/commands.md`");
     let help = world_in(Path::new("/"), &["--help"]).succeeded();
     assert!(help.contains("\nGate: ") && help.contains("  world run -- claude\n"), "{help}");
+}
+
+#[test]
+fn the_guides_show_what_happens() {
+    for page in ["contain.md", "govern.md", "operations.md"] {
+        let rig = Rig::for_user();
+        assert_shown(page, |line| match line.contains("world approve") {
+            true => rig.try_sh(&format!("script -qec '{line}' /dev/null")),
+            false => rig.try_sh(&format!("set +e; {line}")),
+        });
+    }
 }
 
 #[test]

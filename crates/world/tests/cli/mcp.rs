@@ -8,6 +8,19 @@ use crate::{
     toolchains::copy_in,
 };
 
+pub const READING_TOOLS: [&str; 10] = [
+    "read",
+    "list",
+    "search",
+    "diff",
+    "why",
+    "status",
+    "explore",
+    "scenario_run",
+    "genome_challenge",
+    "check_repair",
+];
+
 #[test]
 fn both_official_clients_work_at_every_revision() {
     let rig = Rig::for_self();
@@ -64,7 +77,7 @@ with_each_client! {
             assert_eq!(tool.get("outputSchema"), None);
         }
         let mut reader = connect(&["--grant", "Workspace.Read=worktree:0"]);
-        assert_eq!(reader.tools(), ["read", "list", "search", "diff", "why", "status"]);
+        assert_eq!(reader.tools(), READING_TOOLS);
         let denied = reader.refused("write", json!({"path": "a b", "content": ""}), "Workspace.Write is not granted");
         rig.sh(denied["remedy"].as_str().unwrap());
         reader.write_file("a b", "");

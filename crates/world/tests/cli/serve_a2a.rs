@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
+    mcp::READING_TOOLS,
     rig::{Rig, eventually},
     served::has_clients,
 };
@@ -30,7 +31,7 @@ fn skills_follow_the_grants_and_a_held_call_is_a_waiting_task() {
             .iter()
             .map(|skill| skill["id"].clone())
             .collect::<Value>();
-        assert_eq!(skills, json!(["read", "list", "search", "diff", "why", "status"]));
+        assert_eq!(skills, json!(READING_TOOLS));
         let mut ask = |request: Value, state: &str| {
             let task = official.ask(door, &token, request);
             assert_eq!(task["status"]["state"], format!("TASK_STATE_{state}"), "{door}: {task}");

@@ -43,7 +43,7 @@ test("the verifier serves this page alone, and names the damaged record", async 
   const edited = Buffer.from(bytes);
   edited.write("tests:unix", edited.indexOf('"name":"tests:unit"') + '"name":"'.length);
   await drop(page, edited);
-  await expect(page.locator(".verdict")).toContainText(/DENIED.*The damaged record: claims\/\S*tests.unit/);
+  await expect(page.locator(".verdict")).toContainText(/DENIED.*record claims\/\S*tests.unit\S* is damaged/);
   await expect(page.locator(".claim")).toHaveCount(0);
   await audit(page, "verifier-damaged");
   await drop(page, Buffer.from(HOSTILE));
