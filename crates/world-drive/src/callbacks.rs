@@ -22,12 +22,13 @@ use tokio::{
     net::TcpListener,
     sync::{Semaphore, oneshot},
 };
+use world_core::locked;
 use world_sandbox::Loopback;
 
 use crate::{
     exchange::Heard,
     http::{socket, text_of},
-    lock, runtime,
+    runtime,
 };
 
 const CONNECTIONS_MAX: usize = 256;
@@ -82,12 +83,12 @@ impl Callbacks {
     }
 
     pub fn open(&self, world: &str) {
-        lock(&self.post.state).boxes.insert(world.into(), Default::default());
+        locked(&self.post.state).boxes.insert(world.into(), Default::default());
     }
 
     /// Returns what no decision claimed.
     pub fn close(&self, world: &str) -> Vec<Callback> {
-        lock(&self.post.state).boxes.remove(world).unwrap_or_default().0
+        locked(&self.post.state).boxes.remove(world).unwrap_or_default().0
     }
 
     /// The first wanted callback that has come by the deadline.
@@ -97,7 +98,7 @@ impl Callbacks {
         deadline: Instant,
         is_wanted: impl Fn(&Heard) -> bool,
     ) -> Result<Option<Callback>, String> {
-        let mut state = lock(&self.post.state);
+        let mut state = locked(&self.post.state);
         loop {
             if let Some(failure) = &state.failure {
                 return Err(failure.clone());
@@ -158,7 +159,7 @@ impl Post {
             Err(error) => Err(format!("a callback could not be read: {error}")),
         };
         if let Err(failure) = delivered {
-            lock(&self.state).failure.get_or_insert(failure);
+            locked(&self.state).failure.get_or_insert(failure);
         }
         self.arrived.notify_all();
         Ok(Response::new(Full::from("{}")))
@@ -169,7 +170,7 @@ impl Post {
         if self.prefix.as_ref().is_some_and(|prefix| !holds(prefix)) {
             return Err(format!("a callback does not say which `$world` it is about: {heard}"));
         }
-        for (world, (unclaimed, bytes)) in &mut lock(&self.state).boxes {
+        for (world, (unclaimed, bytes)) in &mut locked(&self.state).boxes {
             if self.prefix.is_none() || holds(world) {
                 *bytes += heard.body.len().max(CALLBACK_BYTES_MIN);
                 if *bytes > WORLD_BYTES_MAX {

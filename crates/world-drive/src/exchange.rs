@@ -60,7 +60,5 @@ impl fmt::Display for Heard {
 }
 
 pub fn abridged(text: &str) -> String {
-    const SHOWN_BYTES: usize = 300;
-    let (text, end) = (text.trim(), text.trim().floor_char_boundary(SHOWN_BYTES));
-    format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
+    world_core::prose::cut(text.trim(), 300)
 }

@@ -22,11 +22,12 @@ use tokio::{
     runtime::Runtime,
     time::timeout,
 };
+use world_core::locked;
 use world_sandbox::Loopback;
 
 use crate::{
     exchange::{BODY_BYTES_MAX, Heard, Sent},
-    lock, runtime,
+    runtime,
 };
 
 /// A request is never sent twice, so a connection is given up before a server would close it.
@@ -52,7 +53,7 @@ pub struct Connection {
 
 impl Client {
     pub fn exchange(&self, sent: &Sent, patience: Duration) -> Result<Heard, Failure> {
-        let idle = lock(&self.idle).pop();
+        let idle = locked(&self.idle).pop();
         let (sender, runtime) = match idle {
             Some(it) => (it.sender.filter(|_| it.used.elapsed() < IDLE_MAX), it.runtime),
             None => (None, runtime()?),
@@ -60,7 +61,7 @@ impl Client {
         let exchanged =
             runtime.block_on(async { timeout(patience, self.send(sender, sent)).await });
         let (sender, heard) = exchanged.map_err(|_| silence(patience))??;
-        lock(&self.idle).push(Connection { sender: Some(sender), used: Instant::now(), runtime });
+        locked(&self.idle).push(Connection { sender: Some(sender), used: Instant::now(), runtime });
         Ok(heard)
     }
 

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use world_core::locked;
 use world_sandbox::Secrets;
 use world_sim::program::{Channel, Setup, Trouble};
 
@@ -18,7 +19,6 @@ use crate::{
     exchange::{Heard, Sent},
     http::{Client, Failure},
     lines::Lines,
-    lock,
     process::Process,
     render::Bindings,
 };
@@ -51,7 +51,7 @@ impl<'a> Instance<'a> {
         let instance = Self { setup, secrets, callbacks, transport, process: Mutex::new(process) };
         let (began, patience) = (Instant::now(), duration(setup.start_timeout));
         while let Err(failure) = instance.probe() {
-            if lock(&instance.process).as_ref().is_none_or(Process::has_ended) {
+            if locked(&instance.process).as_ref().is_none_or(Process::has_ended) {
                 return Err(instance.abandon(format!("it is not ready: {failure}")));
             } else if began.elapsed() > patience {
                 let patience = world_core::duration::format(patience);
@@ -70,7 +70,7 @@ impl<'a> Instance<'a> {
         let patience = duration(self.setup.timeout);
         let heard = match &self.transport {
             Transport::Http(client) => client.exchange(sent, patience),
-            Transport::Lines(lines) => lock(lines).exchange(sent, patience),
+            Transport::Lines(lines) => locked(lines).exchange(sent, patience),
         };
         heard.map_err(|failure| format!("{sent} failed: {}", with_causes(&failure)))
     }
@@ -91,7 +91,7 @@ impl<'a> Instance<'a> {
             (None, Transport::Http(client)) => client
                 .knock(duration(self.setup.timeout))
                 .map_err(|failure| format!("cannot connect to {}: {failure}", client.authority)),
-            (None, Transport::Lines(_)) => match lock(&self.process).as_ref() {
+            (None, Transport::Lines(_)) => match locked(&self.process).as_ref() {
                 Some(process) if !process.has_ended() => Ok(()),
                 _ => Err("it has ended".into()),
             },
@@ -101,7 +101,7 @@ impl<'a> Instance<'a> {
     /// Ends the program, and adds what it has to say for itself.
     pub fn abandon(&self, what: String) -> Trouble {
         let what = String::from_utf8_lossy(&self.secrets.redact(what.as_bytes())).into_owned();
-        let process = lock(&self.process).take();
+        let process = locked(&self.process).take();
         examine(process, what)
     }
 }

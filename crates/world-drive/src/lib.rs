@@ -15,14 +15,7 @@ mod recording;
 mod render;
 mod trial;
 
-use std::{
-    io,
-    num::NonZeroUsize,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread,
-    time::Duration,
-};
+use std::{io, num::NonZeroUsize, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use serde::Serialize;
 use world_core::{Digest, Raw};
@@ -149,10 +142,6 @@ fn jobs(setup: &Setup, access: &Access) -> usize {
 
 fn duration(time: Time) -> Duration {
     Duration::from_nanos(time.unsigned_abs())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn runtime() -> io::Result<tokio::runtime::Runtime> {

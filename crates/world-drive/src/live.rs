@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use world_core::locked;
 use world_sim::{
     Scenario,
     fault::schedule_to_json,
@@ -20,7 +21,6 @@ use world_sim::{
 use crate::{
     Access, duration,
     instance::Instance,
-    lock,
     recording::{Played, Recorder},
     trial::{Stop, Trial},
 };
@@ -58,7 +58,7 @@ impl<'a> Live<'a> {
     }
 
     fn trial(&self, script: &Script, trial: usize) -> Result<Vec<usize>, Trouble> {
-        let _turn = (!self.setup.is_isolated).then(|| lock(&self.turn));
+        let _turn = (!self.setup.is_isolated).then(|| locked(&self.turn));
         for attempt in 1.. {
             self.playing.fetch_add(1, Ordering::Relaxed);
             let played = self.attempt(script, trial, attempt == ATTEMPTS_MAX);
@@ -115,7 +115,7 @@ impl<'a> Live<'a> {
         match (self.trouble.get(), &self.setup.reset) {
             (Some(trouble), _) => Err(trouble.clone()),
             (None, Reset::Restart) => start(),
-            (None, _) => lock(&self.instance).get_or_insert_with(start).clone(),
+            (None, _) => locked(&self.instance).get_or_insert_with(start).clone(),
         }
     }
 

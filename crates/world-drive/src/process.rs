@@ -11,11 +11,12 @@ use std::{
 };
 
 use world_core::Raw;
+use world_core::locked;
 use world_kernel::{Location, Project, RunRequest};
 use world_sandbox::{End, Outcome, Secrets, Service, Stop};
 use world_sim::program::{Channel, Setup};
 
-use crate::{Access, lock};
+use crate::Access;
 
 const SHOWN_BYTES: usize = 4 << 10;
 /// More is kept than shown, so that a secret which straddles the cut is still masked.
@@ -84,7 +85,7 @@ impl Process {
             thread::sleep(Duration::from_millis(5));
         }
         let end = self.stop();
-        let kept = self.secrets.redact(lock(&self.tail.0).make_contiguous());
+        let kept = self.secrets.redact(locked(&self.tail.0).make_contiguous());
         let shown = &kept[kept.len().saturating_sub(SHOWN_BYTES)..];
         (end, String::from_utf8_lossy(shown).trim_end().into())
     }
@@ -124,7 +125,7 @@ impl Drop for Process {
 
 impl Write for Tail {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut kept = lock(&self.0);
+        let mut kept = locked(&self.0);
         kept.extend(bytes);
         let excess = kept.len().saturating_sub(KEPT_BYTES);
         kept.drain(..excess);

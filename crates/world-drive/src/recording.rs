@@ -12,6 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use world_core::locked;
 use world_core::{Digest, Hasher, Raw};
 use world_kernel::Location;
 use world_sandbox::Secrets;
@@ -21,7 +22,7 @@ use world_sim::{
     program::{Act, Program, Script, Setup, Trouble},
 };
 
-use crate::{Access, Error, Recording, answer, exchange::Exchange, lock};
+use crate::{Access, Error, Recording, answer, exchange::Exchange};
 
 const FORMAT: &str = "world.exchanges.v1";
 const BYTES_MAX: u64 = 2 << 30;
@@ -94,7 +95,7 @@ impl Recorder {
     }
 
     pub fn finish(self) -> Result<Recording, Error> {
-        let ((file, hasher, _), path) = (&mut *lock(&self.written), Raw::new(&self.path));
+        let ((file, hasher, _), path) = (&mut *locked(&self.written), Raw::new(&self.path));
         file.flush().map_err(|error| Error::Record(path.clone(), error))?;
         Ok(Recording { path, digest: hasher.finish() })
     }
@@ -102,7 +103,7 @@ impl Recorder {
     fn write(&self, value: &impl Serialize, secrets: &Secrets) -> io::Result<()> {
         let mut line = secrets.redact(&serde_json::to_vec(value)?);
         line.push(b'\n');
-        let (file, hasher, bytes) = &mut *lock(&self.written);
+        let (file, hasher, bytes) = &mut *locked(&self.written);
         *bytes += line.len() as u64;
         if *bytes > BYTES_MAX {
             return Err(io::Error::other(format!("it would pass {} GiB", BYTES_MAX >> 30)));

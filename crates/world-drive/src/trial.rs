@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use world_core::locked;
 use world_sim::{
     Scenario,
     event::Name,
@@ -18,7 +19,6 @@ use crate::{
     duration,
     exchange::{Exchange, Heard},
     instance::Instance,
-    lock,
     recording::Decided,
     render::Bindings,
 };
@@ -53,7 +53,7 @@ impl<'a> Trial<'a> {
         for callback in instance.callbacks.iter().flat_map(|it| it.close(world)) {
             trial.note_callback("callback".into(), callback);
         }
-        (decided, std::mem::take(&mut lock(&trial.exchanges)))
+        (decided, std::mem::take(&mut locked(&trial.exchanges)))
     }
 
     fn reset(&self) -> Result<(), Stop> {
@@ -233,7 +233,7 @@ impl<'a> Trial<'a> {
     }
 
     fn note(&self, exchange: Exchange) -> usize {
-        let mut exchanges = lock(&self.exchanges);
+        let mut exchanges = locked(&self.exchanges);
         exchanges.push(exchange);
         exchanges.len() - 1
     }

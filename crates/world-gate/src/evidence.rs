@@ -5,13 +5,14 @@ use std::io::Cursor;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use world_core::prose::count;
 use world_core::{Digest, escape, size};
 use world_store::{
     Store,
     bundle::{self, PrivateKey, PublicKey, Rejection, Sealer, Subject},
 };
 
-use crate::{Claim, Code, Policy, Reason, Result, count, refused};
+use crate::{Claim, Code, Policy, Reason, Result, refused};
 
 pub const BUNDLE_BYTES_MAX: u64 = 512 << 20;
 const PREDICATE_TYPE: &str = "urn:world:release-evidence:v1";

@@ -51,11 +51,6 @@ fn refused(message: impl Into<String>, hint: &str) -> Error {
     Error::Refused { message: message.into(), hint: (!hint.is_empty()).then(|| hint.into()) }
 }
 
-fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
 /// The first few of a list that may be long.
 fn listing(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
     const SHOWN_MAX: usize = 5;

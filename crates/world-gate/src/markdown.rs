@@ -4,8 +4,9 @@
 use std::{collections::BTreeSet, fmt::Write};
 
 use world_core::escape;
+use world_core::prose::count;
 
-use crate::{Claim, Verdict, count};
+use crate::{Claim, Verdict};
 
 /// With these, a summary stays within the size of a comment.
 const ROWS_MAX: usize = 50;

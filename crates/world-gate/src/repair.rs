@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::json;
 use world_core::Digest;
+use world_core::prose::count;
 use world_sim::{
     Decided, Fault, Invariant, Options, Report, Scenario,
     event::Name,
@@ -12,7 +13,7 @@ use world_sim::{
     scenario::Rule,
 };
 
-use crate::{Kind, Result, Specimen, count, listing};
+use crate::{Kind, Result, Specimen, listing};
 
 /// How many events are each lost in turn, to see what else a rule can choose.
 const PROBES_MAX: usize = 200;

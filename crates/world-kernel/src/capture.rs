@@ -9,6 +9,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use world_core::locked;
 use world_core::{Digest, Raw};
 use world_sandbox::files::{FileType, Folder, Status, if_present, layer};
 use world_store::{Change, Class, Kind, Node, Transaction, TreeReader};
@@ -19,7 +20,7 @@ use crate::{
     event::{FileChange, Files},
     layers::{HOME, Layers, OVERLAY_PREFIX},
     nodes,
-    project::{CLOCK_TICK_NS, Lock, locked, now_ns},
+    project::{CLOCK_TICK_NS, Lock, now_ns},
     review::reviewable,
     rules::{Excludes, IGNORE_FILE, Rules, is_git_path},
     secrets::{Fingerprints, Hidden, is_secret},

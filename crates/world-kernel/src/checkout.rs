@@ -7,6 +7,7 @@ use std::{
     thread,
 };
 
+use world_core::locked;
 use world_sandbox::files::{Folder, if_present, layer};
 use world_store::{Change, Kind, Node, PART_SIZE, Store};
 
@@ -25,10 +26,10 @@ pub fn write_layer(store: &Store, changes: &[Change], layer: &Folder) -> Result<
     thread::scope(|scope| {
         for _ in 0..writers {
             scope.spawn(|| {
-                let next = || batches.lock().unwrap_or_else(PoisonError::into_inner).recv();
+                let next = || locked(&batches).recv();
                 while let Ok(batch) = next() {
                     if let Err(error) = write_batch(layer, &batch) {
-                        *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+                        *locked(&failure) = Some(error);
                     }
                 }
             });
@@ -39,7 +40,7 @@ pub fn write_layer(store: &Store, changes: &[Change], layer: &Folder) -> Result<
                 return write_batch(layer, &batch);
             }
             let _ = sender.send(batch);
-            failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+            locked(failure).take().map_or(Ok(()), Err)
         })
     })?;
     failure

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process,
-    sync::{Mutex, MutexGuard, PoisonError, mpsc},
+    sync::mpsc,
     thread,
     time::{Duration, SystemTime},
 };
@@ -139,11 +139,6 @@ pub(crate) fn make_private(path: &Path) -> Result<Folder> {
 pub(crate) fn new_id() -> String {
     Digest::of(format!("{:?} {} {:?}", SystemTime::now(), process::id(), thread::current().id()))
         .short()
-}
-
-/// A panic ends the process, so no lock is ever poisoned.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn now_ns() -> i64 {

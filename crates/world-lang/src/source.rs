@@ -134,11 +134,6 @@ impl fmt::Display for Report {
 
 impl std::error::Error for Report {}
 
-/// `1 argument`, `2 arguments`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Quotes names for a message, leaving out the end of a long list.
 pub(crate) fn listing<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN_MAX: usize = 12;

@@ -15,6 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde_json::json;
+use world_core::locked;
 use world_kernel::{Caller, Notice, Service};
 
 use crate::{
@@ -151,8 +152,7 @@ impl Front {
 
     /// A second's worth may come at once.
     pub fn take_turn(&self, token: &str) -> Result<(), Failure> {
-        let (now, mut all) =
-            (Instant::now(), self.allowances.lock().unwrap_or_else(PoisonError::into_inner));
+        let (now, mut all) = (Instant::now(), locked(&self.allowances));
         let whole_at =
             all.get(token).map_or(now, |&at| at.max(now)) + Duration::from_secs(1) / self.rate;
         if whole_at > now + Duration::from_secs(1) {

@@ -1,10 +1,7 @@
 //! Counts requests, and writes them in Prometheus's text format.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+use world_core::locked;
 
 /// In seconds.
 const BUCKETS: [f64; 9] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0, 10.0, f64::INFINITY];
@@ -22,8 +19,7 @@ struct Route {
 
 impl Metrics {
     pub fn count(&self, route: &str, status: u16, took: Duration) {
-        let (mut routes, seconds) =
-            (self.0.lock().unwrap_or_else(PoisonError::into_inner), took.as_secs_f64());
+        let (mut routes, seconds) = (locked(&self.0), took.as_secs_f64());
         let route = routes.entry(route.into()).or_default();
         *route.statuses.entry(status).or_default() += 1;
         route.seconds += seconds;
@@ -35,7 +31,7 @@ impl Metrics {
 
     /// Each gauge is a name, what it counts, and its value.
     pub fn text(&self, gauges: &[(&str, &str, u64)]) -> String {
-        let routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let routes = locked(&self.0);
         let heading = |name: &str, help: &str, kind: &str| {
             format!("# HELP world_{name} {help}.\n# TYPE world_{name} {kind}\n")
         };

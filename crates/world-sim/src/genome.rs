@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use world_core::Digest;
+use world_core::prose::count;
 
 pub use crate::search::Part;
 use crate::{
@@ -242,7 +243,7 @@ impl Challenge {
         match (self.outcome, &self.findings[..]) {
             (Transfer::Reproduced, [only]) => only.headline.clone(),
             (Transfer::Reproduced, [first, rest @ ..]) => {
-                format!("{}; also at {}", first.headline, crate::counted(rest.len(), "other site"))
+                format!("{}; also at {}", first.headline, count(rest.len(), "other site"))
             }
             (Transfer::NotReproduced, _) => "every matching site was tried, and none fails".into(),
             (Transfer::PreconditionsUnmet, _) => {

@@ -60,7 +60,3 @@ pub use self::{
 
 /// Recorded in every finding. It changes whenever a schedule would give another world.
 pub const ENGINE: &str = "world-sim/1";
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use world_core::prose::count;
 use world_core::{Digest, Hasher, Raw, duration};
 use world_kernel::{Executed, RunRequest};
 use world_sandbox::{
@@ -21,7 +22,7 @@ use super::{Finding, Hearing, junit::Totals};
 use crate::{
     Artifact, Kind, Result,
     checkout::at,
-    count, listing,
+    listing,
     policy::{
         checks::Command,
         pattern::FilePattern,

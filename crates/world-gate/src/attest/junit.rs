@@ -6,8 +6,9 @@ use quick_xml::{
     Reader,
     events::{BytesStart, Event},
 };
+use world_core::prose::count;
 
-use crate::{count, listing};
+use crate::listing;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Totals {

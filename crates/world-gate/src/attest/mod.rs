@@ -18,13 +18,13 @@ use std::{
 
 use jiff::Timestamp;
 use world_core::Raw;
+use world_core::prose::count;
 use world_kernel::{Cleanroom, Location};
 use world_store::bundle::PrivateKey;
 
 use crate::{
     Artifact, Claim, GATE, Kind, LooseFiles, Policy, PolicyOrigin, Release, Result, Submitted,
     checkout::Checkout,
-    count,
     evidence::record_stem,
     git::Git,
     policy::{

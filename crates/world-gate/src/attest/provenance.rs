@@ -1,12 +1,13 @@
 //! Sets commits' trailers against the project's log, and collects the claims that agents logged.
 
 use serde::Deserialize;
+use world_core::prose::count;
 use world_core::{Digest, Raw};
 use world_kernel::{Location, Project, Trailer};
 
 use super::{AttestOptions, Finding, Hearing};
 use crate::{
-    Commit, Error, Kind, Result, Submitted, count,
+    Commit, Error, Kind, Result, Submitted,
     git::{Git, OBJECT_BYTES_MAX, Objects},
     listing,
     policy::{checks::Provenance, requirement::PROVENANCE},

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use world_core::Raw;
+use world_core::prose::count;
 use world_drive::Access;
 use world_kernel::extension::Files;
 use world_sim::{
@@ -12,7 +13,7 @@ use world_sim::{
 
 use super::{Finding, Hearing, named};
 use crate::{
-    Kind, Result, Specimen, check_repair, count, listing,
+    Kind, Result, Specimen, check_repair, listing,
     policy::{
         checks::{Cause, Challenge, Floor, Pair, Scenarios},
         requirement::{CAUSE, GENOME, INVARIANT, REPAIR, SCENARIO},

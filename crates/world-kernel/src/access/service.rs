@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::Value;
+use world_core::locked;
 use world_core::{Digest, escape};
 
 use super::Token;
@@ -14,7 +15,6 @@ use crate::{
     Cancel, Door, Error, Event, ListedTool, Location, Notice, Policy, Project, Reply, Request,
     Result, Session, SessionOptions,
     broker::{Lent, Pool, grant::Target, ledger::Ledger, record},
-    project::locked,
     target::Handle,
 };
 

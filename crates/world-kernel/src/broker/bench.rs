@@ -8,6 +8,7 @@ use std::{
 };
 
 use world_core::Raw;
+use world_core::locked;
 use world_sandbox::{
     Canceller, Limits, Prepared, Sandbox,
     files::Folder,
@@ -17,7 +18,7 @@ use world_sandbox::{
 use super::{Cancel, Origin, SessionOptions, approval, record, session::Pool};
 use crate::{
     Error, Event, Project, Result, RunRequest,
-    project::{Lock, locked},
+    project::Lock,
     run::{Command, Site, Tape, on_streams},
 };
 

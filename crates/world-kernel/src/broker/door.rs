@@ -22,9 +22,10 @@ use std::{
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use world_core::locked;
 
 use super::{Cancel, Door, Reply, Request, Session, SessionOptions};
-use crate::{Error, Location, Notice, Result, project::locked, run::PROGRAMS, tools::Listed};
+use crate::{Error, Location, Notice, Result, run::PROGRAMS, tools::Listed};
 
 /// Tells a command which of its sandbox's doors is its own run's.
 pub const VARIABLE: &str = "WORLD_DOOR";

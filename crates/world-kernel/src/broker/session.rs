@@ -12,11 +12,11 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use world_core::locked;
 
 use super::{Bench, Grant, Job, Reply, approval, call, ledger::Ledger, record};
 use crate::{
     Error, Location, Notice, Policy, Project, Result,
-    project::locked,
     tools::{Listed, Toolbox},
     workspace::check_name,
 };

@@ -16,6 +16,7 @@ use std::{
 };
 
 use world_core::Raw;
+use world_core::locked;
 use world_sandbox::{
     Enforced, Guards, Job, Outcome, Prepared, Sandbox, Secrets, Service, Streams,
     files::{Folder, if_present},
@@ -24,11 +25,7 @@ use world_sandbox::{
 
 use super::{Recorder, RunRequest, Tape, plan::Plan};
 use crate::{
-    Location, Policy, Project, Result,
-    error::At,
-    frozen::Frozen,
-    layers::Layers,
-    project::{locked, new_id},
+    Location, Policy, Project, Result, error::At, frozen::Frozen, layers::Layers, project::new_id,
     secrets::Known,
 };
 

@@ -16,6 +16,7 @@ use std::{
 
 use rayon::prelude::*;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use world_core::locked;
 use world_core::{Digest, Raw};
 use world_sandbox::files::{FileType, Folder, Status, if_present};
 use world_store::{Store, TreeEntry};
@@ -183,7 +184,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn folder(&self, folder: &Folder, path: &Path, depth: usize) -> Result<()> {
-        let found = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = || locked(&self.found);
         let events =
             WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CREATE | WatchFlags::MOVED_TO;
         if let Some(Err(errno)) =

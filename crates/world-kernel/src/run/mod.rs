@@ -27,6 +27,7 @@ use std::{
     thread,
 };
 
+use world_core::locked;
 use world_core::{Digest, Raw, canonical};
 use world_sandbox::{
     Attendant, Enforced, Guards, Job, Outcome, Prepared, Sandbox, Streams,
@@ -37,7 +38,7 @@ use crate::{
     Event, Grant, Origin, Policy, Project, Result, SessionOptions, Workspace,
     broker::{DOOR_VARIABLE, SandboxDoor},
     crash,
-    project::{Lock, locked},
+    project::Lock,
     workspace::check_name,
 };
 pub use cleanroom::{Cleanroom, Executed};

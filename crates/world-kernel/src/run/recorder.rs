@@ -7,10 +7,11 @@ use std::{
 };
 
 use world_core::Hasher;
+use world_core::locked;
 use world_sandbox::{Redactor, Secrets};
 use world_store::{Store, Transaction};
 
-use crate::{Output, Result, project::locked};
+use crate::{Output, Result};
 
 const KEPT_BYTES: usize = 32 << 20;
 

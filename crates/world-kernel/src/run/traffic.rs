@@ -3,10 +3,11 @@
 use std::{
     collections::BTreeSet,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
 };
 
+use world_core::locked;
 use world_sandbox::{Secrets, net::Attempt};
 use world_store::Store;
 
@@ -45,7 +46,7 @@ impl Traffic {
     }
 
     pub fn report(&self, attempt: Attempt) {
-        let log = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let log = &mut *locked(&self.0);
         // A name is in lower case by now, and may still spell a secret.
         let lower = Secrets::default();
         log.secrets
@@ -74,7 +75,7 @@ impl Traffic {
 
     /// The distinct attempts that were denied or failed, and any gaps in their record.
     pub fn finish(self) -> (Vec<Attempt>, Vec<String>) {
-        let log = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let log = &mut *locked(&self.0);
         let failure = log
             .writer
             .take()

@@ -3,11 +3,12 @@
 use std::{
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError, mpsc},
+    sync::{Mutex, mpsc},
     thread,
 };
 
 use world_core::Raw;
+use world_core::locked;
 use world_sandbox::files::{Folder, if_present};
 use world_store::{Blob, Class, Kind, PART_SIZE, Store, Transaction};
 
@@ -87,7 +88,7 @@ fn read_batch<'a>(
 ) -> Option<Vec<(Unread<'a>, io::Result<Content>)>> {
     const FILE_COST_BYTES: u64 = 1024;
     let (mut batch, mut bytes) = (Vec::new(), 0);
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || locked(queue).next();
     while bytes < BATCH_BYTES
         && let Some((path, entry)) = next()
     {

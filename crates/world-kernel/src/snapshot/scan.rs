@@ -14,6 +14,7 @@ use std::{
 
 use rayon::prelude::*;
 use world_core::Raw;
+use world_core::locked;
 use world_sandbox::files::{Folder, Status, if_present};
 use world_store::{Class, Kind, Node, Tree};
 
@@ -344,7 +345,7 @@ impl Scan<'_> {
     }
 
     fn found(&self) -> MutexGuard<'_, Found> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.found)
     }
 }
 

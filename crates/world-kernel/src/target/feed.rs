@@ -13,15 +13,12 @@ use std::{
 
 use serde::Serialize;
 use world_core::Raw;
+use world_core::locked;
 use world_sandbox::{Observation, Redactor, Secrets, Seen};
 use world_store::{Store, Transaction};
 
 use super::{Act, Gap, Target};
-use crate::{
-    Location, Result,
-    project::{STORE_FILE, locked},
-    run::Tape,
-};
+use crate::{Location, Result, project::STORE_FILE, run::Tape};
 
 /// Of one command's observations, or of those of a run's device.
 const BYTES_MAX: usize = 16 << 20;

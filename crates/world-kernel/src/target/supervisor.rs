@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Deserialize, Serialize};
 use world_core::Raw;
+use world_core::locked;
 use world_sandbox::{
     Canceller, Channel, Guards, Held, Layout, Programs, SCRATCH_FOLDERS, Sandbox, Secrets,
     detached,
@@ -32,7 +33,7 @@ use super::{
     feed::Feed,
     seal::Ending,
 };
-use crate::{Location, Project, Result, claim::Claimed, crash, project::locked};
+use crate::{Location, Project, Result, claim::Claimed, crash};
 
 pub const ROLE: &str = "world-supervisor";
 /// How late it may notice a jump of the clock, or that its project's state was removed.

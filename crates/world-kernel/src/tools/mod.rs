@@ -14,6 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use world_core::locked;
 use world_core::{Digest, diagnostic::nearest, escape};
 use world_lang::{SEMANTICS_EPOCH, Source, Transition};
 use world_store::{Blob, Store};
@@ -26,7 +27,6 @@ use crate::{
         grant::Target,
         ledger::Ledger,
     },
-    project::locked,
 };
 pub use manifest::{module_root, read_manifest};
 pub use registry::{Published, access_effects, derive};

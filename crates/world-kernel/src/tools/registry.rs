@@ -66,10 +66,6 @@ impl Project {
         Ok(Published { retired: true, ..tool })
     }
 
-    pub fn published_tools(&self) -> Result<Vec<Published>> {
-        all_published(&self.store)
-    }
-
     pub fn tool_version(&self, version: Digest) -> Result<Version> {
         Ok(Toolbox::default().load(&self.store, version)?.version.clone())
     }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use world_core::prose::count;
 use world_core::{Digest, duration, escape, size};
 use world_sandbox::{Enforced, Keeping, Limit, Stop};
 use world_store::Entry;
 
-use super::{count, describe_attempt, governed, kind_name, shell_line};
+use super::{describe_attempt, governed, kind_name, shell_line};
 use crate::{Event, Output, Project, Result, RunEnd};
 
 /// Of each end of a stream. The whole of what was kept is an object of its own.

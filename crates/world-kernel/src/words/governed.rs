@@ -1,9 +1,9 @@
 //! Calls, grants, goals and requests.
 
 use jiff::{Timestamp, tz::TimeZone};
+use world_core::prose::count;
 use world_core::{duration, escape};
 
-use super::count;
 use crate::{
     Action, Call, Checked, Decided, EffectRecord, Evidence, Goal, Grant, OnTimeout, Packet,
     Project, Status, Verdict,

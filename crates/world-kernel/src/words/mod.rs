@@ -5,21 +5,10 @@ pub mod entry;
 pub mod governed;
 pub mod target;
 
-use std::fmt::Display;
-
 use world_core::{Raw, escape};
 use world_sandbox::net::Attempt;
 
 use crate::{BlamedLine, Branch, ChangeKind, Why};
-
-/// `1 change`, `2 changes`, `3 entries`.
-pub fn count(number: impl Display, noun: &str) -> String {
-    match (number.to_string(), noun.strip_suffix('y')) {
-        (number, _) if number == "1" => format!("1 {noun}"),
-        (number, Some(stem)) => format!("{number} {stem}ies"),
-        (number, None) => format!("{number} {noun}s"),
-    }
-}
 
 /// A command as one would type it, cut to about `width` characters.
 pub fn shell_line(argv: &[Raw], width: usize) -> String {

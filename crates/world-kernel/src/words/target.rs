@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use world_core::prose::count;
 use world_core::{duration, size};
 use world_sandbox::driver::Chosen;
 
-use super::{count, shell_line};
+use super::shell_line;
 use crate::{
     Project,
     target::{Act, Direction, EndedBy, Run, Target, TargetEvent},

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, mem};
 
 use world_core::Diagnostic;
+use world_core::prose::count;
 
 use super::{
     Binding, Checker, Constructor, ConstructorId, Signature, Sum, SumId,
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     load::IMPLICIT_MODULES,
-    source::{Span, count},
+    source::Span,
     syntax::ast::{FunctionId, Import, Name, Symbol, TypeBody, TypeDecl, TypeExprId, TypeKind},
 };
 

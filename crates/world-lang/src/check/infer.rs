@@ -2,6 +2,7 @@
 //! the branch or element that is wrong, and a lambda knows its parameters.
 
 use world_core::Diagnostic;
+use world_core::prose::count;
 
 use super::{
     Binding, Checker,
@@ -10,7 +11,7 @@ use super::{
     types::{Head, Type},
 };
 use crate::{
-    source::{Span, count},
+    source::Span,
     syntax::ast::{
         Arm, ExprId, ExprKind, FunctionId, Let, Literal, Operator, PatternId, PatternKind,
         Statement, Symbol,

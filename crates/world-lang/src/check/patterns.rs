@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use world_core::Diagnostic;
+use world_core::prose::count;
 
 use super::{
     Binding, Checker,
@@ -10,7 +11,7 @@ use super::{
     types::{Head, Type},
 };
 use crate::{
-    source::{Span, count},
+    source::Span,
     syntax::ast::{Ast, Name, PatternId, PatternKind, Symbol},
 };
 

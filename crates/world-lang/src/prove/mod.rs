@@ -22,9 +22,9 @@ use crate::{
     Failure, Limits, Program, Stop,
     check::types::Types,
     eval::machine::{Clauses, Machine},
-    source::count,
     syntax::ast::{FunctionId, PatternKind},
 };
+use world_core::prose::count;
 
 /// Tried in turn: the first is better at products, and the second at slices. Left to itself, Z3
 /// may choose a tactic that watches the clock.

@@ -1,6 +1,7 @@
 //! The top level of a file: its name, imports, types and functions.
 
 use world_core::Diagnostic;
+use world_core::prose::count;
 
 use super::{
     ast::{
@@ -10,10 +11,7 @@ use super::{
     lexer::{Kind, Word},
     parser::{Parsed, Parser, Reported, is_word},
 };
-use crate::{
-    limits::EFFECTS_MAX,
-    source::{Span, count},
-};
+use crate::{limits::EFFECTS_MAX, source::Span};
 
 impl Parser<'_> {
     pub fn file(mut self) -> File {

@@ -53,9 +53,6 @@ pub struct Canceller(Weak<Channel>);
 
 /// What the caller does while a command runs.
 pub trait Attendant {
-    /// The command is confined and about to start.
-    fn started(&mut self) {}
-
     /// The command has ended, and the sandbox is about to.
     fn finished(&mut self) {}
 
@@ -250,7 +247,6 @@ impl Sandbox {
         let (Reply::Started, fds) = self.receive()? else {
             return Err(unexpected()).during(Step::Supervise);
         };
-        attendant.started();
 
         // The kernel kills only the largest process, and an observed command is to end at its limit.
         let watched = guards.cgroup.as_ref().filter(|_| is_observed);

@@ -12,11 +12,12 @@ use std::{
         unix::{ffi::OsStrExt, net::UnixStream},
     },
     path::Path,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
 use rustix::net::{self, SendFlags};
 use world_core::Raw;
+use world_core::locked;
 
 use super::processes;
 use crate::{Observation, Seen, sys};
@@ -96,7 +97,7 @@ impl Observer {
     }
 
     fn unsent(&self) -> MutexGuard<'_, Unsent> {
-        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.unsent)
     }
 }
 

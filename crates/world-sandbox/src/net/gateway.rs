@@ -10,7 +10,7 @@ use std::{
         unix::net::UnixStream,
     },
     path::PathBuf,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -25,6 +25,7 @@ use tokio::{
     sync::Semaphore,
 };
 use world_core::Raw;
+use world_core::locked;
 
 use super::{
     Attempt, Credential, HostRule, Publish,
@@ -149,7 +150,7 @@ impl Shared {
             stopped.set_nonblocking(true)?;
             tokio::net::UnixStream::from_std(stopped)?.read(&mut [0]).await.map(drop)
         });
-        let _fetched = self.egress.fetching.lock().unwrap_or_else(PoisonError::into_inner);
+        let _fetched = locked(&self.egress.fetching);
         runtime.shutdown_background();
         served
     }

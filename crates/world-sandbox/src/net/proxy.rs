@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     io,
     pin::Pin,
-    sync::{Arc, PoisonError},
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -25,6 +25,7 @@ use tokio::{
     sync::Mutex,
 };
 use tokio_rustls::TlsAcceptor;
+use world_core::locked;
 
 use super::{
     dial::{Route, Stream, http_over, splice},
@@ -254,7 +255,7 @@ impl Session {
         request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let (egress, to) = (self.egress.clone(), to.clone());
         let filled = tokio::task::spawn_blocking(move || {
-            let _fetching = egress.fetching.lock().unwrap_or_else(PoisonError::into_inner);
+            let _fetching = locked(&egress.fetching);
             let mut credentials =
                 egress.network.credentials.iter().filter(|credential| credential.is_for(&to));
             credentials

@@ -1,7 +1,8 @@
 //! Two forks side by side.
 
 use maud::{Markup, html};
-use world_kernel::{Project, Selection, words::count};
+use world_core::prose::count;
+use world_kernel::{Project, Selection};
 
 use super::{
     Result,

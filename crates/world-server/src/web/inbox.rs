@@ -5,9 +5,10 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 use jiff::Timestamp;
 use maud::{Markup, html};
 use world_core::duration;
+use world_core::prose::count;
 use world_kernel::{
     Action, Approval, Decision, Evidence, Grade, Narrowing, Standing,
-    words::{self, count, governed},
+    words::{self, governed},
 };
 
 use super::{

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
-use world_kernel::words::{count, governed::local};
+use world_core::prose::count;
+use world_kernel::words::governed::local;
 
 use super::asked::Link;
 
@@ -102,10 +103,4 @@ pub fn when(time: Timestamp) -> Markup {
 pub fn clock(time: Timestamp) -> Markup {
     let whole = local(time);
     html! { time datetime=(time) title=(whole) { (whole.rsplit(' ').next().unwrap_or_default()) } }
-}
-
-/// The start of a text, with a mark if there is more.
-pub fn cut(text: &str, characters: usize) -> String {
-    let end = text.char_indices().nth(characters);
-    end.map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -4,15 +4,17 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
+use world_core::prose::count;
+use world_core::prose::cut;
 use world_core::size;
 use world_kernel::{
     target::{Command, Gap, Run, Timeline},
-    words::{count, shell_line},
+    words::shell_line,
 };
 use world_sandbox::Load;
 use world_sim::time::Time;
 
-use super::{axis::Axis, parts::cut};
+use super::axis::Axis;
 
 const HEIGHT: usize = 64;
 const ROW: usize = 24;

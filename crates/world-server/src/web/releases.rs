@@ -9,12 +9,10 @@ use axum::{
 };
 use jiff::Timestamp;
 use maud::{Markup, html};
+use world_core::prose::count;
 use world_core::{duration, size};
 use world_gate::{Claim, Code, Evidence, Kind, Reason, Release, Verdict};
-use world_kernel::{
-    Caller,
-    words::{count, governed},
-};
+use world_kernel::{Caller, words::governed};
 use world_store::bundle::{self, PublicKey};
 
 use super::{

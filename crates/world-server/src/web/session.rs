@@ -11,7 +11,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -24,6 +24,7 @@ use axum::{
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 use world_core::Digest;
+use world_core::locked;
 use world_kernel::{Caller, Service};
 
 use super::{
@@ -198,10 +199,6 @@ fn secret() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|error| Class::Internal.because(error))?;
     Ok(Digest(random).hex())
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -2,11 +2,13 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
+use world_core::prose::count;
+use world_core::prose::cut;
 use world_core::size;
 use world_kernel::{
     Project,
     target::{Run, RunState, Standing, Target, Timeline},
-    words::{self, count, governed, shell_line, target},
+    words::{self, governed, shell_line, target},
 };
 use world_sandbox::{Seen, Survey};
 
@@ -15,8 +17,7 @@ use super::{
     asked::{Asked, Link},
     frame::{Answer, Page},
     parts::{
-        Tone, badge, clock, cut, empty, entry_link, facts, first_of, notice, table, when,
-        workspace_link,
+        Tone, badge, clock, empty, entry_link, facts, first_of, notice, table, when, workspace_link,
     },
     plot,
 };

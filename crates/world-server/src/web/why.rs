@@ -5,16 +5,18 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 use maud::{Markup, html};
 use serde_json::Value;
 use world_core::Digest;
+use world_core::prose::count;
+use world_core::prose::cut;
 use world_kernel::{
     CallAccount, Event, Project, Why,
-    words::{self, count, governed},
+    words::{self, governed},
 };
 
 use super::{
     Result,
     asked::Asked,
     frame::{Answer, Page},
-    parts::{Tone, badge, cut, entry_link, facts, first_of, notice, when},
+    parts::{Tone, badge, entry_link, facts, first_of, notice, when},
 };
 
 pub fn account(asked: &Asked) -> Result<Answer> {

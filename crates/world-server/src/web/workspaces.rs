@@ -1,9 +1,10 @@
 //! The workspaces: what each is for, what it has spent and done, and applying, discarding and undoing.
 
 use maud::{Markup, html};
+use world_core::prose::count;
 use world_kernel::{
     Applied, Error, Event, Grant, Holdings, Listed, Project, Review, Selection, Status, Workspace,
-    words::{self, count, governed},
+    words::{self, governed},
 };
 
 use super::{

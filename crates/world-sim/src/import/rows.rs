@@ -270,6 +270,5 @@ pub fn too_much(limit: &str) -> String {
 }
 
 pub fn abridged(text: &str) -> String {
-    let end = text.floor_char_boundary(60);
-    format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
+    world_core::prose::cut(text, 60)
 }

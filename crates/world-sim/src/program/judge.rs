@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use world_core::Digest;
+use world_core::locked;
 
 use super::{Act, Script, Setup, script::Due};
 use crate::{
@@ -139,7 +140,7 @@ impl<'a> Judge<'a> {
     }
 
     fn options(&self, script: &Script, round: Round) -> Option<Options> {
-        let cell = lock(&self.played).entry((script.digest, round)).or_default().clone();
+        let cell = locked(&self.played).entry((script.digest, round)).or_default().clone();
         let first = round as usize * self.setup.trials;
         let play = || {
             self.trouble.get().is_none().then_some(())?;
@@ -161,7 +162,7 @@ impl<'a> Judge<'a> {
         let heard = rules.enumerate().filter(|(position, rule)| {
             trials.iter().any(|it| Some(it[*position]) != self.setup.readings[rule].nothing)
         });
-        lock(&self.heard).extend(heard.map(|(_, rule)| rule));
+        locked(&self.heard).extend(heard.map(|(_, rule)| rule));
     }
 
     /// What the program mostly decides when it is asked at the same instant, and all else is on
@@ -206,7 +207,7 @@ impl<'a> Judge<'a> {
         let rank = |faults: &[Fault], decision: &Decision| {
             (faults.len(), size(faults), decision.at, format!("{faults:?} {decision:?}"))
         };
-        let (mut known, key) = (lock(&self.disagreements), [due.slot.rule, modelled, chosen]);
+        let (mut known, key) = (locked(&self.disagreements), [due.slot.rule, modelled, chosen]);
         if known
             .get(&key)
             .is_none_or(|it| rank(&script.schedule, &due.modelled) < rank(&it.0, &it.1))
@@ -251,7 +252,7 @@ impl System for Judge<'_> {
         if let Some(trouble) = self.trouble() {
             return vec![trouble.what.clone()];
         }
-        let heard = lock(&self.heard);
+        let heard = locked(&self.heard);
         let silent = self.setup.readings.iter();
         let silent = silent.filter(|(rule, it)| it.nothing.is_some() && !heard.contains(rule));
         let silent = silent.map(|(&rule, _)| {
@@ -275,7 +276,7 @@ impl System for Judge<'_> {
     fn observed(&self) -> Option<Observed> {
         let rules = self.setup.readings.keys().map(|&rule| &self.model.scenario.rules[rule]);
         let oracle = |is_modelled| if is_modelled { "its rule" } else { "the on-time run" };
-        let (played, disagreements) = (lock(&self.played), lock(&self.disagreements));
+        let (played, disagreements) = (locked(&self.played), locked(&self.disagreements));
         let played = played.iter().filter(|((_, round), options)| {
             *round == Round::First && options.get().is_some_and(Option::is_some)
         });
@@ -333,8 +334,4 @@ impl Player for Session<'_> {
         let round = if self.judge.setup.trials > 1 { Round::First } else { Round::Again };
         self.each_trial(schedule, round, |world| world.is_broken(subject)).contains(&true)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use world_core::Digest;
+use world_core::prose::count;
 
 use super::{
     Finding, Options, Search, Shard, ShardResult, Strategy,
@@ -11,7 +12,7 @@ use super::{
     space::Space,
 };
 use crate::{
-    ENGINE, counted,
+    ENGINE,
     engine::{Outcome, World},
     event::Name,
     fault::{Effect, Fault, FaultKind, overtaking_delay},
@@ -101,8 +102,8 @@ impl Evidence {
 impl Report {
     /// The verdict in one sentence.
     pub fn summary(&self) -> String {
-        let (name, worlds) = (&self.scenario, counted(self.worlds as usize, "world"));
-        let findings = counted(self.findings.len(), "finding");
+        let (name, worlds) = (&self.scenario, count(self.worlds as usize, "world"));
+        let findings = count(self.findings.len(), "finding");
         match self.verdict {
             Evidence::Failed if self.complete => {
                 format!("{name} has {findings}, from an exhaustive search of {worlds}")

@@ -18,7 +18,7 @@ const OFFICIAL: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../../target/tools/node/node_modules/.bin/mcp-server-filesystem"
 );
-pub const ENTRIES: usize = 1_000_000;
+const ENTRIES: usize = 1_000_000;
 
 /// Bare JSON-RPC, so that no client's own time is counted for either server.
 struct Client(RefCell<(Child, BufReader<ChildStdout>, u64)>);
@@ -183,7 +183,7 @@ pub fn task() {
 }
 
 /// A log of real calls in the workspace `w`: reads, and after each thousand an edit of `notes`.
-pub fn with_log(entries: usize) -> Bench {
+fn with_log(entries: usize) -> Bench {
     let bench = Bench::with_files(1000);
     bench.shell("echo end > notes");
     let agent = Client::start(&bench, "world mcp -w w");
@@ -215,6 +215,8 @@ pub fn history() {
     }
     println!(
         "replay: {:.0} calls a second",
-        ENTRIES as f64 / long.time("world replay").as_secs_f64()
+        ENTRIES as f64 / long.time("world replay w").as_secs_f64()
     );
+    long.shell("world undo");
+    crate::web::pages(long);
 }

@@ -12,7 +12,6 @@ use serde_json::Value;
 
 use crate::{
     bench::{Bench, median_ms},
-    governed::{ENTRIES, with_log},
     scenarios::payouts,
 };
 
@@ -23,8 +22,8 @@ struct Browser {
     session: String,
 }
 
-pub fn pages() {
-    let bench = with_log(ENTRIES);
+/// `bench` has the long log, and its workspace `w` is open.
+pub fn pages(bench: Bench) {
     let mut writer =
         bench.command(["tee", "payouts.yaml"].into_iter()).stdin(Stdio::piped()).spawn().unwrap();
     writer.stdin.take().unwrap().write_all(payouts(10_000).as_bytes()).unwrap();

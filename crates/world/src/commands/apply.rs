@@ -1,11 +1,12 @@
 use std::io;
 
 use serde_json::json;
+use world_core::prose::count;
 
 use super::project::{self, Choice};
 use crate::{
     output::{self, Exit},
-    render::{count, summary},
+    render::summary,
 };
 
 /// Bring a workspace's changes into the real folder: all of them, or on a conflict none

@@ -2,12 +2,10 @@ use std::{io, path::PathBuf};
 
 use serde_json::json;
 use world_core::Raw;
+use world_core::prose::count;
 
 use super::project;
-use crate::{
-    output::{self, Exit},
-    render::count,
-};
+use crate::output::{self, Exit};
 
 /// Copy the project's store to one file, even while commands are running
 #[derive(clap::Args)]

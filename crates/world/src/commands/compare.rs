@@ -1,12 +1,13 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
+use world_core::prose::count;
 use world_kernel::{FileChange, Selection, unified::Printer};
 
 use super::project;
 use crate::{
     output::{self, Exit, Palette},
-    render::{count, governed, patch::Stat},
+    render::{governed, patch::Stat},
 };
 
 /// Set forks side by side: their changes, their goals' checks, what they spent, and where they differ

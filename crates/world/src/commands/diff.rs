@@ -1,12 +1,13 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
+use world_core::prose::count;
 use world_kernel::{FileChange, unified::Printer};
 
 use super::project::{self, Choice};
 use crate::{
     output::{self, Exit, Palette},
-    render::{count, patch, summary},
+    render::{patch, summary},
 };
 
 /// Show what a workspace would change in the project

@@ -1,12 +1,10 @@
 use std::io;
 
 use serde_json::json;
+use world_core::prose::count;
 
 use super::project;
-use crate::{
-    output::{self, Exit},
-    render::count,
-};
+use crate::output::{self, Exit};
 
 /// Erase a stored payload for good; the log keeps its digest, and still verifies
 ///

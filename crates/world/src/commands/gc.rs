@@ -1,12 +1,10 @@
 use std::io::{self, Write};
 
+use world_core::prose::count;
 use world_core::size;
 
 use super::project;
-use crate::{
-    output::{self, Exit},
-    render::count,
-};
+use crate::output::{self, Exit};
 
 /// Free the space of closed workspaces, unused frozen copies and objects that no entry refers to
 ///

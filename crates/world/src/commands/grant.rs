@@ -1,12 +1,13 @@
 use std::{io, time::Duration};
 
 use world_core::duration;
+use world_core::prose::count;
 use world_kernel::Grant;
 
 use super::{agent::from_now, project};
 use crate::{
     output::{self, Exit},
-    render::{count, governed},
+    render::governed,
 };
 
 /// Let a workspace's agents do more, from their next call on; or list what they hold

@@ -1,12 +1,10 @@
 use std::io::{self, Write};
 
 use world_core::escape;
+use world_core::prose::count;
 
 use super::project;
-use crate::{
-    output::{self, Exit},
-    render::count,
-};
+use crate::output::{self, Exit};
 
 /// Run every recorded plan again, with no live effect, and name the first that comes out differently
 #[derive(clap::Args)]

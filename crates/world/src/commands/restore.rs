@@ -1,12 +1,10 @@
 use std::{io, path::PathBuf};
 
 use serde_json::json;
+use world_core::prose::count;
 use world_kernel::{Location, Project};
 
-use crate::{
-    output::{self, Exit},
-    render::count,
-};
+use crate::output::{self, Exit};
 
 /// Verify a backup and make it the project's store; the project's own files are not touched
 #[derive(clap::Args)]

@@ -1,6 +1,7 @@
 use std::{ffi::OsString, io, time::Duration};
 
 use serde_json::json;
+use world_core::prose::count;
 use world_core::{Raw, duration, size};
 use world_kernel::{Grant, Policy, Ran, RunRequest};
 use world_sandbox::{End, Prepared, Stop, driver::Image, net::Publish};
@@ -8,7 +9,7 @@ use world_sandbox::{End, Prepared, Stop, driver::Image, net::Publish};
 use super::{project, sandbox_flags::SandboxFlags};
 use crate::{
     output::{self, Exit},
-    render::{count, summary},
+    render::summary,
 };
 
 const FAILED: Exit = Exit(125);

@@ -7,12 +7,13 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use world_core::duration;
+use world_core::prose::count;
 use world_kernel::{Grant, Minting, Token};
 
 use super::project;
 use crate::{
     output::{self, Exit},
-    render::{count, governed},
+    render::governed,
 };
 
 /// Mint, list and revoke the tokens that `world serve` takes

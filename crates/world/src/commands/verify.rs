@@ -6,15 +6,13 @@ use std::{
 
 use anyhow::Context;
 use serde_json::{Value, json};
+use world_core::prose::count;
 use world_core::{Raw, escape};
 use world_kernel::{Error, Location};
 use world_store::bundle::{self, Checkpoint, PublicKey, Rejection};
 
 use super::project;
-use crate::{
-    output::{self, Exit},
-    render::count,
-};
+use crate::output::{self, Exit};
 
 /// Recheck every hash in the store or in a bundle, and name the first damage
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ use std::io::Write;
 use anstyle::AnsiColor;
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use world_core::prose::count;
 use world_core::{Digest, Raw, escape};
 use world_kernel::{
     Event, Output, Project,
@@ -12,7 +13,6 @@ use world_kernel::{
 };
 use world_store::Entry;
 
-use super::count;
 use crate::output::Palette;
 
 /// The entry, with a run's arguments looked up beside it.
@@ -33,7 +33,7 @@ pub fn line(project: &Project, entry: &Entry, palette: Palette) -> String {
         (palette.pick(AnsiColor::Yellow.on_default()), escape::line(&entry.content.kind));
     let time = TimeZone::system().to_datetime(entry.time).strftime("%F %T");
     let summary = Event::of(entry).map(|event| summary(project, &event)).unwrap_or_default();
-    format!("{style}{:>4}{style:#}  {time}  {kind:19}  {}", entry.index, escape::text(summary))
+    format!("{style}{:>4}{style:#}  {time}  {kind:24}  {}", entry.index, escape::text(summary))
 }
 
 pub fn write_whole(out: &mut impl Write, project: &Project, entry: &Entry) -> anyhow::Result<()> {

@@ -7,4 +7,4 @@ pub mod summary;
 pub mod target;
 pub mod why;
 
-pub use world_kernel::words::{count, shell_line};
+pub use world_kernel::words::shell_line;

@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
+use world_core::prose::count;
 use world_kernel::{
     Content,
     unified::{ADDED, Printer, REMOVED, remark},
 };
 use world_store::Change;
-
-use super::count;
 
 const BAR_WIDTH_MAX: usize = 40;
 const NAME_WIDTH_MAX: usize = 60;

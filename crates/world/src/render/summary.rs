@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
 use world_core::Raw;
+use world_core::prose::count;
 pub use world_kernel::words::{branch_name, describe_attempt, kind_name};
 use world_kernel::{FileChange, Written};
 
-use super::count;
 use crate::output::{self, Exit};
 
 const NAMED_MAX: usize = 5;

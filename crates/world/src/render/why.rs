@@ -2,13 +2,14 @@
 
 use std::io::Write;
 
+use world_core::prose::count;
 use world_core::{Digest, escape};
 use world_kernel::{
     Event, Project, Why,
     words::{concurrent, entry, outside},
 };
 
-use super::{count, governed, shell_line, summary::kind_name};
+use super::{governed, shell_line, summary::kind_name};
 
 const CHANGES_SHOWN_MAX: usize = 10;
 const JSON_CHARACTERS_SHOWN: usize = 300;
@@ -115,8 +116,5 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
 }
 
 fn cut(value: &serde_json::Value) -> String {
-    let text = value.to_string();
-    text.char_indices()
-        .nth(JSON_CHARACTERS_SHOWN)
-        .map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+    world_core::prose::cut(&value.to_string(), JSON_CHARACTERS_SHOWN)
 }

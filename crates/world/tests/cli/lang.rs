@@ -1,8 +1,4 @@
-use std::{
-    env, fs,
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
-};
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -22,8 +18,7 @@ func half(x: float) -> float ensures { result == result } = x / 2.0",
 fn has_z3() -> bool {
     let is_found = shell("/", "z3 --version").status == Some(0);
     if !is_found {
-        assert!(env::var_os("CI").is_none(), "z3 is not on PATH");
-        let _ = writeln!(io::stderr(), "SKIPPED: z3 is not on PATH; scripts/test installs it");
+        crate::rig::skip("it needs z3 on PATH, which scripts/test installs");
     }
     is_found
 }

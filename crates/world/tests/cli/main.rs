@@ -22,6 +22,7 @@ mod diff;
 mod doctor;
 mod explore;
 mod file_tools;
+mod format_1;
 mod gate;
 mod gate_agents;
 mod gate_checks;
@@ -65,6 +66,7 @@ mod target_runs;
 mod target_tools;
 mod terminal;
 mod toolchains;
+mod verifier;
 mod web;
 mod workspaces;
 

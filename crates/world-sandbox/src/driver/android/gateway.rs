@@ -8,13 +8,14 @@ use std::{
     net::{Ipv4Addr, Shutdown, TcpListener, TcpStream},
     os::unix::ffi::OsStrExt,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
     thread,
 };
 
 use world_core::Raw;
+use world_core::locked;
 
 use super::{
     Device,
@@ -235,8 +236,4 @@ fn relay(
 
 fn pass_all(mut server: &TcpStream, mut client: &TcpStream) -> io::Result<()> {
     io::copy(&mut server, &mut client).map(drop)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,11 +5,12 @@ use std::{
     io::{self, PipeReader, PipeWriter, Write},
     net::SocketAddr,
     os::fd::{AsFd, OwnedFd},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     thread,
 };
 
 use rustix::process::Signal;
+use world_core::locked;
 
 use super::{Attendant, Sandbox};
 use crate::{
@@ -36,7 +37,7 @@ impl Loopback {
     pub fn socket_for(&self, address: SocketAddr) -> io::Result<OwnedFd> {
         let tap = self.0.upgrade().ok_or(io::ErrorKind::ConnectionRefused)?;
         let kind = if address.is_ipv4() { SocketKind::Tcp4 } else { SocketKind::Tcp6 };
-        let mut sockets = tap.lock().unwrap_or_else(PoisonError::into_inner).sockets(&[kind])?;
+        let mut sockets = locked(&tap).sockets(&[kind])?;
         Ok(sockets.pop().ok_or(io::ErrorKind::Unsupported)?)
     }
 }

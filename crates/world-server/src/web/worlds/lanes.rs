@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use maud::{Markup, html};
-use world_kernel::words::count;
+use world_core::prose::count;
+use world_core::prose::cut;
 use world_sim::{
     Decided, Fault, Model, World,
     event::EventIx,
@@ -13,7 +14,7 @@ use world_sim::{
 use super::{case::Case, scene::Scene};
 use crate::web::{
     axis::anchor,
-    parts::{Tone, cut, table},
+    parts::{Tone, table},
 };
 
 const TRUTH_Y: usize = 48;

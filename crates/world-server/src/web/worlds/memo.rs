@@ -7,8 +7,7 @@ use std::{
 };
 
 use world_core::Digest;
-
-use crate::web::session::locked;
+use world_core::locked;
 
 const KEPT_MAX: usize = 8;
 const RUNNING_MAX: usize = 2;

@@ -16,6 +16,7 @@ use std::{
 };
 
 use maud::html;
+use world_core::locked;
 use world_core::{Digest, Raw};
 use world_kernel::extension::Files;
 use world_kernel::{Error, Project, Sources};
@@ -28,7 +29,6 @@ use super::{
     asked::{Asked, Link},
     frame::{Answer, Page},
     parts::{Tone, empty, notice, table},
-    session::locked,
 };
 use crate::failure::Class;
 

@@ -1,7 +1,7 @@
 //! A search's report as a page, whether it is served or written to a file.
 
 use maud::{Markup, html};
-use world_kernel::words::count;
+use world_core::prose::count;
 use world_sim::{
     Evidence, Finding, Margin, Model, Report,
     time::{Time, brief, exact, in_seconds},

@@ -1,13 +1,14 @@
 //! Where the mechanisms of one scenario's findings also bite.
 
 use maud::{Markup, html};
-use world_kernel::words::count;
+use world_core::prose::count;
+use world_core::prose::cut;
 use world_sim::{
     Model, Options, Report, Search, Selection,
     genome::{Genome, Transfer},
 };
 
-use crate::web::parts::{Tone, badge, cut, sentence, table};
+use crate::web::parts::{Tone, badge, sentence, table};
 
 const GENOMES_MAX: usize = 4;
 /// Findings come in order of weight, and most share a few mechanisms.

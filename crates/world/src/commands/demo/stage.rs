@@ -10,7 +10,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use world_core::{Raw, escape};
+use world_core::{Raw, escape, prose};
 use world_kernel::Location;
 use world_sandbox::files::Folder;
 
@@ -102,19 +102,18 @@ impl Stage {
     /// What to type to look around in it, if it stays.
     pub fn way_in(&self) -> Option<String> {
         let [root, state] = [&self.location.root, &self.location.world_home]
-            .map(|path| shell_word(&Raw::new(path).to_string()));
+            .map(|path| escape::shell_word(&Raw::new(path).to_string()));
         self.keep.then(|| format!("cd {root} && WORLD_HOME={state} world log"))
     }
 
     fn prompt(&self, words: &[&str]) -> io::Result<()> {
         let style = self.palette.pick(AnsiColor::Cyan.on_default());
-        let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+        let words: Vec<_> = words.iter().map(|word| escape::shell_word(word)).collect();
         writeln!(io::stdout(), "  {style}$ world {}{style:#}", words.join(" "))
     }
 
     fn quote(&self, line: &str) -> io::Result<()> {
-        let cut = if line.chars().count() > LINE_CHARS_MAX { "…" } else { "" };
-        writeln!(io::stdout(), "    {:.LINE_CHARS_MAX$}{cut}", escape::text(line))
+        writeln!(io::stdout(), "    {}", prose::cut(&escape::text(line), LINE_CHARS_MAX))
     }
 }
 
@@ -125,12 +124,5 @@ impl Drop for Stage {
         {
             let _ = Folder::open(Path::new(parent)).and_then(|parent| parent.remove_all(name));
         }
-    }
-}
-
-fn shell_word(word: &str) -> String {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::io;
 
+use world_core::prose::count;
 use world_sim::{Evidence, Finding, Report, Scenario, Strategy, invariant::Check, time::brief};
 
-use crate::commands::scenario::page::{Page, Tone, counted};
+use crate::commands::scenario::page::{Page, Tone};
 
 const SHOWN_PER_SECTION: usize = 8;
 
@@ -98,7 +99,7 @@ fn verdict(page: &mut Page, report: &Report) -> io::Result<()> {
             row("decides", &format!("{rule}, held against {oracle}"))?;
         }
         if let Some(step) = system.resolution_ns {
-            let trials = counted(system.trials, "trial");
+            let trials = count(system.trials, "trial");
             row("real time", &format!("{trials} of each world, in steps of {}", brief(step.0)))?;
         }
     }

@@ -4,10 +4,11 @@ use std::{fs, path::PathBuf};
 
 use anyhow::Context;
 use world_core::Raw;
+use world_core::prose::count;
 use world_gate::{Claim, Kind, Verdict};
 
 use crate::{
-    commands::scenario::page::{self, Page, Tone, counted},
+    commands::scenario::page::{self, Page, Tone},
     output::Exit,
 };
 
@@ -67,7 +68,7 @@ impl Report {
             reasons => page.labelled(
                 Tone::Bad,
                 no,
-                format_args!(": commit {commit}, for {}", counted(reasons, "reason")),
+                format_args!(": commit {commit}, for {}", count(reasons, "reason")),
             )?,
         }
         verdict

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use world_core::prose::count;
 use world_lang::Transition;
 
-use super::{Printer, count, files};
+use super::{Printer, files};
 use crate::output::Exit;
 
 /// Report every syntax, type and effect error

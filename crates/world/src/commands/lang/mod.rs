@@ -11,6 +11,7 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use serde_json::{Value, json};
+use world_core::prose::count;
 use world_core::size;
 use world_lang::{Limits, Options, Problem, Report};
 
@@ -113,8 +114,4 @@ impl Printer {
         }
         Ok(exit)
     }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -6,6 +6,7 @@ use std::{
 use anstyle::AnsiColor;
 use serde_json::{Map, Value, json};
 use world_core::escape;
+use world_core::prose::count;
 use world_kernel::Z3;
 use world_lang::prove::{Effort, Proof, Verdict};
 
@@ -63,7 +64,7 @@ pub(super) fn run(args: Args, mut printer: Printer) -> anyhow::Result<Exit> {
     let summary = match verdicts.len() {
         0 if printer.errors > 0 => String::new(),
         0 => "nothing to prove: no function has an `ensures`".to_owned(),
-        all => format!("{} of {} verified", tally("verified"), super::count(all, "contract")),
+        all => format!("{} of {} verified", tally("verified"), count(all, "contract")),
     };
     let version = printer.json.then(|| solver.version()).flatten();
     let fields =

@@ -4,9 +4,10 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use world_core::prose::count;
 use world_lang::{Problem, Row, RowError};
 
-use super::{Evaluation, Printer, count, files};
+use super::{Evaluation, Printer, files};
 use crate::output::{Exit, Palette};
 
 /// Run the `tests [...]` rows of each function

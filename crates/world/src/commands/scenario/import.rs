@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use world_core::escape;
+use world_core::prose::count;
 use world_sim::{
     import::{
         Content, ImportError, Imported, Late, Mapping, SOURCE_BYTES_MAX, Source, import, usgs,
@@ -17,7 +18,7 @@ use world_sim::{
 
 use super::{
     input::{self, Checked},
-    page::{self, counted},
+    page::{self},
 };
 use crate::{commands::lang::files, output::Exit};
 
@@ -172,7 +173,7 @@ fn fetch(args: &Args, mapping: &Mapping) -> anyhow::Result<Vec<Source>> {
 
 fn summarize(imported: &Imported) {
     let (events, corrections) =
-        (counted(imported.events, "event"), counted(imported.corrections, "correction"));
+        (count(imported.events, "event"), count(imported.corrections, "correction"));
     page::note(format_args!("Imported {events}, with {corrections}."));
     imported
         .provenance
@@ -201,8 +202,8 @@ fn summarize(imported: &Imported) {
         ),
     ];
     for (late, what) in late {
-        if let Some(Late { count, of, decisions }) = late {
-            page::note(format_args!("{count} of {} {what}", counted(*of, "decision")));
+        if let Some(Late { count: wrong, of, decisions }) = late {
+            page::note(format_args!("{wrong} of {} {what}", count(*of, "decision")));
             decisions
                 .iter()
                 .take(SHOWN_MAX)

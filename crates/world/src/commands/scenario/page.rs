@@ -103,15 +103,7 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", one_line(text));
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// A path as it must be typed in a suggested command.
 pub fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    match text.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
-        true => text.into(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
+    world_core::escape::shell_word(&path.to_string_lossy())
 }

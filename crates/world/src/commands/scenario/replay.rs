@@ -6,6 +6,7 @@ use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 use world_core::Digest;
+use world_core::prose::count;
 use world_sim::{
     Decided, Outcome, System, Trace, World,
     fault::schedule_to_json,
@@ -15,7 +16,7 @@ use world_sim::{
 
 use super::{
     input::{self, Input},
-    page::{self, Page, Tone, counted},
+    page::{self, Page, Tone},
     program::{self, ProgramFlags, Recorded},
 };
 use crate::output::Exit;
@@ -158,7 +159,7 @@ fn decisions(page: &mut Page, decisions: &[Decided], all: bool) -> io::Result<()
         let wrong = decisions.iter().filter(|it| is_wrong(it)).count();
         page.line(format_args!(
             "{}, {wrong} of them wrong; --all lists every one",
-            counted(decisions.len(), "decision")
+            count(decisions.len(), "decision")
         ))?;
     }
     if decisions.is_empty() { Ok(()) } else { page.blank() }

@@ -8,7 +8,7 @@ use world_core::diagnostic::{Located, Severity};
 
 use super::{
     input::{Checked, Library},
-    page::{self, Page, counted},
+    page::{self, Page},
 };
 use crate::output::Exit;
 
@@ -54,7 +54,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             ],
             None => vec![(errors, "error"), (warnings, "warning")],
         };
-        let parts: Vec<_> = parts.into_iter().map(|(count, noun)| counted(count, noun)).collect();
+        let parts: Vec<_> = parts
+            .into_iter()
+            .map(|(number, noun)| world_core::prose::count(number, noun))
+            .collect();
         let verdict = if scenario.is_some() { "valid" } else { "not valid" };
         summaries.push(format!("{} is {verdict}: {}", path.display(), parts.join(", ")));
         // Scenarios that share a folder of invariants would repeat its mistakes.
