@@ -12,7 +12,7 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, config::DbConfig};
 
-use crate::{Error, Result};
+use crate::{Error, Result, folding::Folding};
 
 /// Script `n` takes a store from format `n` to format `n + 1`.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
@@ -29,10 +29,11 @@ pub struct Store {
     /// Kept open, so that a failed write-back is reported to it whoever else has heard of it.
     wal: OnceCell<File>,
     syncs_commits: Cell<Option<bool>>,
+    pub(crate) folding: Folding,
 }
 
 /// Writers queue here, and are woken in turn. Left to SQLite, they would sleep and try again.
-struct Turn<'a>(&'a File);
+pub(crate) struct Turn<'a>(&'a File);
 
 /// Proof of being inside [`Store::write`] or [`Store::stage`]. It reads like the store, and sees its own writes.
 pub struct Transaction<'a>(&'a Store);
@@ -52,12 +53,15 @@ impl Store {
             path: path.to_owned(),
             wal: OnceCell::new(),
             syncs_commits: Cell::new(None),
+            folding: Folding::default(),
         };
         if store.version(migrations)? < migrations.len() {
             store.migrate(migrations)?;
         }
         // Writing over the log's old blocks is cheaper to sync than growing it, so up to 8 MiB are kept.
-        store.db.execute_batch("PRAGMA journal_size_limit = 8388608")?;
+        store
+            .db
+            .execute_batch("PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 0")?;
         Ok(store)
     }
 
@@ -120,12 +124,18 @@ impl Store {
             self.db.pragma_update(None, "synchronous", mode).map_err(Error::from)?;
             self.syncs_commits.set(Some(synced));
         }
-        let _turn = self.wal()?.map(Turn::take).transpose()?;
+        let turn = self.take_turn()?;
         let guard = rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)
             .map_err(Error::from)?;
         let value = body(&Transaction(self))?;
         guard.commit().map_err(Error::from)?;
+        drop(turn);
+        self.fold_if_due();
         Ok(value)
+    }
+
+    pub(crate) fn take_turn(&self) -> Result<Option<Turn<'_>>> {
+        Ok(self.wal()?.map(|wal| wal.lock().map(|()| Turn(wal))).transpose()?)
     }
 
     /// Lets `body` read one moment's state, whatever others write meanwhile.
@@ -161,12 +171,6 @@ impl Store {
     }
 }
 
-impl<'a> Turn<'a> {
-    fn take(wal: &'a File) -> Result<Self> {
-        Ok(wal.lock().map(|()| Self(wal))?)
-    }
-}
-
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let _ = self.0.unlock();
@@ -175,6 +179,7 @@ impl Drop for Turn<'_> {
 
 impl Drop for Store {
     fn drop(&mut self) {
+        self.folding.wait();
         if fs::metadata(self.wal_path()).is_ok_and(|wal| wal.len() > WAL_BYTES_KEPT) {
             let _ = self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false);
         }

@@ -6,6 +6,7 @@ pub mod bundle;
 mod database;
 mod derived;
 mod error;
+mod folding;
 mod log;
 mod maintenance;
 mod merkle;

@@ -73,6 +73,8 @@ impl Store {
             Ok::<_, Error>(collected)
         })?;
         if collected.objects > 0 || !unwanted.is_empty() {
+            self.folding.wait();
+            let _turn = self.take_turn()?;
             self.db.execute_batch("VACUUM")?;
             if self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
                 return Err(io::Error::new(

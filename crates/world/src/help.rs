@@ -125,7 +125,7 @@ mod tests {
         let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
         let pages = docs.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok());
         let text = pages.chain([include_str!("../../../README.md").into()]).collect::<String>();
-        let joined = text.replace("\\\n", "");
+        let joined = text.replace("\\\n", "").replace("sha256:…", &format!("sha256:{:064}", 0));
         let blocks = joined.split("```").filter_map(|block| block.strip_prefix("sh\n"));
         let lines: Vec<_> =
             blocks.flat_map(str::lines).filter(|it| it.starts_with("world ")).collect();

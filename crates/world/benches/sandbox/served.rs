@@ -46,7 +46,7 @@ pub fn clients() {
         ("the `write` tool, synced", Client::write, 25.0),
     ];
     for (name, work, target) in works {
-        for pace in [PACE, Duration::ZERO] {
+        for pace in [Duration::from_secs(1), 2 * PACE, PACE, Duration::ZERO] {
             let span = Duration::from_secs(10);
             let times = load(&mut served.clients, pace, span, work);
             println!(

@@ -20,7 +20,7 @@ fn the_store_opens_whole_and_takes_more_work() {
         rig.sh(
             "world verify --checkpoint ~/kept/checkpoint --key ~/kept/project.pub; world replay",
         );
-        assert_eq!(rig.names(), ["open"]);
+        assert_eq!(rig.names(), ["open", "fix"]);
         assert_eq!(rig.changes(&["open"]), ["added notes"]);
         assert_eq!(rig.run("open", "cat app.conf notes"), "retries = 5\nnot yet applied\n");
 

@@ -1,0 +1,1 @@
+release: {tests: {unit: sh check.sh}, scenarios: [payout.yaml], max_age: 24h}
