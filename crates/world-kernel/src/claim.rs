@@ -16,7 +16,7 @@ use world_sandbox::{
 };
 use world_store::Transaction;
 
-use crate::{Event, Notice, Project, Result, error::At, project::Lock, recovery::is_held};
+use crate::{Event, Notice, Project, Result, error::At, lock::Lock, recovery::is_held};
 
 /// The rows, and the folder that holds one for each.
 const CLAIMS: &str = "claims";

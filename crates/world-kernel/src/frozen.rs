@@ -17,7 +17,7 @@ use world_sandbox::files::{Folder, if_present};
 use world_store::Tree;
 
 use crate::{
-    Project, Result, checkout::write_layer, crash, error::At, nodes::read_start, project::Lock,
+    Project, Result, checkout::write_layer, crash, error::At, lock::Lock, nodes::read_start,
 };
 
 const FROZEN: &str = "frozen";

@@ -10,8 +10,8 @@ use crate::{
     Project, Result, Workspace,
     error::At,
     layers::Layers,
+    lock::Lock,
     nodes,
-    project::Lock,
     rules::is_git_name,
     secrets::{Hidden, is_secret},
 };

@@ -20,7 +20,7 @@ use world_sandbox::files::{Copying, Folder, Status, if_present, layer};
 
 use crate::{
     Notice, Project, Result, Workspace, checkout::write_layer, error::At, frozen::BOOT_ID,
-    project::Lock, secrets::Fingerprints, state::Base,
+    lock::Lock, secrets::Fingerprints, state::Base,
 };
 
 pub const WORKSPACES: &str = "workspaces";

@@ -22,6 +22,7 @@ mod history;
 mod ignored;
 mod layers;
 mod location;
+mod lock;
 mod maintenance;
 mod nodes;
 mod notice;

@@ -1,14 +1,12 @@
-//! A project's store and state folder, and the lock under which they change.
+//! A project's store and state folder.
 
 use std::{
     cell::OnceCell,
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    process,
-    sync::mpsc,
-    thread,
-    time::{Duration, SystemTime},
+    process, thread,
+    time::SystemTime,
 };
 
 use world_core::{Digest, Raw};
@@ -16,12 +14,11 @@ use world_sandbox::files::Folder;
 use world_store::{Entry, Store};
 
 use crate::{
-    Error, Event, Location, Notice, Result, crash, error::At, git::config::UserConfig, run::SEEDS,
-    state,
+    Error, Event, Location, Notice, Result, crash, error::At, git::config::UserConfig, lock::Lock,
+    run::SEEDS, state,
 };
 
 pub(crate) const STORE_FILE: &str = "store.sqlite";
-pub(crate) const LOCK_FILE: &str = "lock";
 
 /// File times come from a clock that lags the real one by less than this.
 pub(crate) const CLOCK_TICK_NS: i64 = 20_000_000;
@@ -34,9 +31,6 @@ pub struct Project {
     pub(crate) notify: fn(Notice),
     git_config: OnceCell<UserConfig>,
 }
-
-/// Held by whoever changes the store, the layers or the project's files. Runs release it meanwhile.
-pub(crate) struct Lock(#[expect(dead_code, reason = "closing it unlocks")] File);
 
 impl Project {
     /// Also settles whatever a killed process left unfinished.
@@ -59,41 +53,6 @@ impl Project {
 
     pub fn store(&self) -> &Store {
         &self.store
-    }
-
-    pub(crate) fn lock(&self) -> Result<Lock> {
-        let lock = match self.try_lock()? {
-            Some(lock) => lock,
-            None => {
-                let (file, notify) = (self.lock_file()?, self.notify);
-                let (_until_locked, locked) = mpsc::channel::<()>();
-                thread::spawn(move || {
-                    if locked.recv_timeout(Duration::from_secs(2))
-                        == Err(mpsc::RecvTimeoutError::Timeout)
-                    {
-                        notify(Notice::Waiting);
-                    }
-                });
-                file.lock()?;
-                Lock(file)
-            }
-        };
-        self.recover(&lock)?;
-        Ok(lock)
-    }
-
-    pub(crate) fn try_lock(&self) -> Result<Option<Lock>> {
-        let file = self.lock_file()?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Lock(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).at(&self.state_path),
-        }
-    }
-
-    fn lock_file(&self) -> Result<File> {
-        let path = self.state_path.join(LOCK_FILE);
-        File::options().create(true).append(true).open(&path).at(&path)
     }
 
     /// Appends the events and updates the rows derived from them, all or none, and syncs.

@@ -14,14 +14,13 @@ use crate::{
     Event, Notice, Project, Result,
     event::RunEnd,
     layers::{Layers, UPPER},
-    project::Lock,
+    lock::Lock,
     state::Pending,
 };
 
 impl Project {
-    /// Whoever changes the host holds the lock throughout, so such an intent found under it is dead.
     pub(crate) fn recover(&self, lock: &Lock) -> Result<()> {
-        for pending in self.pending()? {
+        for pending in self.dead_intents()? {
             match pending {
                 Pending::Host { started, undoing, journal } => {
                     let edited_since =
@@ -31,22 +30,37 @@ impl Project {
                         edited_since,
                     });
                 }
-                Pending::Call { started, workspace, owner } => {
-                    let layers = self.layers(&workspace)?;
-                    if !layers.is_running(&owner)? {
-                        self.close_lost_call(lock, started, &layers)?;
-                    }
+                Pending::Call { started, workspace, .. } => {
+                    self.close_lost_call(lock, started, &self.layers(&workspace)?)?
                 }
                 Pending::Run { started, workspace, run } => {
                     let layers = self.layers(&workspace)?;
-                    if !layers.is_running(&run)? {
-                        self.close_lost_run(lock, started, &workspace, &layers)?;
-                        layers.folder.remove(run_lock_name(&run).as_ref())?;
-                    }
+                    self.close_lost_run(lock, started, &workspace, &layers)?;
+                    layers.folder.remove(run_lock_name(&run).as_ref())?;
                 }
             }
         }
         self.recover_targets(lock)
+    }
+
+    pub(crate) fn needs_recovery(&self) -> Result<bool> {
+        Ok(!self.dead_intents()?.is_empty() || self.has_targets_to_recover()?)
+    }
+
+    /// Whoever changes the host holds the lock throughout, so such an intent found under it is dead.
+    fn dead_intents(&self) -> Result<Vec<Pending>> {
+        let mut dead = Vec::new();
+        for pending in self.pending()? {
+            let is_live = match &pending {
+                Pending::Host { .. } => false,
+                Pending::Call { workspace, owner, .. }
+                | Pending::Run { workspace, run: owner, .. } => {
+                    self.layers(workspace)?.is_running(owner)?
+                }
+            };
+            dead.extend((!is_live).then_some(pending));
+        }
+        Ok(dead)
     }
 
     /// Its effects stay indeterminate and its charges stand. Whatever it wrote is recorded.
@@ -135,7 +149,7 @@ pub(crate) fn run_lock_name(run: &str) -> String {
 /// Locks a project's state without opening its store, and refuses if a sandbox is live. `None` if there is no state.
 pub(crate) fn lock_idle_state(state: &std::path::Path) -> Result<Option<File>> {
     let Some(lock) = if_present(
-        File::options().create(true).append(true).open(state.join(crate::project::LOCK_FILE)),
+        File::options().create(true).append(true).open(state.join(crate::lock::LOCK_FILE)),
     )?
     else {
         return Ok(None);

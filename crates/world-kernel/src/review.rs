@@ -11,7 +11,7 @@ use world_store::{Change, Node, TreeReader};
 
 use crate::{
     Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run,
-    git::config::is_config_name, location::normalize, project::Lock, rules::is_git_path,
+    git::config::is_config_name, location::normalize, lock::Lock, rules::is_git_path,
 };
 
 /// With `HEAD` and `objects`, since they would make a repository of settings that were applied earlier.

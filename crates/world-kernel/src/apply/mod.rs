@@ -11,7 +11,7 @@ use world_store::{Change, Class, Node};
 
 use crate::{
     Branch, Error, Event, FileChange, Origin, Project, Result, Review, Selection, Stale, Workspace,
-    event::Journal, project::Lock, review::reviewable, workspace::CLOSED_KEPT,
+    event::Journal, lock::Lock, review::reviewable, workspace::CLOSED_KEPT,
 };
 use plan::{Merging, Plan};
 pub(crate) use plan::{Present, look};

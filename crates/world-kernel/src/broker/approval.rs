@@ -10,7 +10,7 @@ use world_store::{Entry, Store, Transaction};
 use super::{Charge, Grant, Origin, Status};
 use crate::{
     Event, Project, Result,
-    project::Lock,
+    lock::Lock,
     state::{key, required},
     tools::Vetted,
 };

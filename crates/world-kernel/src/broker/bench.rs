@@ -18,7 +18,7 @@ use world_sandbox::{
 use super::{Cancel, Origin, SessionOptions, approval, record, session::Pool};
 use crate::{
     Error, Event, Project, Result, RunRequest,
-    project::Lock,
+    lock::Lock,
     run::{Command, Site, Tape, on_streams},
 };
 

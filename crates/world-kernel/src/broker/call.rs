@@ -23,7 +23,8 @@ use super::{
 use crate::{
     Error, Event, Project, Result, crash,
     effects::{self, Act, Step},
-    project::{Lock, new_id},
+    lock::Lock,
+    project::new_id,
     state,
     tools::Tool,
     workspace::is_plain_name,
@@ -134,10 +135,21 @@ impl Context<'_> {
 
     /// Takes the project's lock, and records what running commands have written, so that it is not taken for this call's.
     pub fn lock(&mut self) -> Result<&Lock> {
+        self.lock.take_if(|held| !held.is_whole());
+        self.hold(Project::lock)
+    }
+
+    /// Enough of the lock to edit the workspace's files, so that other workspaces are edited meanwhile.
+    pub fn lock_files(&mut self) -> Result<&Lock> {
+        let bench = self.bench.clone();
+        self.hold(|project| project.lock_workspace(&bench.site.layers))
+    }
+
+    fn hold(&mut self, take: impl FnOnce(&Project) -> Result<Lock>) -> Result<&Lock> {
         let lock = match self.lock.take() {
             Some(held) => held,
             None => {
-                let lock = self.project.lock()?;
+                let lock = take(self.project)?;
                 self.project.catch_up(&lock, self.workspace()?, Some(&self.bench.site.layers))?;
                 lock
             }
@@ -226,7 +238,14 @@ impl Context<'_> {
         let crossing = self.prepare_crossing(&mut steps)?;
         // A limited budget is spent under the lock, so that two agents cannot both take the last of it.
         if changes || self.call.key.is_some() || self.revision.is_some() || !self.is_free(&steps)? {
-            self.lock()?;
+            let only_edits = steps.iter().all(|step| matches!(step.act, Act::Change(_)));
+            if only_edits {
+                self.lock_files()?;
+            }
+            // Asking a person settles the deadlines of the whole project.
+            if !only_edits || self.ledger()?.goal().is_some_and(|goal| !goal.ask.is_empty()) {
+                self.lock()?;
+            }
             if let Some(key) = &self.call.key
                 && record::keyed(&self.project.store, &self.call.workspace, key)?.is_some()
             {

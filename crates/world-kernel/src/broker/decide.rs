@@ -12,7 +12,7 @@ use super::{
     grant::WORKTREE,
     plan::refusal,
 };
-use crate::{Error, Event, Project, Result, Selection, project::Lock};
+use crate::{Error, Event, Project, Result, Selection, lock::Lock};
 
 /// Less, or more lasting, than was asked for.
 #[derive(Clone, Debug, Default)]

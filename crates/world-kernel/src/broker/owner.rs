@@ -5,7 +5,7 @@ use serde::Serialize;
 use world_sandbox::net::HostRule;
 
 use super::{Goal, Grant, ledger::Ledger, record};
-use crate::{Error, Event, Project, Result, Workspace, project::Lock, tools};
+use crate::{Error, Event, Project, Result, Workspace, lock::Lock, tools};
 
 const GRANTS_MAX: usize = 1000;
 const GOAL_BYTES_MAX: usize = 64 << 10;

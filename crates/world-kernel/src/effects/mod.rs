@@ -155,7 +155,7 @@ impl Act {
 
     pub fn carry_out(self, cx: &mut Context) -> Result<Value> {
         match self {
-            Self::Change(deed) => cx.lock().map(drop).and_then(|()| deed(cx)),
+            Self::Change(deed) => cx.lock_files().map(drop).and_then(|()| deed(cx)),
             Self::Read(deed) | Self::Run(deed) | Self::Outside(deed) => deed(cx),
             Self::Cross(..) => Err(Error::refused("it was not proposed", "")),
         }

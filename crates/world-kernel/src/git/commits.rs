@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use world_core::{Raw, escape};
 
 use super::Repository;
-use crate::{Error, Project, Result, Workspace, error::At, project::Lock, rules::Excludes};
+use crate::{Error, Project, Result, Workspace, error::At, lock::Lock, rules::Excludes};
 
 /// Prints `ID COUNT REF` for each tip with commits that the host's tips, its arguments, lack.
 const LIST_TIPS: &str = r#"cd "./$1" 2>/dev/null && test -e .git || exit 0; shift

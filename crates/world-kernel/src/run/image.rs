@@ -9,10 +9,7 @@ use world_sandbox::{
 };
 
 use super::{SEEDS, Site, view::View};
-use crate::{
-    Policy, Project, Result, claim,
-    project::{Lock, new_id},
-};
+use crate::{Policy, Project, Result, claim, lock::Lock, project::new_id};
 
 /// Of the host's variables, the others name its programs, folders and locales.
 const KEPT: [&str; 6] = ["HOME", "TERM", "COLORTERM", "NO_COLOR", "TZ", "CI"];

@@ -7,7 +7,7 @@ use world_sandbox::{End, Guards, Job, Limits, Prepared, Sandbox, Streams};
 
 use super::{live::LiveFolders, view::View};
 use crate::{
-    Error, Policy, Project, Result, Workspace, git::commits::failure, layers::Layers, project::Lock,
+    Error, Policy, Project, Result, Workspace, git::commits::failure, layers::Layers, lock::Lock,
 };
 
 const TIME_MAX: Duration = Duration::from_secs(300);

@@ -19,8 +19,8 @@ use crate::{
     error::At,
     frozen::Frozen,
     layers::{HOME, Layers},
+    lock::Lock,
     nodes::read_start,
-    project::Lock,
     state::Base,
 };
 

@@ -38,7 +38,7 @@ use crate::{
     Event, Grant, Origin, Policy, Project, Result, SessionOptions, Workspace,
     broker::{DOOR_VARIABLE, SandboxDoor},
     crash,
-    project::Lock,
+    lock::Lock,
     workspace::check_name,
 };
 pub use cleanroom::{Cleanroom, Executed};

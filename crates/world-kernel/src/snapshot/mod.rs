@@ -11,8 +11,7 @@ use world_sandbox::files::{Folder, Status};
 use world_store::{Class, Tree};
 
 use crate::{
-    Notice, Project, Result, error::At, project::Lock, rules::Excludes, secrets::Hidden,
-    state::Area,
+    Notice, Project, Result, error::At, lock::Lock, rules::Excludes, secrets::Hidden, state::Area,
 };
 use index::Entry;
 

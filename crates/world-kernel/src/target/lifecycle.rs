@@ -24,9 +24,7 @@ use super::{
     spec::check_ceilings,
 };
 use crate::{
-    Error, Event, Project, Result, Workspace, crash,
-    error::At,
-    project::{Lock, new_id},
+    Error, Event, Project, Result, Workspace, crash, error::At, lock::Lock, project::new_id,
     workspace::check_name,
 };
 

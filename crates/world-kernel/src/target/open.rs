@@ -25,7 +25,8 @@ use crate::{
     error::At,
     frozen::BOOT_ID,
     layers::{Layers, UPPER},
-    project::{Lock, make_private},
+    lock::Lock,
+    project::make_private,
     recovery::is_held,
 };
 

@@ -13,7 +13,7 @@ use super::{
     coverage,
     report::History,
 };
-use crate::{Project, Result, crash, layers::UPPER, project::Lock};
+use crate::{Project, Result, crash, layers::UPPER, lock::Lock};
 
 /// Why and how a run ends. No process of it is left.
 pub struct Ending {

@@ -26,8 +26,8 @@ use super::{
     walk::{Found, walk},
 };
 use crate::{
-    Error, Event, Project, Result, Workspace, capture::UNFINISHED, error::At, layers::UPPER, nodes,
-    project::Lock, rules::is_git_path,
+    Error, Event, Project, Result, Workspace, capture::UNFINISHED, error::At, layers::UPPER,
+    lock::Lock, nodes, rules::is_git_path,
 };
 
 const FILES_MAX: u64 = 100_000;

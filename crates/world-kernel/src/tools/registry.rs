@@ -9,7 +9,7 @@ use world_store::{Entry, Store, Transaction};
 
 use super::{Right, Toolbox, Version, Vetted, manifest::name_for, read_manifest};
 use crate::{
-    Error, Event, Project, Result, broker::Origin, error::At, project::Lock, state::required,
+    Error, Event, Project, Result, broker::Origin, error::At, lock::Lock, state::required,
 };
 
 const TOOLS: &str = "tools";

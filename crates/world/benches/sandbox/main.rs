@@ -1,7 +1,7 @@
 //! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
 //!
 //! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output`,
-//! `projects`, `mcp`, `task`, `history` (with the web pages), `clients`, `soak`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
+//! `projects`, `mcp`, `task`, `history` (with the web pages), `clients`, `doors`, `soak`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
 //! Some need what `scripts/install-tools` fetches.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
@@ -35,6 +35,7 @@ fn main() {
         ("task", governed::task),
         ("history", governed::history),
         ("clients", served::clients),
+        ("doors", served::doors),
         ("soak", served::soak),
     ];
     for (_, section) in sections

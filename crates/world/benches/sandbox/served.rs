@@ -1,11 +1,12 @@
 //! A hundred clients of `world serve`, each with a token and a connection of its own.
 
 use std::{
+    cell::RefCell,
     collections::HashSet,
     fs,
     io::{self, BufRead, BufReader, Read, Write},
-    net::TcpStream,
-    process::{Child, Stdio},
+    net::{SocketAddr, TcpStream},
+    process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -13,7 +14,7 @@ use std::{
 use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
-use crate::bench::Bench;
+use crate::bench::{Bench, in_turn};
 
 const CLIENTS: usize = 100;
 const WORKSPACES: usize = 20;
@@ -46,6 +47,8 @@ pub fn clients() {
         ("the `write` tool, synced", Client::write, 25.0),
     ];
     for (name, work, target) in works {
+        // An idle token's sandbox has been given up by now.
+        served.clients.iter_mut().for_each(|client| client.read().unwrap());
         for pace in [Duration::from_secs(1), 2 * PACE, PACE, Duration::ZERO] {
             let span = Duration::from_secs(10);
             let times = load(&mut served.clients, pace, span, work);
@@ -58,6 +61,90 @@ pub fn clients() {
             );
         }
     }
+}
+
+/// One client reads and writes through each door, on a connection that stays open.
+pub fn doors() {
+    let mut served = Served::start();
+    let (bench, client) = (&served.bench, RefCell::new(served.clients.remove(0)));
+    let address = client.borrow().connection.get_ref().peer_addr().unwrap();
+    for (bytes, rounds) in [(1 << 10, 300), (1 << 20, 20), (10 << 20, 5)] {
+        for tool in ["write", "read"] {
+            let args = || {
+                let content = format!("{:63}\n", client.borrow().calls).repeat(bytes / 64);
+                match tool {
+                    "write" => json!({"path": "file", "content": content}),
+                    _ => json!({"path": "file"}),
+                }
+            };
+            let post = |path: &str, body: Value| {
+                let (body, since) = (body.to_string(), Instant::now());
+                let answer = client.borrow_mut().request(&format!("POST {path}"), &body).unwrap();
+                let time = since.elapsed();
+                assert!(String::from_utf8(answer).unwrap().contains(r#""ok":true"#));
+                time
+            };
+            let rpc = |path, method, params: Value| {
+                post(path, json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+            };
+            let a2a = || {
+                let (id, parts) =
+                    (client.borrow().calls.to_string(), json!([{"kind": "data", "data": args()}]));
+                let message = json!({"kind": "message", "role": "user", "messageId": id, "parts": parts, "metadata": {"skill_id": tool}});
+                rpc("/a2a", "message/send", json!({"message": message}))
+            };
+            let grpc = || {
+                client.borrow_mut().calls += 1;
+                by_curl(address, &client.borrow().token, tool, &args().to_string())
+            };
+            let command = || {
+                client.borrow_mut().calls += 1;
+                let line = format!("world --server http://{address} call {tool} --args -");
+                let (mut command, input) = (bench.command(line.split(' ')), args().to_string());
+                command.env("WORLD_TOKEN", &client.borrow().token);
+                let since = Instant::now();
+                fed(&mut command, input.as_bytes());
+                since.elapsed()
+            };
+            let [rest, mcp, a2a, grpc, command] = in_turn(
+                rounds,
+                [
+                    &|| post("/v1/calls", json!({"tool": tool, "args": args()})),
+                    &|| rpc("/mcp", "tools/call", json!({"name": tool, "arguments": args()})),
+                    &a2a,
+                    &grpc,
+                    &command,
+                ],
+            );
+            println!(
+                "{tool} {bytes} bytes: REST {rest:.2} ms, MCP {mcp:.2}, A2A {a2a:.2}, gRPC {grpc:.2}, --server {command:.2}"
+            );
+        }
+    }
+}
+
+/// gRPC's `Call`, by curl's own clock, which includes making the connection.
+fn by_curl(address: SocketAddr, token: &str, tool: &str, args: &str) -> Duration {
+    let mut message = Vec::new();
+    for (field, text) in [(2, tool), (3, args)] {
+        prost::encoding::string::encode(field, &text.into(), &mut message);
+    }
+    let framed = [&[0], &(message.len() as u32).to_be_bytes()[..], &message].concat();
+    let mut curl = Command::new("curl");
+    curl.args(["-s", "--noproxy", "*", "--http2-prior-knowledge", "--data-binary", "@-"])
+        .args(["-H", "Content-Type: application/grpc", "--oauth2-bearer", token])
+        .args(["-w", "\n%{time_total}", &format!("http://{address}/world.v1.World/Call")]);
+    let printed = fed(&mut curl, &framed);
+    assert!(printed.contains(r#""ok":true"#));
+    Duration::from_secs_f64(printed.lines().next_back().unwrap().parse().unwrap())
+}
+
+fn fed(command: &mut Command, input: &[u8]) -> String {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8_lossy(&output.stdout).into()
 }
 
 /// Five minutes of all four in turn, and then a kill in the middle of writes.
@@ -171,7 +258,8 @@ impl Client {
         self.calls += 1;
         let (token, length) = (&self.token, body.len());
         let request = format!(
-            "{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}\r\n\r\n{body}"
+            "{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nContent-Length: {length}\r\n\r\n{body}"
         );
         self.connection.get_ref().write_all(request.as_bytes())?;
         let mut head = String::new();

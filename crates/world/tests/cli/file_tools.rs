@@ -71,7 +71,8 @@ fn the_file_tools_record_all_that_a_whole_look_at_the_workspace_finds() {
         };
         if answer["ok"] == true {
             done += 1;
-            let looked = agent.ok("exec", json!({"command": "find . -name .env -prune -exec rm -r {} +"}));
+            let looked =
+                agent.ok("exec", json!({"command": "find . -name .env -prune -exec rm -r {} +"}));
             assert!(
                 looked.get("files_changed").is_none()
                     || [&path, &to].iter().any(|it| it.contains(".env")),

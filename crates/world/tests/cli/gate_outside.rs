@@ -227,7 +227,7 @@ fn gate_world_itself(edit: fn(&mut serde_json::Map<String, Value>)) {
                 .unwrap_or_else(|_| env::home_dir().unwrap().join(usual).display().to_string()),
         );
     }
-    rig.sh(&format!("tar -C '{REPOSITORY}' --exclude=target --exclude=.git --exclude=corpus -c . | tar -x --no-same-owner"));
+    rig.sh(&format!("tar -C '{REPOSITORY}' --exclude=./target --exclude=./.git --exclude=./fuzz/target --exclude=./fuzz/corpus -c . | tar -x --no-same-owner"));
     rig.gated(&policy.to_string(), &[]).judged("").authorized();
 
     let hasty = REPAIRED.replace("after: 2m 15s", "after: 15s");

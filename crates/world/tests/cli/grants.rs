@@ -220,3 +220,26 @@ as_each_user! {
         }
     }
 }
+
+#[test]
+fn edits_in_several_workspaces_at_once_overspend_nothing_and_let_others_in() {
+    let rig = Rig::for_user();
+    let write = |number: usize| {
+        let workspace = format!("w{}", number % 3);
+        let mut agent =
+            Agent::connect(&rig, &["-w", &workspace, "--grant", "Workspace.Write=worktree:50"]);
+        let paths = (0..40).map(|step| format!("{workspace}/{number}-{step}"));
+        paths
+            .filter(|path| {
+                agent.call("write", json!({"path": path, "content": path}))["ok"] == true
+            })
+            .count()
+    };
+    let written: usize = std::thread::scope(|scope| {
+        let agents = [0, 1, 2, 3, 4, 5].map(|number| scope.spawn(move || write(number)));
+        rig.sh("for n in 1 2 3 4 5; do world gc; done");
+        agents.into_iter().map(|agent| agent.join().unwrap()).sum()
+    });
+    assert_eq!(written, 150);
+    rig.sh("world verify; for w in w0 w1 w2; do world apply $w; test $(ls $w | wc -l) = 50; done; world replay");
+}
