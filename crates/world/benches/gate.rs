@@ -17,6 +17,10 @@ const ATTEST: &str =
     "world gate attest --commit HEAD --policy ../policy --key ../key --out ../bundle";
 
 fn main() {
+    let mut sections = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
+    if sections.peek().is_some() && !sections.any(|word| word == "gate") {
+        return;
+    }
     [10, 10_000, 100_000].into_iter().for_each(authorizing);
     [(50, 41), (500, 21), (20_000, 5)].into_iter().for_each(attesting);
 }

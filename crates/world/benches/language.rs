@@ -1,4 +1,4 @@
-//! `cargo bench --bench language [FILTER]`. The figures and their method: docs/benchmarks.md.
+//! `cargo bench --bench language`. The figures and their method: docs/benchmarks.md.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
 
 use std::{
@@ -16,6 +16,10 @@ const WRITE: &str = include_str!("../../../examples/transitions/write.ail");
 const MIB: usize = 1 << 20;
 
 fn main() {
+    let mut sections = env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
+    if sections.peek().is_some() && !sections.any(|word| word == "language") {
+        return;
+    }
     let write = transition(WRITE);
     for (size, bytes) in [
         ("1 KiB", 1 << 10),
@@ -143,9 +147,6 @@ fn measure<T>(name: &str, work: impl FnMut() -> T) {
 
 /// Prints the median and the 90th percentile of single calls, over a second and at least five.
 fn measure_by<T>(clock: ClockId, name: &str, mut work: impl FnMut() -> T) {
-    if env::args().skip(1).any(|filter| !filter.starts_with("--") && !name.contains(&filter)) {
-        return;
-    }
     let now = || Duration::try_from(clock_gettime(clock)).unwrap();
     let (start, mut times) = (now(), Vec::new());
     while times.len() < 5 || now() - start < Duration::from_secs(1) {
