@@ -69,6 +69,11 @@ impl Field {
         }
     }
 
+    /// Where a correction names what it corrects.
+    pub(crate) fn corrects() -> Self {
+        Self::Payload(vec!["corrects".into()])
+    }
+
     /// Whether the value belongs to a delivery rather than to the message's content.
     pub fn is_time(&self) -> bool {
         matches!(self, Self::EventTime | Self::ReceivedTime)

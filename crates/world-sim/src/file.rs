@@ -14,9 +14,7 @@ mod system;
 use std::path::Path;
 
 use serde_json::Value;
-use world_core::Diagnostic;
-
-use world_core::yaml;
+use world_core::{Diagnostic, yaml};
 
 pub use self::{
     scenario::EVENTS_MAX,

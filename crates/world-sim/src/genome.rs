@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use world_core::Digest;
-use world_core::prose::count;
+use world_core::{Digest, prose::count};
 
 pub use crate::search::Part;
 use crate::{

@@ -185,7 +185,7 @@ pub fn import(sources: &[Source], mapping: &Mapping) -> Result<Imported, ImportE
     }
 
     let is_judged = mapping.text.is_some() || log.decisions.is_some();
-    let events = if is_judged { timeline.events() } else { Vec::new() };
+    let events = if is_judged { timeline.events().map_err(ImportError::Log)? } else { Vec::new() };
     let uninformed =
         log.decisions.as_ref().map(|kind| late::uninformed(&events, kind, log.per.as_ref()));
     let uninformed_decisions = uninformed.transpose().map_err(ImportError::Log)?;

@@ -43,7 +43,7 @@ impl Scenario {
     }
 
     fn names_read(&self, only: Option<&str>) -> BTreeSet<(&'static str, &str, Named<'_>)> {
-        let corrects = Field::Payload(vec!["corrects".into()]);
+        let corrects = Field::corrects();
         // To ask about corrections where there are none is harmless, unless one has another kind.
         let has_corrections =
             self.truth.events.iter().any(|it| it.get(&corrects) != Scalar::Missing);

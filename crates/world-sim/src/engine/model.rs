@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -20,6 +21,9 @@ use crate::{
     scenario::{Firing, Rule, Scenario, Truth},
     time::{NEVER, Time},
 };
+
+/// Fewer are not worth waking other threads for.
+const SUBJECTS_PER_TASK: usize = 16_384;
 
 /// Zero is [`Entities::SHARED`]; the others follow in order of first appearance.
 pub type Entity = u32;
@@ -101,8 +105,15 @@ impl Model {
             plan.arrivals.dedup();
         }
         let mut model = Self { scenario, lanes, links, plans, scopes, broken_on_time: Vec::new() };
-        let on_time = World::new(&model);
-        let mut broken: Vec<_> = model.subjects().filter(|&it| on_time.is_broken(it)).collect();
+        let subjects = Vec::from_iter(model.subjects());
+        let failing = |subjects: &[Subject]| {
+            let on_time = World::new(&model);
+            Vec::from_iter(subjects.iter().copied().filter(|&it| on_time.is_broken(it)))
+        };
+        let mut broken = match subjects.len() {
+            ..SUBJECTS_PER_TASK => failing(&subjects),
+            _ => subjects.par_chunks(SUBJECTS_PER_TASK).flat_map_iter(failing).collect(),
+        };
         broken.sort_unstable();
         model.broken_on_time = broken;
         model
@@ -188,7 +199,7 @@ impl Builder<'_> {
     }
 
     fn probe(&mut self, rule: usize, filter: &Filter, window: Time, measure: Measure) -> usize {
-        let corrects = Field::Payload(vec!["corrects".into()]);
+        let corrects = Field::corrects();
         let corrections = filter.corrected.map(|_| self.link(Some("correction"), &corrects));
         let needs = &mut self.needs[self.scenario.rules[rule].role];
         let (entities, first_series) = (self.plans[rule].entities.clone(), needs.series);

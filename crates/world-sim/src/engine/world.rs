@@ -176,6 +176,16 @@ impl<'m> World<'m> {
         decisions
     }
 
+    /// What the first of [`Self::decisions`] chooses by the model, without asking what is right.
+    pub(crate) fn option(&self, rule: usize, occasion: u32) -> Option<usize> {
+        let definition = &self.model.scenario.rules[rule];
+        let (entity, at) = match &definition.firing {
+            Firing::At(times) => self.model.plans[rule].entities.occasion(times, occasion),
+            Firing::On { .. } => self.firings(rule, occasion).next()?,
+        };
+        Some(self.model.decide(self.inbox(definition.role), rule, entity, at))
+    }
+
     /// For whom and when the arrivals of one message fire a rule.
     fn firings(&self, rule: usize, event: EventIx) -> impl Iterator<Item = (Entity, Time)> + '_ {
         let (scenario, plan) = (&self.model.scenario, &self.model.plans[rule]);

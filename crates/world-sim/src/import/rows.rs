@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use world_core::yaml;
 
 use super::{
@@ -148,25 +148,33 @@ impl Timeline {
         self.end - self.start + longest_delay.unwrap_or(60 * SECOND)
     }
 
-    pub fn events(&self) -> Vec<Event> {
-        let event = |row: &Row| {
-            let text = format!("{{{}}}", row.payload.text);
-            let payload =
-                yaml::parse(&text).map_or_else(|_| Map::new().into(), |it| it.0.to_value());
-            Event {
-                id: row.id.as_deref().unwrap_or_default().into(),
-                at: row.at - self.start,
-                received: row.received.map(|it| it - self.start),
-                source: row.source.clone(),
-                kind: row.kind.clone(),
-                payload,
-                labels: Vec::new(),
-                priority: 0,
-                geometry: Value::Null,
-                quality: None,
-            }
+    pub fn events(&self) -> Result<Vec<Event>, String> {
+        // Starting a parser costs as much as a payload does.
+        const ROWS_PER_DOCUMENT: usize = 256;
+        let event = |(row, payload): (&Row, Value)| Event {
+            id: row.id.as_deref().unwrap_or_default().into(),
+            at: row.at - self.start,
+            received: row.received.map(|it| it - self.start),
+            source: row.source.clone(),
+            kind: row.kind.clone(),
+            payload,
+            labels: Vec::new(),
+            priority: 0,
+            geometry: Value::Null,
+            quality: None,
         };
-        self.rows.par_iter().map(event).collect()
+        let stretch = |rows: &[Row]| {
+            let text =
+                String::from_iter(rows.iter().flat_map(|row| ["- {", &row.payload.text, "}\n"]));
+            let (list, _) = yaml::parse(&text).map_err(|mistake| mistake.message)?;
+            let payloads = list.items().into_iter().flatten().map(|payload| payload.to_value());
+            Ok(Vec::from_iter(rows.iter().zip(payloads).map(event)))
+        };
+        let stretches: Result<Vec<_>, String> =
+            self.rows.par_chunks(ROWS_PER_DOCUMENT).map(stretch).collect();
+        let mut events = Vec::with_capacity(self.rows.len());
+        stretches?.into_iter().for_each(|stretch| events.extend(stretch));
+        Ok(events)
     }
 }
 

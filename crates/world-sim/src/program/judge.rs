@@ -8,8 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use world_core::Digest;
-use world_core::locked;
+use world_core::{Digest, locked};
 
 use super::{Act, Script, Setup, script::Due};
 use crate::{

@@ -240,7 +240,7 @@ impl Space<'_> {
             // A decision that moves also meets another truth.
             let steps = &lane.truth.series[index].steps;
             let later = steps[steps.partition_point(|it| it.0 <= moment.earliest)..].iter();
-            for (step, _) in later.take_while(|it| it.0 <= moment.latest) {
+            for (step, _) in later.take_while(|it| self.minds_truth && it.0 <= moment.latest) {
                 focus.cuts.instant(Face::Anchor, step - moment.after);
             }
         }
@@ -355,7 +355,7 @@ impl Space<'_> {
     /// A correction that a rule counts for its own content still plays the part of a correction.
     fn mark_corrections(&self, focus: &mut Focus, rule: usize) {
         let (truth, calls) = (&self.model.scenario.truth, &self.model.scenario.rules[rule].calls);
-        let corrects = Field::Payload(vec!["corrects".into()]);
+        let corrects = Field::corrects();
         let is_read = |target| {
             calls.iter().any(|it| it.filter.kind().is_none_or(|kind| kind == &*truth[target].kind))
         };

@@ -91,7 +91,7 @@ impl Finder<'_> {
         let space = Space::new(self.model, &tolerance);
         let examine =
             |world: &mut World, &occasion: &u32| {
-                let on_time = self.decide(world, occasion, &[])?;
+                let on_time = *played(world, &[]).decisions(self.rule, occasion).first()?;
                 let mut flips = Vec::from_iter(self.move_trigger(world, occasion, on_time));
                 if on_time.option.is_none()
                     || space.slack_at(self.rule, on_time.entity, on_time.at).is_settled(1)
@@ -138,12 +138,17 @@ impl Finder<'_> {
         let read = probes
             .flat_map(|it| it.series_for(on_time.entity))
             .map(|it| lane.truth.series[it].entries.len());
-        let shifts: &[u32] = if read.sum::<usize>() > FEW { &[12, 9, 6, 3, 0] } else { &[0] };
+        let shifts: &[u32] =
+            if read.sum::<usize>() > FEW { &[12, 10, 8, 6, 4, 2, 0] } else { &[0] };
+        let mut tried = lane.receipt(trigger);
         shifts.iter().find_map(|shift| {
             let reach = (self.model.scenario.horizon >> shift).saturating_add(1);
-            let focus = Space::new(self.model, &delays_up_to(reach))
-                .focus_on_decision(self.rule, occasion, None, 1);
-            let points = focus.cuts.points(&[Face::Arrival, Face::Anchor, Face::Ranked]);
+            let tolerance = delays_up_to(reach);
+            let space = Space::new(self.model, &tolerance).blind_to_truth();
+            let focus = space.focus_on_decision(self.rule, occasion, None, 1);
+            let mut points = focus.cuts.points(&[Face::Arrival, Face::Anchor, Face::Ranked]);
+            points.retain(|&point| point > tried);
+            tried = lane.receipt(trigger).saturating_add(reach);
             self.first_flip(world, &Exposed { occasion, on_time, points }, trigger, reach)
         })
     }
@@ -202,22 +207,21 @@ impl Finder<'_> {
     ) -> Option<Flip> {
         let (Exposed { occasion, on_time, points }, receipt) =
             (decision, self.model.lanes[self.role].receipt(event));
-        let mut flipped = |by| {
-            let late =
-                self.decide(world, *occasion, &[Fault::on(self.role, event, Effect::Delay { by })]);
-            late.filter(|late| late.option != on_time.option)
-        };
+        let late_by = |by| [Fault::on(self.role, event, Effect::Delay { by })];
+        let mut flips =
+            |by| played(world, &late_by(by)).option(self.rule, *occasion) != on_time.option;
         let later = points[points.partition_point(|&point| point <= receipt)..].iter();
         let mut delays = later.map(|point| point - receipt).take_while(|&delay| delay <= most);
-        let (delay, late) = delays.find_map(|delay| Some((delay, flipped(delay)?)))?;
-        assert!(flipped(delay - 1).is_none(), "the classes of delay missed a boundary");
+        let delay = delays.find(|&delay| flips(delay))?;
+        assert!(!flips(delay - 1), "the classes of delay missed a boundary");
+        let late = *played(world, &late_by(delay)).decisions(self.rule, *occasion).first()?;
         Some(Flip { event, delay, on_time: *on_time, late })
     }
+}
 
-    fn decide(&self, world: &mut World, occasion: u32, schedule: &[Fault]) -> Option<Decision> {
-        world.play(schedule).expect("a delay makes nothing early");
-        world.decisions(self.rule, occasion).first().copied()
-    }
+fn played<'w, 'm>(world: &'w mut World<'m>, delays: &[Fault]) -> &'w World<'m> {
+    world.play(delays).expect("a delay makes nothing early");
+    world
 }
 
 fn delays_up_to(most: Time) -> Tolerance {

@@ -22,7 +22,7 @@ impl Space<'_> {
     pub(super) fn widen(&self, focus: &mut Focus, setup: &Setup, rule: usize, at: Time) -> Time {
         let (scenario, lane) = (&self.model.scenario, &self.model.lanes[setup.role]);
         let wait = if setup.resolution.is_some() { setup.readings[&rule].wait } else { 0 };
-        let corrects = Field::Payload(vec!["corrects".into()]);
+        let corrects = Field::corrects();
         let part_of = |event: EventIx| {
             let content = &scenario.truth[event];
             let asks =

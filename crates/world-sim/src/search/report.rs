@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
-use world_core::Digest;
-use world_core::prose::count;
+use world_core::{Digest, prose::count};
 
 use super::{
     Finding, Options, Search, Shard, ShardResult, Strategy,

@@ -17,6 +17,8 @@ pub struct Space<'a> {
     pub tolerance: &'a Tolerance,
     /// Set if the worlds are played on a real program.
     pub program: Option<&'a Setup>,
+    /// Whether it matters what the truth would give, and not only what is chosen.
+    pub(super) minds_truth: bool,
     /// For each role.
     forgeries: Vec<OnceLock<Forgeries>>,
 }
@@ -24,11 +26,16 @@ pub struct Space<'a> {
 impl<'a> Space<'a> {
     pub fn new(model: &'a Model, tolerance: &'a Tolerance) -> Self {
         let forgeries = model.lanes.iter().map(|_| OnceLock::new()).collect();
-        Self { model, tolerance, program: None, forgeries }
+        Self { model, tolerance, program: None, minds_truth: true, forgeries }
     }
 
     pub fn on(self, program: Option<&'a Setup>) -> Self {
         Self { program, ..self }
+    }
+
+    /// For a search that asks only when the chosen option changes.
+    pub fn blind_to_truth(self) -> Self {
+        Self { minds_truth: false, ..self }
     }
 
     /// The least difference in time that can be told, if that is more than a nanosecond.
