@@ -67,9 +67,10 @@ impl Client {
                 format!("{tools}/bin/python"),
                 vec!["-B".into(), "-P".into(), format!("{here}/client.py")],
             ),
-            Self::TypeScript => {
-                ("node".into(), vec![format!("{here}/client.mjs"), format!("{tools}/node")])
-            }
+            Self::TypeScript => (
+                format!("{tools}/bin/node"),
+                vec![format!("{here}/client.mjs"), format!("{tools}/node")],
+            ),
         };
         let mut process = Running::spawn(
             rig.command(&program).args(first).args([revision, "world", "mcp"]).args(flags),

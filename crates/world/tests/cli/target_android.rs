@@ -38,8 +38,10 @@ impl Devices {
         let own = rig.sibling();
         install_adb(&own).and(install_adb(rig))?;
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        // Under `nohup`, adbd could not end a shell by hanging up.
         let script = format!(
-            "exec 2>/dev/null; DEVICE=own ADBD_PORT=6001 adbd >&2 & DEVICE=other ADBD_PORT=6002 adbd >&2 & adb server nodaemon >&2 &
+            "exec 2>/dev/null; adb server nodaemon >&2 &
+             env --default-signal DEVICE=own ADBD_PORT=6001 adbd >&2 & env --default-signal DEVICE=other ADBD_PORT=6002 adbd >&2 &
              echo served > page; python3 -m http.server -b 127.0.0.1 7100 >&2 &
              for port in 5037 6001 6002 7100; do until python3 -c \"import socket; socket.create_connection(('127.0.0.1', $port))\"; do sleep 0.05; done; done
              for device in {OWN} {OTHER}; do adb connect $device >&2; adb -s $device wait-for-device; done; echo ready; read end"

@@ -14,7 +14,7 @@ fn every_flow_works_in_chromium_and_passes_axe() {
     if !env::split_paths(&path).any(|folder| folder.join("chromium").exists()) {
         return skip("it needs `chromium` on PATH");
     }
-    let mut node = Command::new("node");
+    let mut node = Command::new(tool("bin/node").unwrap());
     node.arg(playwright).arg("test").current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web"));
     Seen::from(node.env("WORLD", WORLD).output().unwrap()).succeeded();
 }
