@@ -43,8 +43,9 @@ fn is_plain(value: &Value) -> Result<bool, CanonicalError> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use serde_json::json;
+
+    use super::*;
 
     #[test]
     fn sorts_keys_by_utf16_units() {

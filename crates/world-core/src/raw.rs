@@ -22,6 +22,10 @@ impl Raw {
         Self(text.as_ref().to_owned())
     }
 
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self::new(OsStr::from_bytes(bytes))
+    }
+
     pub fn bytes(&self) -> &[u8] {
         self.0.as_bytes()
     }
@@ -106,7 +110,7 @@ mod tests {
     fn any_bytes_survive_json() {
         let all: Vec<u8> = (0..=255).collect();
         for bytes in [&all[..], b"\"a\"", b"\"", b"a\\377", b"\xff\\377", b"", "é\n".as_bytes()] {
-            let raw = Raw::new(OsStr::from_bytes(bytes));
+            let raw = Raw::from_bytes(bytes);
             let json = serde_json::to_string(&raw).unwrap();
             assert_eq!(serde_json::from_str::<Raw>(&json).unwrap(), raw);
         }

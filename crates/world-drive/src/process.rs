@@ -10,8 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_kernel::{Location, Project, RunRequest};
 use world_sandbox::{End, Outcome, Secrets, Service, Stop};
 use world_sim::program::{Channel, Setup};

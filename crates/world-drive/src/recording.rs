@@ -12,8 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use world_core::locked;
-use world_core::{Digest, Hasher, Raw};
+use world_core::{Digest, Hasher, Raw, locked};
 use world_kernel::Location;
 use world_sandbox::Secrets;
 use world_sim::{

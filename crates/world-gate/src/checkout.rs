@@ -23,7 +23,6 @@ use crate::{
     git::{Commit, Git, Mode, Objects, entries, is_plain_name},
     loose::{self, LooseFiles},
     policy::pattern::FilePattern,
-    refused,
 };
 
 /// A few small trees can name each other into a vast one.
@@ -57,7 +56,7 @@ impl Checkout {
         for (name, content) in files {
             let path = Path::new(name);
             if !is_plain_name(name.as_bytes()) {
-                return Err(refused(format!("{} is not a file's name", Raw::new(path)), ""));
+                return Err(Error::refused(format!("{} is not a file's name", Raw::new(path)), ""));
             }
             write_blob(&top.join(path), Mode::File, &mut &content[..]).map_err(at(path))?;
             listed.push((path.into(), content.len() as u64));
@@ -101,7 +100,7 @@ impl Checkout {
                 let path = folder.join(&entry.name);
                 self.entries += 1;
                 if self.entries > ENTRIES_MAX {
-                    return Err(refused(
+                    return Err(Error::refused(
                         format!("the commit has more than {ENTRIES_MAX} files"),
                         "",
                     ));
@@ -124,7 +123,7 @@ impl Checkout {
             let (path, entry) = &blobs[position];
             self.bytes += bytes;
             if self.bytes > BYTES_MAX {
-                return Err(refused(
+                return Err(Error::refused(
                     format!("the commit holds more than {}", size::format(BYTES_MAX)),
                     "",
                 ));
@@ -141,7 +140,7 @@ impl Checkout {
         });
         let (mut objects, tree) = found.map_err(|_| {
             let message = format!("the submodule {} lacks its commit {commit}", Raw::new(&path));
-            refused(message, "`git submodule update --init --recursive` fetches it.")
+            Error::refused(message, "`git submodule update --init --recursive` fetches it.")
         })?;
         self.add(repository, &mut objects, (path, tree))
     }

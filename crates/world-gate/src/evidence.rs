@@ -1,18 +1,17 @@
 //! A release's claims as a bundle: sealing them, and reading them back.
 
-use std::io::Cursor;
+use std::io::{Cursor, Read, Seek};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use world_core::prose::count;
-use world_core::{Digest, escape, size};
+use world_core::{Digest, escape, prose::count, size};
 use world_store::{
     Store,
-    bundle::{self, PrivateKey, PublicKey, Rejection, Sealer, Subject},
+    bundle::{self, PrivateKey, PublicKey, Rejection, Sealer, Subject, VerifiedBundle},
 };
 
-use crate::{Claim, Code, Policy, Reason, Result, refused};
+use crate::{Claim, Code, Error, Policy, Reason, Result};
 
 pub const BUNDLE_BYTES_MAX: u64 = 512 << 20;
 const PREDICATE_TYPE: &str = "urn:world:release-evidence:v1";
@@ -35,7 +34,7 @@ pub struct Artifact {
     pub digest: Digest,
 }
 
-/// The content of a bundle that a trusted key has signed. Only [`Evidence::open`] makes one.
+/// The content of a bundle that a trusted key has signed. It is made only of a verified bundle.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Evidence {
@@ -53,7 +52,14 @@ impl Evidence {
         if file.len() as u64 > BUNDLE_BYTES_MAX {
             return Err(Reason::too_large());
         }
-        let mut bundle = bundle::verify_among(Cursor::new(file), keys)?;
+        Self::of(bundle::verify_among(Cursor::new(file), keys))
+    }
+
+    /// The second half of [`Evidence::open`], for a caller that has verified the bundle with the keys that it trusts.
+    pub fn of(
+        verified: Result<VerifiedBundle<impl Read + Seek>, Rejection>,
+    ) -> Result<Self, Reason> {
+        let mut bundle = verified?;
         let statement = bundle.statement();
         if statement.predicate_type != PREDICATE_TYPE {
             let found = escape::line(&statement.predicate_type);
@@ -63,10 +69,12 @@ impl Evidence {
         }
         let release = Release::deserialize(&statement.predicate)
             .map_err(|error| unreadable("envelope.json", error))?;
-        let mut claims = Vec::new();
-        for record in statement.records().iter().filter(|it| it.name.starts_with(CLAIMS)) {
-            let claim = serde_json::from_slice(&bundle.record(&record.name)?);
-            claims.push(claim.map_err(|error| unreadable(&record.name, error))?);
+        let names = bundle.records().iter().map(|record| &record.name);
+        let names = Vec::from_iter(names.filter(|name| name.starts_with(CLAIMS)).cloned());
+        let mut claims = Vec::with_capacity(names.len());
+        for name in names {
+            let claim = serde_json::from_slice(&bundle.record(&name)?);
+            claims.push(claim.map_err(|error| unreadable(&name, error))?);
         }
         let policy = String::from_utf8_lossy(&bundle.record(POLICY)?).into_owned();
         Ok(Self { release, claims, policy, bundle: bundle.digest(), signer: bundle.signer() })
@@ -105,7 +113,7 @@ impl Release {
         let mut file = Vec::new();
         store.export_bundle(sealed.envelope, &mut file)?;
         match file.len() as u64 > BUNDLE_BYTES_MAX {
-            true => Err(refused(Reason::too_large().message, "")),
+            true => Err(Error::refused(Reason::too_large().message, "")),
             false => Ok(file),
         }
     }

@@ -13,7 +13,7 @@ use sha1::{Digest as _, Sha1};
 use world_core::{Hasher, Raw, escape};
 use world_kernel::{HostGit, Location};
 
-use crate::{Result, refused};
+use crate::{Error, Result};
 
 /// So few requests fit into a pipe, so they can all be sent before an answer is read.
 const BATCH: usize = 50;
@@ -45,9 +45,10 @@ pub fn identify(revision: &str) -> Result<(String, Option<String>)> {
     match found {
         Ok(Commit { id, tree, .. }) => Ok((id, Some(tree))),
         Err(_) if is_id(revision) => Ok((revision.to_ascii_lowercase(), None)),
-        Err(error) => {
-            Err(refused(error.to_string(), "Without a repository, give the commit's whole id."))
-        }
+        Err(error) => Err(Error::refused(
+            error.to_string(),
+            "Without a repository, give the commit's whole id.",
+        )),
     }
 }
 
@@ -57,7 +58,7 @@ fn is_id(text: &str) -> bool {
 
 impl Git {
     pub fn at(folder: &Path) -> Result<Self> {
-        let absent = || refused(format!("{} is not a git repository", Raw::new(folder)), "");
+        let absent = || Error::refused(format!("{} is not a git repository", Raw::new(folder)), "");
         HostGit::at(folder).map(Self).ok_or_else(absent)
     }
 
@@ -67,14 +68,14 @@ impl Git {
         let output = self.output(&["rev-parse", "--verify", "--end-of-options", &peeled])?;
         let id = String::from_utf8_lossy(output.stdout.trim_ascii()).into_owned();
         if String::from_utf8_lossy(&output.stderr).contains("is ambiguous") && !is_id(revision) {
-            Err(refused(
+            Err(Error::refused(
                 format!("`{shown}` is ambiguous"),
                 "Write it in full, as in `refs/heads/main`.",
             ))
         } else if output.status.success() && is_id(&id) {
             Ok(id)
         } else {
-            Err(refused(
+            Err(Error::refused(
                 format!("`{shown}` names no commit here"),
                 "A shallow clone may have to fetch it.",
             ))
@@ -105,8 +106,12 @@ impl Git {
 
     fn answer(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let Output { status, stdout, stderr } = self.output(arguments)?;
-        let failed =
-            || refused(format!("git {}: {}", arguments[0], escape::text(stderr.trim_ascii())), "");
+        let failed = || {
+            Error::refused(
+                format!("git {}: {}", arguments[0], escape::text(stderr.trim_ascii())),
+                "",
+            )
+        };
         status.success().then_some(stdout).ok_or_else(failed)
     }
 
@@ -193,10 +198,10 @@ impl Objects {
                 .and_then(|it| it.trim_end().parse().ok());
             let bytes =
                 bytes.ok_or_else(|| damaged(id, &format!("is missing, or is no {kind}")))?;
-            let mut content = Hashed::new(id, (&mut self.answers).take(bytes));
-            content.update(format!("{kind} {bytes}\0").as_bytes());
+            let mut content =
+                Hashed::new(id.len() == 40, (kind, bytes), (&mut self.answers).take(bytes));
             visit(position, bytes, &mut content)?;
-            if content.hex() != *id {
+            if hex::encode(content.id()) != *id {
                 return Err(damaged(id, "does not match its id"));
             }
             self.answers.read_exact(&mut [0])?;
@@ -251,7 +256,7 @@ fn next_entry(tree: &mut &[u8], hash_bytes: usize) -> Option<Entry> {
         _ => return None,
     };
     let (name, id) = (until(0)?, hex::encode(tree.split_off(..hash_bytes)?));
-    is_plain_name(name).then(|| Entry { mode, name: Raw::new(OsStr::from_bytes(name)), id })
+    is_plain_name(name).then(|| Entry { mode, name: Raw::from_bytes(name), id })
 }
 
 pub fn is_plain_name(name: &[u8]) -> bool {
@@ -268,8 +273,10 @@ struct Hashed<R> {
 }
 
 impl<R> Hashed<R> {
-    fn new(id: &str, from: R) -> Self {
-        Self { from, sha1: (id.len() == 40).then(Sha1::new), sha256: Hasher::default() }
+    fn new(is_sha1: bool, (kind, bytes): (&str, u64), from: R) -> Self {
+        let mut hashed = Self { from, sha1: is_sha1.then(Sha1::new), sha256: Hasher::default() };
+        hashed.update(format!("{kind} {bytes}\0").as_bytes());
+        hashed
     }
 
     fn update(&mut self, bytes: &[u8]) {
@@ -279,9 +286,16 @@ impl<R> Hashed<R> {
         }
     }
 
-    fn hex(self) -> String {
-        self.sha1.map_or_else(|| self.sha256.finish().hex(), |sha1| hex::encode(sha1.finalize()))
+    fn id(self) -> Vec<u8> {
+        self.sha1.map_or_else(|| self.sha256.finish().0.into(), |sha1| sha1.finalize().to_vec())
     }
+}
+
+/// In a repository of SHA-1.
+pub fn object_id(kind: &str, content: &[u8]) -> Vec<u8> {
+    let mut hashed = Hashed::new(true, (kind, content.len() as u64), ());
+    hashed.update(content);
+    hashed.id()
 }
 
 impl<R: Read> Read for Hashed<R> {
@@ -290,10 +304,10 @@ impl<R: Read> Read for Hashed<R> {
     }
 }
 
-fn damaged(id: &str, how: &str) -> crate::Error {
-    refused(format!("git's object {} {how}", escape::line(id)), "")
+fn damaged(id: &str, how: &str) -> Error {
+    Error::refused(format!("git's object {} {how}", escape::line(id)), "")
 }
 
-fn not_started(error: io::Error) -> crate::Error {
-    refused(format!("cannot run git: {error}"), "")
+fn not_started(error: io::Error) -> Error {
+    Error::refused(format!("cannot run git: {error}"), "")
 }

@@ -47,10 +47,6 @@ pub use self::{
     verdict::{Code, Decision, Reason, Verdict},
 };
 
-fn refused(message: impl Into<String>, hint: &str) -> Error {
-    Error::Refused { message: message.into(), hint: (!hint.is_empty()).then(|| hint.into()) }
-}
-
 /// The first few of a list that may be long.
 fn listing(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
     const SHOWN_MAX: usize = 5;

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sha1::{Digest as _, Sha1};
-
-use crate::Commit;
+use crate::{Commit, git::object_id};
 
 /// By their names, which hold no `/`.
 pub type LooseFiles<'a> = BTreeMap<&'a str, Vec<u8>>;
@@ -14,18 +12,10 @@ const MESSAGE: &str = "Files given to the gate\n";
 /// Its ids are those that git would give. It has no parent, and is dated 1970.
 pub fn commit(files: &LooseFiles) -> Commit {
     let entry = |(name, content): (&&str, &Vec<u8>)| {
-        [format!("100644 {name}\0").as_bytes(), &id("blob", content)].concat()
+        [format!("100644 {name}\0").as_bytes(), &object_id("blob", content)].concat()
     };
-    let tree = hex::encode(id("tree", &files.iter().flat_map(entry).collect::<Vec<_>>()));
+    let tree = hex::encode(object_id("tree", &files.iter().flat_map(entry).collect::<Vec<_>>()));
     let text =
         format!("tree {tree}\nauthor World <> 0 +0000\ncommitter World <> 0 +0000\n\n{MESSAGE}");
-    Commit { id: hex::encode(id("commit", text.as_bytes())), tree, message: MESSAGE.into() }
-}
-
-fn id(kind: &str, content: &[u8]) -> [u8; 20] {
-    Sha1::new()
-        .chain_update(format!("{kind} {}\0", content.len()))
-        .chain_update(content)
-        .finalize()
-        .into()
+    Commit { id: hex::encode(object_id("commit", text.as_bytes())), tree, message: MESSAGE.into() }
 }

@@ -3,8 +3,7 @@
 
 use std::{collections::BTreeSet, fmt::Write};
 
-use world_core::escape;
-use world_core::prose::count;
+use world_core::{escape, prose::count};
 
 use crate::{Claim, Verdict};
 
@@ -60,10 +59,7 @@ fn row(claim: &Claim, result: &str) -> String {
 }
 
 fn code(text: &str) -> String {
-    let mut line = escape::line(text);
-    if let Some((end, _)) = line.char_indices().nth(CHARS_MAX) {
-        line.replace_range(end.., "…");
-    }
+    let line = world_core::prose::cut(&escape::line(text), CHARS_MAX);
     let longest = line.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let (fence, gap) =
         ("`".repeat(longest + 1), if longest > 0 || line.is_empty() { " " } else { "" });

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::json;
-use world_core::Digest;
-use world_core::prose::count;
+use world_core::{Digest, prose::count};
 use world_sim::{
     Decided, Fault, Invariant, Options, Report, Scenario,
     event::Name,

@@ -10,7 +10,7 @@ use world_sim::{
     program::{Judge, Trouble},
 };
 
-use crate::{Result, listing, refused};
+use crate::{Error, Result, listing};
 
 /// Reads a scenario with its folder of invariants.
 pub fn model(files: &dyn Files, path: &Path, selection: Selection) -> Result<Model> {
@@ -28,13 +28,13 @@ pub fn model(files: &dyn Files, path: &Path, selection: Selection) -> Result<Mod
     loaded.scenario.map(Model::new).ok_or_else(|| {
         let others = paths.iter().zip(library).zip(&loaded.library_diagnostics);
         let others = others.flat_map(|((path, text), found)| errors(path, text, found));
-        refused(listing(others.chain(errors(path, &text, &loaded.diagnostics)), "; "), "")
+        Error::refused(listing(others.chain(errors(path, &text, &loaded.diagnostics)), "; "), "")
     })
 }
 
 pub fn schedule(name: &Path, text: &str, model: &Model) -> Result<Vec<Fault>> {
     let (schedule, diagnostics) = world_sim::load_schedule(text, &model.scenario);
-    schedule.ok_or_else(|| refused(listing(errors(name, text, &diagnostics), "; "), ""))
+    schedule.ok_or_else(|| Error::refused(listing(errors(name, text, &diagnostics), "; "), ""))
 }
 
 fn errors<'a>(
@@ -88,16 +88,16 @@ impl Specimen {
 
 fn untroubled<T>(driven: Result<world_drive::Driven<T>, world_drive::Error>) -> Result<T> {
     let driven = driven.map_err(|error| match error {
-        world_drive::Error::PortDenied(port) => refused(
+        world_drive::Error::PortDenied(port) => Error::refused(
             format!(
                 "the scenario's program is at port {port} of this machine, outside the sandbox"
             ),
             "",
         ),
-        error => refused(error.to_string(), ""),
+        error => Error::refused(error.to_string(), ""),
     })?;
     driven.trouble.map_or(Ok(driven.value), |Trouble { what, output }| {
         let last = output.lines().next_back().map(|line| format!("; it last said: {line}"));
-        Err(refused(what + &last.unwrap_or_default(), ""))
+        Err(Error::refused(what + &last.unwrap_or_default(), ""))
     })
 }

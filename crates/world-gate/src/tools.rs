@@ -12,7 +12,7 @@ use world_sim::{
 };
 
 use crate::{
-    Kind, Result, Specimen, Submitted, check_repair, refused,
+    Error, Kind, Result, Specimen, Submitted, check_repair,
     specimen::{self, model},
 };
 
@@ -65,12 +65,12 @@ struct Request {
 fn explore(files: &dyn Files, payload: Value) -> Result<Value> {
     let Request { path, kinds, max_faults, max_delay, .. } = parse(payload)?;
     if max_faults.is_some_and(|count| count > FAULTS_AT_ONCE_MAX) {
-        return Err(refused(format!("`max_faults` is at most {FAULTS_AT_ONCE_MAX}"), ""));
+        return Err(Error::refused(format!("`max_faults` is at most {FAULTS_AT_ONCE_MAX}"), ""));
     }
     let max_delay = max_delay.map(|text| time::parse(&text)).transpose();
-    let max_delay = max_delay.map_err(|why| refused(why, ""))?;
+    let max_delay = max_delay.map_err(|why| Error::refused(why, ""))?;
     if max_delay.is_some_and(|delay| delay < 0) {
-        return Err(refused("`max_delay` cannot be negative", ""));
+        return Err(Error::refused("`max_delay` cannot be negative", ""));
     }
     let specimen = load(files, &path, Selection::Listed)?;
     let report = specimen.search(|search| {
@@ -101,7 +101,7 @@ fn scenario_run(files: &dyn Files, payload: Value) -> Result<Value> {
     let text = world_sim::printable(&Value::from(schedule).to_string());
     let faults = specimen::schedule("schedule".as_ref(), &text, &specimen.model)?;
     let mut world = World::new(&specimen.model);
-    world.play(&faults).map_err(|why| refused(why.to_string(), ""))?;
+    world.play(&faults).map_err(|why| Error::refused(why.to_string(), ""))?;
     let (mut decisions, verdicts) = (world.decided(), world.verdicts());
     decisions.sort_by_key(|decision| decision.value == decision.truth_value);
     let minimal = specimen.search(|search| search.minimize(&faults, None))?.ok().flatten();
@@ -117,14 +117,14 @@ fn scenario_run(files: &dyn Files, payload: Value) -> Result<Value> {
 fn genome_challenge(files: &dyn Files, payload: Value) -> Result<Value> {
     let Request { path, others, .. } = parse(payload)?;
     if !(1..=TARGETS_MAX).contains(&others.len()) {
-        return Err(refused(format!("give 1 to {TARGETS_MAX} targets"), ""));
+        return Err(Error::refused(format!("give 1 to {TARGETS_MAX} targets"), ""));
     }
     let genome = load(files, &path, Selection::Listed)?
         .search(|search| {
             search.explore().findings.first().map(|first| Genome::extract(search, first))
         })?
-        .ok_or_else(|| refused("no finding was made in it, so it has no mechanism", ""))?
-        .map_err(|why| refused(why.to_string(), ""))?;
+        .ok_or_else(|| Error::refused("no finding was made in it, so it has no mechanism", ""))?
+        .map_err(|why| Error::refused(why.to_string(), ""))?;
     let (mut results, mut is_clean) = (Vec::new(), true);
     for target in &others {
         let specimen = load(files, target, Selection::With(&genome.origin.invariant))?;
@@ -137,7 +137,7 @@ fn genome_challenge(files: &dyn Files, payload: Value) -> Result<Value> {
 
 fn repair(files: &dyn Files, payload: Value) -> Result<Value> {
     let Request { path, others, .. } = parse(payload)?;
-    let after = others.first().ok_or_else(|| refused("the repair is missing", ""))?;
+    let after = others.first().ok_or_else(|| Error::refused("the repair is missing", ""))?;
     let repair = check_repair(
         &load(files, &path, Selection::Listed)?,
         &load(files, after, Selection::Listed)?,
@@ -150,10 +150,10 @@ fn repair(files: &dyn Files, payload: Value) -> Result<Value> {
 /// The call's entry in the log is the submission.
 fn submit_claim(_: &dyn Files, payload: Value) -> Result<Value> {
     if payload.to_string().len() > CLAIM_BYTES_MAX {
-        return Err(refused("a claim takes at most 16 KiB", ""));
+        return Err(Error::refused("a claim takes at most 16 KiB", ""));
     }
     match parse(payload)? {
-        Submitted { kind, .. } if kind.is_reserved() => Err(refused(
+        Submitted { kind, .. } if kind.is_reserved() => Err(Error::refused(
             format!("only the gate may claim {kind}"),
             "Claim EMPIRICALLY_VALIDATED, FAILED or UNKNOWN.",
         )),
@@ -167,7 +167,7 @@ fn load(files: &dyn Files, path: &Path, selection: Selection) -> Result<Specimen
     let model = model(files, path, selection)?;
     let budget = Search::new(&model, Options::declared_by(&model)).budget().min(BUDGET_MAX);
     match model.scenario.rules.iter().find(|rule| !rule.is_modelled()) {
-        Some(rule) => Err(refused(
+        Some(rule) => Err(Error::refused(
             format!("only the real program can decide {}, and tools start none", rule.id),
             "",
         )),
@@ -181,5 +181,5 @@ fn brief(findings: &[Finding]) -> Vec<Value> {
 }
 
 fn parse<T: DeserializeOwned>(payload: Value) -> Result<T> {
-    serde_json::from_value(payload).map_err(|error| refused(error.to_string(), ""))
+    serde_json::from_value(payload).map_err(|error| Error::refused(error.to_string(), ""))
 }

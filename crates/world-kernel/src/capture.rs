@@ -9,8 +9,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use world_core::locked;
-use world_core::{Digest, Raw};
+use world_core::{Digest, Raw, locked};
 use world_sandbox::files::{FileType, Folder, Status, if_present, layer};
 use world_store::{Change, Class, Kind, Node, Transaction, TreeReader};
 

@@ -40,7 +40,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn refused(message: impl Into<String>, hint: impl Into<String>) -> Self {
+    /// An empty hint is none.
+    pub fn refused(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::Refused {
             message: message.into(),
             hint: Some(hint.into()).filter(|hint| !hint.is_empty()),

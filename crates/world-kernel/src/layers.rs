@@ -24,8 +24,7 @@ use crate::{
 };
 
 pub const WORKSPACES: &str = "workspaces";
-/// Folders that wait for the next run to remove them while its command runs.
-const DROPPED: &str = "dropped";
+
 pub const UPPER: &str = "upper";
 pub const HOME: &str = "home";
 pub const OVERLAY_PREFIX: &str = "over-";
@@ -39,13 +38,7 @@ pub struct Layers {
 
 impl Project {
     pub(crate) fn layers(&self, id: &str) -> Result<Layers> {
-        let relative = Path::new(WORKSPACES).join(id);
-        let path = self.state_path.join(&relative);
-        Ok(Layers {
-            folder: self.state.make_folders(relative).at(&path)?,
-            path,
-            hashed: Mutex::default(),
-        })
+        Layers::within(&self.state, &self.state_path, Path::new(WORKSPACES).join(id))
     }
 
     /// The layers of a workspace in which nothing has been written yet.
@@ -95,12 +88,6 @@ impl Project {
         Ok(layers.mark_checked()?)
     }
 
-    /// Removing even empty layers takes a third of a short run, so that is left for later.
-    pub(crate) fn drop_layers(&self, _: &Lock, id: &str) -> Result<()> {
-        let (all, dropped) = (self.state.enter(WORKSPACES)?, self.state.make_folders(DROPPED)?);
-        Ok(all.rename(id.as_ref(), &dropped, id.as_ref())?)
-    }
-
     /// Removes the folders of all but the open workspaces and the `closed_kept` latest closed ones.
     pub(crate) fn prune_layers(&self, _: &Lock, closed_kept: u32) -> Result<()> {
         let closed = self.undoable(closed_kept)?.into_iter().map(|undoable| undoable.workspace);
@@ -110,7 +97,7 @@ impl Project {
             .chain(closed)
             .map(|workspace| workspace.id.into())
             .collect();
-        clear_dropped(&self.state);
+        crate::dropped::clear(&self.state);
         let all = self.state.make_folders(WORKSPACES)?;
         for (id, _) in all.list()?.iter().filter(|(id, _)| !kept.contains(id)) {
             // Should this be interrupted, what is left must not pass for checked.
@@ -122,6 +109,12 @@ impl Project {
 }
 
 impl Layers {
+    /// Makes the folder if need be. `above` is open at `path`.
+    pub fn within(above: &Folder, path: &Path, relative: impl AsRef<Path>) -> Result<Self> {
+        let path = path.join(&relative);
+        Ok(Self { folder: above.make_folders(relative).at(&path)?, path, hashed: Mutex::default() })
+    }
+
     /// The folder that holds `upper` and `work` for the overlay at an absolute path other than the project's.
     pub fn overlay_name(at: &Path) -> PathBuf {
         format!("{OVERLAY_PREFIX}{}", Digest::of(at.as_os_str().as_encoded_bytes()).short()).into()
@@ -189,14 +182,6 @@ impl Layers {
     }
 }
 
-/// It needs no lock: nothing uses these folders, and what one caller misses the next removes.
-pub fn clear_dropped(state: &Folder) {
-    let Ok(dropped) = state.folder(DROPPED) else { return };
-    for (id, _) in dropped.list().unwrap_or_default() {
-        let _ = dropped.remove_all(&id);
-    }
-}
-
-fn boot_mark() -> OsString {
+pub fn boot_mark() -> OsString {
     format!("boot-{}", *BOOT_ID).into()
 }

@@ -12,6 +12,7 @@ mod capture;
 mod checkout;
 mod claim;
 mod crash;
+mod dropped;
 mod effects;
 mod error;
 mod event;
@@ -41,11 +42,13 @@ mod state;
 pub mod target;
 mod tools;
 pub mod unified;
+mod whole_file;
 pub mod words;
 mod workspace;
 
 pub use access::{
     Caller, Changes, Chunk, Decision, Minting, Page, Receipt, Service, Summary, Token,
+    random_secret,
 };
 pub use apply::{Applied, Conflict, Undone};
 pub use broker::{
@@ -67,17 +70,20 @@ pub use location::Location;
 pub use maintenance::{Cleaned, Found};
 pub use notice::Notice;
 pub use patch::{Content, Hunk, Line};
-pub use policy::{CredentialRule, POLICY_FILE, Policy, PolicyFile, parse_variable, schema, shape};
+pub use policy::{
+    CredentialRule, POLICY_FILE, Policy, PolicyFile, parse_variable, schema, shape, values,
+};
 pub use project::Project;
 pub use review::{ChangeKind, Review, Selection};
 pub use run::{Cleanroom, Executed, Ran, RunRequest};
 pub use sources::Sources;
 pub use state::{Undoable, Workspace};
-pub use tools::{Listed as ListedTool, Published, Vetted, Z3, module_root};
+pub use tools::{Listed as ListedTool, Published, Vetted, Z3, imported_file};
 pub use workspace::Listed;
 
 /// World starts its sandboxes and supervisors by executing the present program again. In such a process this never returns.
 pub fn serve_if_launched() {
     world_sandbox::serve_if_launched();
     target::supervise_if_launched();
+    dropped::sweep_if_launched();
 }

@@ -95,13 +95,14 @@ impl Location {
         if pattern == typed && !is_path && ![".", "..", "./", "../"].contains(&&*typed) {
             return Ok(pattern);
         }
-        match normalize(&self.cwd.join(pattern)).strip_prefix(&self.root) {
-            Ok(within) if within == Path::new("") => Ok("*".into()),
-            Ok(within) => Ok(format!("/{}", within.display())),
-            Err(_) => {
-                Err(Error::refused(format!("{} is outside the project", Raw::new(typed)), ""))
-            }
-        }
+        let within = self.within_project(&normalize(&self.cwd.join(pattern)), typed.as_ref())?;
+        Ok(if within == Path::new("") { "*".into() } else { format!("/{}", within.display()) })
+    }
+
+    /// `absolute` is what the user's `typed` path came to.
+    pub(crate) fn within_project(&self, absolute: &Path, typed: &Path) -> Result<PathBuf> {
+        let outside = |_| Error::refused(format!("{} is outside the project", Raw::new(typed)), "");
+        absolute.strip_prefix(&self.root).map(Path::to_owned).map_err(outside)
     }
 
     /// An empty folder beside the projects' state, for trying the sandbox on the disk that it will use.

@@ -2,14 +2,24 @@
 
 use std::{
     fs::File,
+    path::Path,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::Duration,
 };
 
-use crate::{Notice, Project, Result, error::At, layers::Layers};
+use world_sandbox::{
+    Sandbox,
+    files::{Folder, if_present},
+};
 
-pub(crate) const LOCK_FILE: &str = "lock";
+use crate::{
+    Error, Notice, Project, Result,
+    error::At,
+    layers::{Layers, WORKSPACES},
+};
+
+const LOCK_FILE: &str = "lock";
 const QUIET_WAIT_MAX: Duration = Duration::from_secs(2);
 
 /// Held by whoever changes the store, the layers or the project's files. Runs release it meanwhile.
@@ -28,7 +38,8 @@ impl Lock {
 impl Project {
     /// Also settles what dead processes left open.
     pub(crate) fn lock(&self) -> Result<Lock> {
-        let lock = Lock { _project: self.wait_for_lock(true)?, workspace: None };
+        let lock =
+            Lock { _project: wait_for_lock(&self.state_path, true, self.notify)?, workspace: None };
         self.recover(&lock)?;
         Ok(lock)
     }
@@ -37,7 +48,8 @@ impl Project {
     pub(crate) fn lock_workspace(&self, layers: &Layers) -> Result<Lock> {
         let own = File::open(&layers.path).and_then(|own| own.lock().map(|()| own));
         let workspace = Some(own.at(&layers.path)?);
-        let lock = Lock { _project: self.wait_for_lock(false)?, workspace };
+        let lock =
+            Lock { _project: wait_for_lock(&self.state_path, false, self.notify)?, workspace };
         if self.needs_recovery()? {
             drop(lock);
             return self.lock();
@@ -46,38 +58,54 @@ impl Project {
     }
 
     pub(crate) fn try_lock(&self) -> Result<Option<Lock>> {
-        let file = self.lock_file()?;
+        let file = lock_file(&self.state_path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock { _project: file, workspace: None })),
             Err(std::fs::TryLockError::WouldBlock) => Ok(None),
             Err(std::fs::TryLockError::Error(error)) => Err(error).at(&self.state_path),
         }
     }
+}
 
-    /// Whoever waits holds the state folder's own lock, so that a stream of sharers cannot keep passing them.
-    fn wait_for_lock(&self, whole: bool) -> Result<File> {
-        let (file, queue) = (self.lock_file()?, File::open(&self.state_path).at(&self.state_path)?);
-        let attempt = if whole { File::try_lock } else { File::try_lock_shared };
-        if queue.try_lock_shared().is_ok() && attempt(&file).is_ok() {
-            return Ok(file);
+/// Locks a project's state without opening its store, and refuses if a sandbox is live. `None` if there is no state.
+pub(crate) fn lock_idle_state(state: &Path) -> Result<Option<File>> {
+    if !state.try_exists().at(state)? {
+        return Ok(None);
+    }
+    let lock = wait_for_lock(state, true, drop)?;
+    if crate::target::any_is_live(state)? {
+        return Err(Error::refused("a target of this project is running", "Stop it first."));
+    }
+    for workspace in if_present(state.join(WORKSPACES).read_dir())?.into_iter().flatten() {
+        if Sandbox::join(&Folder::open(workspace?.path())?).is_some() {
+            return Err(Error::refused(
+                "a command is still running in this project",
+                "End it first.",
+            ));
         }
-        let ((_until_locked, locked), notify) = (mpsc::channel::<()>(), self.notify);
-        thread::spawn(move || {
-            if locked.recv_timeout(QUIET_WAIT_MAX) == Err(RecvTimeoutError::Timeout) {
-                notify(Notice::Waiting);
-            }
-        });
-        let take = if whole { File::lock } else { File::lock_shared };
-        queue
-            .unlock()
-            .and_then(|()| queue.lock())
-            .and_then(|()| take(&file))
-            .at(&self.state_path)?;
-        Ok(file)
     }
+    Ok(Some(lock))
+}
 
-    fn lock_file(&self) -> Result<File> {
-        let path = self.state_path.join(LOCK_FILE);
-        File::options().create(true).append(true).open(&path).at(&path)
+/// Whoever waits holds the state folder's own lock, so that a stream of sharers cannot keep passing them.
+fn wait_for_lock(state: &Path, whole: bool, notify: fn(Notice)) -> Result<File> {
+    let (file, queue) = (lock_file(state)?, File::open(state).at(state)?);
+    let attempt = if whole { File::try_lock } else { File::try_lock_shared };
+    if queue.try_lock_shared().is_ok() && attempt(&file).is_ok() {
+        return Ok(file);
     }
+    let (_until_locked, locked) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if locked.recv_timeout(QUIET_WAIT_MAX) == Err(RecvTimeoutError::Timeout) {
+            notify(Notice::Waiting);
+        }
+    });
+    let take = if whole { File::lock } else { File::lock_shared };
+    queue.unlock().and_then(|()| queue.lock()).and_then(|()| take(&file)).at(state)?;
+    Ok(file)
+}
+
+fn lock_file(state: &Path) -> Result<File> {
+    let path = state.join(LOCK_FILE);
+    File::options().create(true).append(true).open(&path).at(&path)
 }

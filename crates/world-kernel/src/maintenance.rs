@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::OpenOptionsExt,
     path::Path,
 };
 
@@ -15,7 +14,7 @@ use crate::{
     Error, Location, Project, Result,
     error::At,
     project::{STORE_FILE, make_private, new_id},
-    state,
+    state, whole_file,
 };
 
 const PREFIX_LENGTH_MIN: usize = 6;
@@ -107,19 +106,11 @@ impl Project {
                 "A backup never replaces a file.",
             ));
         }
-        let unfinished = file.with_file_name(format!(".world-backup-{}", new_id()));
-        let created =
-            File::options().write(true).create_new(true).mode(0o600).open(&unfinished).at(&file)?;
-        let written = (|| {
-            let head = self
-                .store
-                .read(|| self.store.back_up(&unfinished).and_then(|()| self.store.head()))?;
-            created.sync_all()?;
-            fs::rename(&unfinished, &file)?;
-            File::open(file.parent().unwrap_or(&file))?.sync_all()?;
-            Result::<Head>::Ok(head)
-        })();
-        written.inspect_err(|_| drop(fs::remove_file(&unfinished))).at(&file)
+        let store = &self.store;
+        whole_file::write(&file, |copy| {
+            store.read(|| store.back_up(copy.path()).and_then(|()| store.head()))
+        })
+        .at(&file)
     }
 
     /// Makes a verified backup the project's store. The state that was there is moved aside, not removed,
@@ -142,7 +133,7 @@ impl Project {
             if head.size == 0 {
                 return Err(Error::refused(format!("{} holds no log entry", Raw::new(backup)), ""));
             }
-            Ok((head, crate::recovery::lock_idle_state(&state)?))
+            Ok((head, crate::lock::lock_idle_state(&state)?))
         })();
         let (head, old) = filled.inspect_err(|_| drop(fs::remove_dir_all(&fresh)))?;
         if old.is_some() {

@@ -9,9 +9,10 @@ use std::{
     time::SystemTime,
 };
 
-use world_core::{Digest, Raw};
+use serde::Serialize;
+use world_core::{Digest, Raw, canonical};
 use world_sandbox::files::Folder;
-use world_store::{Entry, Store};
+use world_store::{Entry, Store, Transaction};
 
 use crate::{
     Error, Event, Location, Notice, Result, crash, error::At, git::config::UserConfig, lock::Lock,
@@ -37,7 +38,7 @@ impl Project {
     pub fn open(location: Location, notify: fn(Notice)) -> Result<Self> {
         let project = Self::open_as_it_is(location, notify)?;
         state::bring_rows_up_to_date(&project.store)?;
-        if !project.pending()?.is_empty() || project.has_targets_to_recover()? {
+        if project.needs_recovery()? {
             project.try_lock()?.map(|lock| project.recover(&lock)).transpose()?;
         }
         Ok(project)
@@ -58,15 +59,31 @@ impl Project {
     /// Appends the events and updates the rows derived from them, all or none, and syncs.
     pub(crate) fn commit(
         &self,
+        lock: &Lock,
+        events: impl IntoIterator<Item = Event>,
+    ) -> Result<Vec<Entry>> {
+        self.commit_made(lock, |_| Ok(events))
+    }
+
+    /// Like [`Project::commit`], for events that come with objects to store.
+    pub(crate) fn commit_made<E: IntoIterator<Item = Event>>(
+        &self,
+        _: &Lock,
+        make: impl FnOnce(&Transaction) -> Result<E>,
+    ) -> Result<Vec<Entry>> {
+        crash::point("before a commit");
+        let entries = self.store.write(|tx| state::record_all(tx, make(tx)?))?;
+        crash::point("after a commit");
+        Ok(entries)
+    }
+
+    /// Like [`Project::commit`], but whoever tells of the events syncs first.
+    pub(crate) fn commit_unsynced(
+        &self,
         _: &Lock,
         events: impl IntoIterator<Item = Event>,
     ) -> Result<Vec<Entry>> {
-        crash::point("before a commit");
-        let entries = self.store.write(|tx| {
-            events.into_iter().map(|event| state::record(tx, event)).collect::<Result<_>>()
-        })?;
-        crash::point("after a commit");
-        Ok(entries)
+        self.store.stage(|tx| state::record_all(tx, events))
     }
 
     pub(crate) fn git_config(&self) -> &UserConfig {
@@ -76,6 +93,10 @@ impl Project {
     pub(crate) fn host(&self) -> Result<Folder> {
         Folder::open(&self.location.root).at(&self.location.root)
     }
+}
+
+pub(crate) fn put_json(tx: &Transaction, value: &impl Serialize) -> Result<Digest> {
+    Ok(tx.put(canonical::to_string(value).map_err(world_store::Error::from)?.as_bytes())?)
 }
 
 /// Makes a folder that only its owner can enter, or makes sure of one that is there.

@@ -145,28 +145,3 @@ pub(crate) fn is_held(own: &Folder, name: &OsStr) -> Result<bool> {
 pub(crate) fn run_lock_name(run: &str) -> String {
     format!("run-{run}")
 }
-
-/// Locks a project's state without opening its store, and refuses if a sandbox is live. `None` if there is no state.
-pub(crate) fn lock_idle_state(state: &std::path::Path) -> Result<Option<File>> {
-    let Some(lock) = if_present(
-        File::options().create(true).append(true).open(state.join(crate::lock::LOCK_FILE)),
-    )?
-    else {
-        return Ok(None);
-    };
-    lock.lock()?;
-    if crate::target::any_is_live(state)? {
-        return Err(crate::Error::refused("a target of this project is running", "Stop it first."));
-    }
-    for workspace in
-        if_present(std::fs::read_dir(state.join(crate::layers::WORKSPACES)))?.into_iter().flatten()
-    {
-        if Sandbox::join(&Folder::open(workspace?.path())?).is_some() {
-            return Err(crate::Error::refused(
-                "a command is still running in this project",
-                "End it first.",
-            ));
-        }
-    }
-    Ok(Some(lock))
-}

@@ -130,7 +130,7 @@ impl Project {
     ) -> Result<Vec<Change>> {
         let mut chosen = Vec::new();
         for typed in paths {
-            let path = self.within_project(typed)?;
+            let path = self.carried_path(typed)?;
             let makes_way = |change: &Change| {
                 path.starts_with(&change.path)
                     && change.after.is_some_and(|node| node.is_folder())
@@ -166,16 +166,13 @@ impl Project {
         Ok(chosen)
     }
 
-    fn within_project(&self, typed: &Path) -> Result<PathBuf> {
-        match normalize(&self.location.cwd.join(typed)).strip_prefix(&self.location.root) {
-            Ok(path) if is_git_path(path) => Err(Error::refused(
+    fn carried_path(&self, typed: &Path) -> Result<PathBuf> {
+        match self.location.within_project(&normalize(&self.location.cwd.join(typed)), typed)? {
+            path if is_git_path(&path) => Err(Error::refused(
                 format!("{} is git's own metadata, which World never carries", Raw::new(typed)),
                 "",
             )),
-            Ok(path) => Ok(path.to_owned()),
-            Err(_) => {
-                Err(Error::refused(format!("{} is outside the project", Raw::new(typed)), ""))
-            }
+            path => Ok(path),
         }
     }
 

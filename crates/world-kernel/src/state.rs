@@ -167,6 +167,10 @@ pub fn derive_all(log: &Store, tx: &Transaction) -> Result<()> {
     })
 }
 
+pub fn record_all(tx: &Transaction, events: impl IntoIterator<Item = Event>) -> Result<Vec<Entry>> {
+    events.into_iter().map(|event| record(tx, event)).collect()
+}
+
 pub fn record(tx: &Transaction, event: Event) -> Result<Entry> {
     let entry = tx.append(event.draft()?)?;
     derive(tx, &entry, event)?;

@@ -25,6 +25,13 @@ pub struct Request<'a> {
     pub entry: &'a str,
 }
 
+impl Request<'_> {
+    /// From the folder at which module paths begin.
+    pub fn file_name(&self) -> String {
+        format!("{}.ail", self.path)
+    }
+}
+
 /// The path and source of each module of the standard library.
 pub(crate) const STD: [(&str, &str); 8] = [
     ("std/prelude", include_str!("../std/prelude.ail")),

@@ -29,7 +29,7 @@ impl Transition {
         }
         Self::of(Program::compile(source, &mut |import| {
             let text = modules.get(import.path).ok_or("it is not among the given modules")?;
-            Ok(Source::new(format!("{}.ail", import.path), text))
+            Ok(Source::new(import.file_name(), text))
         })?)
     }
 

@@ -19,6 +19,7 @@ pub mod net;
 mod observation;
 mod outcome;
 mod plan;
+pub mod poll;
 mod program;
 mod redact;
 mod sys;
@@ -27,7 +28,7 @@ mod wire;
 pub use error::{Error, Result, Step};
 pub use host::{
     Attendant, Canceller, Guards, Held, Loopback, Prepared, Sandbox, Service, SharedGuards,
-    Streams, probe, usable_bytes,
+    Standby, Streams, probe, usable_bytes,
 };
 pub use inside::serve_if_launched;
 pub use observation::{Load, Observation, Seen, Survey, Surveyed};

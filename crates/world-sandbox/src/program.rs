@@ -26,6 +26,7 @@ use world_core::{Raw, escape};
 use crate::{
     detached,
     inside::processes::{end_descendants, signal_descendants},
+    poll,
     sys::{self, Signals},
     wire::Channel,
 };
@@ -88,7 +89,7 @@ impl Program {
     /// The status as a shell would give it, or `None` if it is still running after that long.
     /// It is told only once. What the program left in the background lives until this is dropped.
     pub fn wait(&self, patience: Duration) -> io::Result<Option<u8>> {
-        let [exited] = sys::readable([self.0.as_fd()], Some(patience));
+        let [exited] = poll::readable([self.0.as_fd()], Some(patience));
         exited.then(|| self.0.receive().map(|(status, _)| status)).transpose()
     }
 
@@ -162,8 +163,8 @@ fn mind(caller: &Channel) -> io::Result<()> {
         };
         match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
             Some(rest) if is_childless || rest.is_zero() => break,
-            Some(rest) => drop(sys::readable([signals.as_fd()], Some(rest))),
-            None if sys::readable([caller.as_fd(), signals.as_fd()], None)[0] => {
+            Some(rest) => drop(poll::readable([signals.as_fd()], Some(rest))),
+            None if poll::readable([caller.as_fd(), signals.as_fd()], None)[0] => {
                 signal_descendants(Signal::TERM);
                 deadline = Some(Instant::now() + GRACE);
             }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use memchr::memmem;
+use world_core::Raw;
 
 /// Exact values. Nothing is guessed from its shape, so that ordinary text is never mangled.
 /// Clones share one set, which grows when a token is refreshed.
@@ -36,6 +37,10 @@ impl Secrets {
     pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
         let mut redactor = self.redactor();
         [redactor.push(bytes), redactor.finish()].concat()
+    }
+
+    pub fn redact_raw(&self, text: &Raw) -> Raw {
+        Raw::from_bytes(&self.redact(text.bytes()))
     }
 }
 

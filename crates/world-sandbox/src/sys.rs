@@ -14,7 +14,7 @@ use std::{
 };
 
 use rustix::{
-    event::{PollFd, PollFlags, Timespec},
+    event::{PollFd, PollFlags},
     io::Errno,
     net::{AddressFamily, SocketType},
     pipe::PipeFlags,
@@ -277,19 +277,4 @@ impl Drop for Signals {
             Ordering::Relaxed,
         );
     }
-}
-
-/// Which descriptors are ready for what is asked of them, or closed. A signal or timeout gives none.
-pub fn ready<const N: usize>(
-    fds: [(BorrowedFd, PollFlags); N],
-    timeout: Option<Duration>,
-) -> [bool; N] {
-    let mut polled = fds.map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags));
-    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    let _ = rustix::event::poll(&mut polled, timeout.as_ref());
-    polled.map(|fd| !fd.revents().is_empty())
-}
-
-pub fn readable<const N: usize>(fds: [BorrowedFd; N], timeout: Option<Duration>) -> [bool; N] {
-    ready(fds.map(|fd| (fd, PollFlags::IN)), timeout)
 }

@@ -38,8 +38,14 @@ pub enum Request {
     Open(Raw),
     /// Makes this connection's keeper the holder. All later requests are [`Minding`].
     Hold,
-    /// With the cgroup's member file, the host watch and the observer's socket, as far as the order says.
-    Run(Box<Order>),
+    /// Has a process made and confined. With the cgroup's member file, the host watch and the
+    /// observer's socket, as far as the order says.
+    Ready(Box<Order>),
+    /// Has that process become a command.
+    Start {
+        job: Box<Job>,
+        time_ms: u64,
+    },
     Cancel {
         signal: i32,
     },
@@ -49,7 +55,6 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
-    pub job: Job,
     pub enforced: Enforced,
     /// Whether the disk limit was asked for, and so is on the sandbox's size and not on free space.
     pub sized_disk: bool,
@@ -77,7 +82,7 @@ pub enum SocketKind {
 }
 
 /// How the command's standard streams are connected.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wiring {
     /// Rows and columns, for a terminal on input and output.
     pub terminal: Option<(u16, u16)>,

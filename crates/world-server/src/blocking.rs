@@ -6,9 +6,13 @@ use std::{
     time::Duration,
 };
 
-use axum::body::Bytes;
+use axum::{
+    body::{Body, Bytes},
+    http::header,
+    response::{IntoResponse, Response},
+};
 use tokio::sync::{Semaphore, mpsc};
-use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use world_kernel::Cancel;
 
 use crate::failure::{Class, Failure};
@@ -16,6 +20,7 @@ use crate::failure::{Class, Failure};
 /// Further ones are told to come back.
 pub const CALLS_MAX: usize = 512;
 pub const STREAMS_MAX: usize = 256;
+pub const CHUNK_BYTES: usize = 256 << 10;
 /// So many items wait for a slow reader, and then its thread does.
 const BUFFERED: usize = 8;
 /// How often a stream that has caught up looks again.
@@ -60,7 +65,16 @@ pub async fn stream<T: Send + 'static>(
         drop(turn);
     });
     let first = items.recv().await.transpose()?;
-    Ok(tokio_stream::StreamExt::chain(tokio_stream::iter(first.map(Ok)), Stream::new(items)))
+    Ok(tokio_stream::iter(first.map(Ok)).chain(Stream::new(items)))
+}
+
+/// A failure after the first byte breaks the connection, so that a part cannot pass for the whole.
+pub async fn download(
+    media_type: &'static str,
+    work: impl FnOnce(&Sink<Bytes>) -> Result<(), Failure> + Send + 'static,
+) -> Result<Response, Failure> {
+    let chunks = stream(work).await?.map(|chunk| chunk.map_err(|it| io::Error::other(it.message)));
+    Ok(([(header::CONTENT_TYPE, media_type)], Body::from_stream(chunks)).into_response())
 }
 
 impl<T> Sink<T> {
@@ -93,10 +107,10 @@ impl<T> Sink<T> {
     }
 }
 
-impl Write for &Sink<Bytes> {
+impl<T: From<Vec<u8>>> Write for &Sink<T> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = &bytes[..bytes.len().min(256 << 10)];
-        if self.send(Bytes::copy_from_slice(taken)) {
+        let taken = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        if self.send(taken.to_vec().into()) {
             Ok(taken.len())
         } else {
             Err(io::ErrorKind::BrokenPipe.into())

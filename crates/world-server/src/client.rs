@@ -167,7 +167,7 @@ fn answer(response: blocking::Response) -> Result<Value> {
 }
 
 fn refused(message: impl Into<String>) -> Error {
-    Error::Refused { message: message.into(), hint: None }
+    Error::refused(message, "")
 }
 
 pub(crate) fn failed(error: reqwest::Error) -> Error {

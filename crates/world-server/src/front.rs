@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     io::{self, Write},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -164,10 +164,7 @@ impl Front {
     }
 
     pub fn forget_idle(&self) {
-        self.allowances
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|_, whole_at| *whole_at > Instant::now());
+        locked(&self.allowances).retain(|_, whole_at| *whole_at > Instant::now());
     }
 
     /// A page on another site can make a browser call loopback, by a form or by a name that it points there.

@@ -3,9 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, http::request::Parts};
-use rmcp::transport::streamable_http_server::{
-    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -16,6 +13,9 @@ use rmcp::{
         ServerConfig, SubscriptionFilter, Tool, ToolAnnotations,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
+    transport::streamable_http_server::{
+        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+    },
 };
 use world_gate::prompts;
 use world_kernel::{Caller, Cancel, Door, ListedTool, Reply, Request};

@@ -1,6 +1,7 @@
 //! Counts requests, and writes them in Prometheus's text format.
 
 use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+
 use world_core::locked;
 
 /// In seconds.

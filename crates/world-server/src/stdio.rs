@@ -20,9 +20,6 @@ use world_kernel::Door;
 
 use crate::mcp::Mcp;
 
-/// Room for the largest arguments that the broker takes, as JSON spells them.
-const LINE_BYTES_MAX: usize = 40 << 20;
-
 /// Serves until the client closes its end, or a signal asks to stop. The caller then closes the door.
 pub fn serve_mcp_on_stdio(door: Arc<dyn Door>, agent: String) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -37,8 +34,8 @@ pub fn serve_mcp_on_stdio(door: Arc<dyn Door>, agent: String) -> io::Result<()> 
             Kind::Socket(socket) => Box::new(socket),
             Kind::Other => Box::new(tokio::io::stdout()),
         };
-        let transport =
-            AsyncRwTransport::new_server(input, output).with_max_line_length(LINE_BYTES_MAX);
+        let transport = AsyncRwTransport::new_server(input, output)
+            .with_max_line_length(crate::front::BODY_BYTES_MAX);
         // Serving with no handshake first lets each request choose its era.
         let service = serve_directly(Mcp::new(door, agent), transport, None);
         let (mut terminated, mut interrupted) =

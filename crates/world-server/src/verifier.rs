@@ -19,8 +19,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use world_core::Digest;
-use world_gate::{Artifact, Evidence, Expected, Policy, Verdict};
-use world_store::bundle::{self, PublicKey, Rejection};
+use world_gate::{Artifact, Evidence, Expected, Policy, Reason, Verdict};
+use world_store::bundle::{self, PublicKey, Rejection, VerifiedBundle};
 
 use crate::{
     blocking,
@@ -36,6 +36,8 @@ const FETCH_TIME_MAX: Duration = Duration::from_secs(60);
 const TAG: &str = "{tag}";
 
 static CHECKS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(CHECKS_MAX));
+
+type Verified<'a> = Result<VerifiedBundle<Cursor<&'a [u8]>>, Rejection>;
 
 pub struct Verifier {
     pub keys: Vec<PublicKey>,
@@ -77,25 +79,20 @@ impl Verifier {
             .with_state(self)
     }
 
-    fn verify(&self, file: &[u8]) -> Value {
-        match bundle::verify_among(Cursor::new(file), &self.keys) {
-            Ok(verified) => {
-                json!({"verified": true, "bundle": verified.digest(), "key": verified.signer(), "type": verified.statement().predicate_type, "records": verified.statement().records().len()})
-            }
-            Err(rejection) => {
-                let record =
-                    if let Rejection::Record { name, .. } = &rejection { Some(name) } else { None };
-                json!({"verified": false, "reason": rejection.to_string(), "record": record})
-            }
-        }
+    fn verify<'a>(&self, file: &'a [u8]) -> Verified<'a> {
+        bundle::verify_among(Cursor::new(file), &self.keys)
     }
 
     /// What `wanted` leaves out is taken from the evidence: its own commit, as of when it was sealed.
-    pub(crate) fn judge(&self, file: &[u8], wanted: Wanted) -> Result<Verdict, Failure> {
+    pub(crate) fn judge(
+        &self,
+        evidence: Result<Evidence, Reason>,
+        wanted: Wanted,
+    ) -> Result<Verdict, Failure> {
         let policy = self.policy.as_ref();
         let policy =
             policy.ok_or_else(|| Class::NotFound.because("this verifier was given no --policy"))?;
-        let evidence = Evidence::open(file, &self.keys);
+
         let own = evidence.as_ref().ok().map(|evidence| &evidence.release);
         let commit = wanted.commit.or(own.map(|release| release.commit.clone()));
         let at = wanted.at.or(own.map(|release| release.sealed_at)).unwrap_or_else(Timestamp::now);
@@ -154,10 +151,27 @@ impl Verifier {
     }
 }
 
+fn describe(verified: &Verified) -> Value {
+    match verified {
+        Ok(bundle) => json!({
+            "verified": true,
+            "bundle": bundle.digest(),
+            "key": bundle.signer(),
+            "type": bundle.statement().predicate_type,
+            "records": bundle.records().len(),
+        }),
+        Err(rejection) => {
+            let record =
+                if let Rejection::Record { name, .. } = rejection { Some(name) } else { None };
+            json!({"verified": false, "reason": rejection.to_string(), "record": record})
+        }
+    }
+}
+
 async fn verify(State(verifier): State<Arc<Verifier>>, body: Body) -> Result<Json<Value>, Failure> {
     let turn = turn()?;
     let file = read_body(body, BUNDLE_BYTES_MAX).await?;
-    blocking::run(None, move |_| Ok((Json(verifier.verify(&file)), turn).0)).await
+    blocking::run(None, move |_| Ok((Json(describe(&verifier.verify(&file))), turn).0)).await
 }
 
 async fn authorize(
@@ -171,7 +185,10 @@ async fn authorize(
     }
     wanted.at.get_or_insert_with(Timestamp::now);
     let file = read_body(body, BUNDLE_BYTES_MAX).await?;
-    blocking::run(None, move |_| Ok((Json(verifier.judge(&file, wanted)?), turn).0)).await
+    blocking::run(None, move |_| {
+        Ok((Json(verifier.judge(Evidence::open(&file, &verifier.keys), wanted)?), turn).0)
+    })
+    .await
 }
 
 async fn release(
@@ -182,10 +199,11 @@ async fn release(
     let (turn, wanted) = (turn()?, Wanted::of(&uri)?);
     blocking::run(None, move |_| {
         let (file, _turn) = (verifier.fetch(&tag)?, turn);
-        let mut answer = verifier.verify(&file);
+        let verified = verifier.verify(&file);
+        let mut answer = describe(&verified);
         // A question that only a policy can answer must not be passed over.
         if verifier.policy.is_some() || uri.query().is_some() {
-            answer["verdict"] = json!(verifier.judge(&file, wanted)?);
+            answer["verdict"] = json!(verifier.judge(Evidence::of(verified), wanted)?);
         }
         Ok(Json(answer))
     })

@@ -45,12 +45,15 @@ impl Store {
         end: &str,
         count: u32,
     ) -> Result<Vec<T>> {
+        // SQLite would compile the statement anew for each count that is bound to a LIMIT.
         const QUERY: &str =
-            "SELECT key, value FROM derived WHERE space = ? AND key < ? ORDER BY key DESC LIMIT ?";
+            "SELECT key, value FROM derived WHERE space = ? AND key < ? ORDER BY key DESC";
         let mut query = self.db.prepare_cached(QUERY)?;
-        let rows = query.query_map((space, end, count), |row| <(String, String)>::try_from(row))?;
-        rows.map(|row| row.map_err(Error::from).and_then(|(key, value)| parse(space, &key, &value)))
-            .collect()
+        let rows = query.query_and_then([space, end], |row| {
+            let (key, value) = <(String, String)>::try_from(row)?;
+            parse(space, &key, &value)
+        })?;
+        rows.take(count as usize).collect()
     }
 
     /// Fails at the first derived row in which the two stores differ.

@@ -4,6 +4,7 @@ mod commands;
 mod help;
 mod output;
 mod render;
+mod text;
 
 use std::process::ExitCode;
 

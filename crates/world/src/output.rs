@@ -9,7 +9,7 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use world_core::escape;
+use world_core::{diagnostic::Diagnostic, escape};
 
 const MISTAKES_SHOWN_MAX: usize = 50;
 
@@ -40,13 +40,7 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
 pub fn report(error: &anyhow::Error) {
     let palette = Palette::of(&io::stderr());
     if let Some(world_kernel::Error::Policy { text, diagnostics }) = error.downcast_ref() {
-        for diagnostic in diagnostics.iter().take(MISTAKES_SHOWN_MAX) {
-            let _ = writeln!(
-                io::stderr(),
-                "{}\n",
-                diagnostic.render(world_kernel::POLICY_FILE, text, palette.color)
-            );
-        }
+        show_mistakes(world_kernel::POLICY_FILE, text, diagnostics);
     }
     let style = palette.pick(AnsiColor::Red.on_default().bold());
     let message = escape::text(format!("{error:#}"));
@@ -54,6 +48,21 @@ pub fn report(error: &anyhow::Error) {
     if let Some(hint) = error.downcast_ref().and_then(world_kernel::Error::hint) {
         let _ = writeln!(io::stderr(), "{}", escape::text(hint));
     }
+}
+
+pub fn show_mistakes(file: &str, text: &str, diagnostics: &[Diagnostic]) {
+    let color = Palette::of(&io::stderr()).color;
+    for diagnostic in diagnostics.iter().take(MISTAKES_SHOWN_MAX) {
+        let _ = writeln!(io::stderr(), "{}\n", diagnostic.render(file, text, color));
+    }
+}
+
+/// For a command whose exit status is that of another program, so that 2 would not stand out.
+pub fn passing_on(result: anyhow::Result<Exit>) -> Exit {
+    result.unwrap_or_else(|error| {
+        report(&error);
+        Exit(125)
+    })
 }
 
 /// A summary or a warning, on stderr. Paths in it are escaped by their own `Display`.
@@ -66,6 +75,10 @@ pub fn tell(message: impl Display) {
 
 pub fn json_line(mut sink: impl Write, value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(sink, "{}", escape::json(&serde_json::to_string(value)?))?)
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    json_line(io::stdout(), value)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -9,8 +9,7 @@ use std::{
     time::Duration,
 };
 
-use world_core::prose::count;
-use world_core::{Digest, Hasher, Raw, duration};
+use world_core::{Digest, Hasher, Raw, duration, prose::count};
 use world_kernel::{Executed, RunRequest};
 use world_sandbox::{
     End, Limits, Outcome, Stop,
@@ -20,7 +19,7 @@ use world_sandbox::{
 
 use super::{Finding, Hearing, junit::Totals};
 use crate::{
-    Artifact, Kind, Result,
+    Artifact, Error, Kind, Result,
     checkout::at,
     listing,
     policy::{
@@ -28,7 +27,6 @@ use crate::{
         pattern::FilePattern,
         requirement::{BUILD, SETUP, TESTS},
     },
-    refused,
 };
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(60 * 60);
@@ -46,7 +44,7 @@ impl Hearing<'_> {
         let mut unmet = (!is_set_up).then_some(SETUP);
         let unless = |unmet: Option<&str>| {
             unmet.map_or(Ok(()), |step| {
-                Err(refused(format!("it was not run, since `{step}` did not pass"), ""))
+                Err(Error::refused(format!("it was not run, since `{step}` did not pass"), ""))
             })
         };
         if let Some(build) = &self.checks.build {
@@ -94,7 +92,7 @@ impl Hearing<'_> {
         if let Some(unmet) =
             patterns.iter().find(|it| find(&files, [*it]).is_ok_and(|paths| paths.is_empty()))
         {
-            return Err(refused(format!("it wrote no report at {unmet}"), ""));
+            return Err(Error::refused(format!("it wrote no report at {unmet}"), ""));
         }
         for path in find(&files, patterns)? {
             let mut read = || {
@@ -128,7 +126,7 @@ impl Hearing<'_> {
         let request = RunRequest {
             argv: shell().iter().chain([&&*command.run]).map(Raw::new).collect(),
             env: vec![(Raw::new("WORLD_COMMIT"), Raw::new(&self.checkout.commit.id))],
-            policy: permissions(command).map_err(|why| refused(why, ""))?,
+            policy: permissions(command).map_err(|why| Error::refused(why, ""))?,
             ..RunRequest::default()
         };
         let Executed { outcome, enforced, output, attempts } = self.room.run(&request)?;
@@ -162,7 +160,10 @@ impl Hearing<'_> {
             let (mut source, status) = files.file(&path).map_err(at(&path))?;
             if let Some((folder, name)) = self.options.export.as_ref().zip(path.file_name()) {
                 if !exported.insert(name.to_owned()) {
-                    return Err(refused(format!("two artifacts are named {}", Raw::new(name)), ""));
+                    return Err(Error::refused(
+                        format!("two artifacts are named {}", Raw::new(name)),
+                        "",
+                    ));
                 }
                 let copy = folder.join(name);
                 source = export(source, &copy, status.mode).map_err(at(&copy))?;
@@ -248,7 +249,7 @@ fn find<'a>(
                     folders.extend((depth > 1).then_some((path, depth - 1)));
                 } else if pattern.matches(&path) && found.insert(path) && found.len() > MATCHES_MAX
                 {
-                    return Err(refused(
+                    return Err(Error::refused(
                         format!("{pattern} matches over {}", count(MATCHES_MAX, "file")),
                         "",
                     ));

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use world_core::{Digest, Raw};
-use world_kernel::{Z3, extension::Files, module_root};
+use world_kernel::{Z3, extension::Files, imported_file};
 use world_lang::{
     Program, Request, Source,
     prove::{Effort, Note, Proof, Verdict},
 };
 
 use super::{Finding, Hearing, named};
-use crate::{Kind, Result, listing, policy::requirement::CONTRACT, refused};
+use crate::{Error, Kind, Result, listing, policy::requirement::CONTRACT};
 
 impl Hearing<'_> {
     pub(super) fn prove_contracts(&mut self) {
@@ -43,17 +43,15 @@ impl Hearing<'_> {
 fn compile(files: &impl Files, path: &Path) -> Result<(Program, Digest)> {
     let source =
         |path: &Path| files.text(path).map(|text| Source::new(Raw::new(path).to_string(), &text));
-    let mut load = |import: Request| {
-        let file = module_root(path, import.entry).join(format!("{}.ail", import.path));
-        source(&file).map_err(|error| error.to_string())
-    };
+    let mut load =
+        |import: Request| source(&imported_file(path, import)).map_err(|error| error.to_string());
     let entry = source(path)?;
     let digest = Digest::of(entry.text());
     Program::compile(entry, &mut load).map(|program| (program, digest)).map_err(|report| {
         let errors = report.problems().iter().filter(|it| it.is_error()).map(|it| it.locate());
         let errors =
             errors.map(|it| format!("{}:{}: {}", it.file, it.line.unwrap_or(1), it.message));
-        refused(listing(errors, "; "), "")
+        Error::refused(listing(errors, "; "), "")
     })
 }
 

@@ -17,13 +17,13 @@ use std::{
 };
 
 use jiff::Timestamp;
-use world_core::Raw;
-use world_core::prose::count;
+use world_core::{Raw, prose::count};
 use world_kernel::{Cleanroom, Location};
 use world_store::bundle::PrivateKey;
 
 use crate::{
-    Artifact, Claim, GATE, Kind, LooseFiles, Policy, PolicyOrigin, Release, Result, Submitted,
+    Artifact, Claim, Error, GATE, Kind, LooseFiles, Policy, PolicyOrigin, Release, Result,
+    Submitted,
     checkout::Checkout,
     evidence::record_stem,
     git::Git,
@@ -31,7 +31,6 @@ use crate::{
         checks::Checks,
         requirement::{ARTIFACT, SOURCE},
     },
-    refused,
     submitted::cross_examine,
 };
 
@@ -153,7 +152,7 @@ fn check_key_is_absent(checkout: &Checkout, key: &PrivateKey) -> Result<()> {
     let mut files = checkout.files().iter().filter(|(_, bytes)| KEY_FILE_BYTES.contains(bytes));
     files.find(|(path, _)| is_key(path)).map_or(Ok(()), |(path, _)| {
         let message = format!("the commit holds the signing key, as {}", Raw::new(path));
-        Err(refused(
+        Err(Error::refused(
             message,
             "Whoever can read the commit can sign. Make a new key, outside the repository.",
         ))
@@ -266,7 +265,7 @@ impl Finding {
     }
 
     /// The commit is at fault, and not the gate.
-    fn failed(error: crate::Error) -> Self {
+    fn failed(error: Error) -> Self {
         Self::new(Kind::Failed, error.told())
     }
 

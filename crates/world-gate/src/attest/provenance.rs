@@ -1,8 +1,7 @@
 //! Sets commits' trailers against the project's log, and collects the claims that agents logged.
 
 use serde::Deserialize;
-use world_core::prose::count;
-use world_core::{Digest, Raw};
+use world_core::{Digest, Raw, prose::count};
 use world_kernel::{Location, Project, Trailer};
 
 use super::{AttestOptions, Finding, Hearing};
@@ -11,7 +10,6 @@ use crate::{
     git::{Git, OBJECT_BYTES_MAX, Objects},
     listing,
     policy::{checks::Provenance, requirement::PROVENANCE},
-    refused,
     tools::SUBMIT_CLAIM,
 };
 
@@ -24,7 +22,7 @@ impl Hearing<'_> {
         let Some(wanted) = &self.checks.provenance else { return };
         self.check(format!("{PROVENANCE}range"), "list the commits", |it| {
             it.trace_range(
-                git.ok_or_else(|| refused("the files are in no repository", ""))?,
+                git.ok_or_else(|| Error::refused("the files are in no repository", ""))?,
                 wanted,
             )
         });
@@ -34,7 +32,7 @@ impl Hearing<'_> {
         let (since, judged) = (git.resolve(&wanted.since)?, &self.checkout.commit.id);
         let mut commits = git.commits_between(&since, judged, COMMITS_MAX + 1)?;
         if commits.len() > COMMITS_MAX {
-            return Err(refused(
+            return Err(Error::refused(
                 format!("there are over {COMMITS_MAX} commits since {}", wanted.since),
                 "",
             ));

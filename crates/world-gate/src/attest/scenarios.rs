@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use world_core::Raw;
-use world_core::prose::count;
+use world_core::{Raw, prose::count};
 use world_drive::Access;
 use world_kernel::extension::Files;
 use world_sim::{
@@ -13,12 +12,11 @@ use world_sim::{
 
 use super::{Finding, Hearing, named};
 use crate::{
-    Kind, Result, Specimen, check_repair, listing,
+    Error, Kind, Result, Specimen, check_repair, listing,
     policy::{
         checks::{Cause, Challenge, Floor, Pair, Scenarios},
         requirement::{CAUSE, GENOME, INVARIANT, REPAIR, SCENARIO},
     },
-    refused,
     repair::{headline, pin},
     specimen,
 };
@@ -134,7 +132,8 @@ impl Hearing<'_> {
 
     fn challenge(&self, challenge: &Challenge) -> Result<Finding> {
         let read = |text: String| {
-            let unusable = |error| refused(format!("{}: {error}", Raw::new(&challenge.genome)), "");
+            let unusable =
+                |error| Error::refused(format!("{}: {error}", Raw::new(&challenge.genome)), "");
             Genome::from_json(&text).map_err(unusable)
         };
         let genome = match self.checkout.text(&challenge.genome).and_then(read) {

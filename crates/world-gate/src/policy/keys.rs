@@ -1,13 +1,13 @@
 //! The keys of a policy. Each value is read into one spelling, so that the digest names the meaning.
 
 use serde_json::{Value, json};
-use world_core::{duration, escape};
+use world_core::duration;
 use world_kernel::{
-    CredentialRule, parse_variable,
+    CredentialRule,
     shape::{Key, Shape, key},
-    target::{parse_name, parse_path},
+    target::parse_path,
+    values::{BOOLEAN, FLAG, HOSTS, INTEGER, PORT, STRING, VARIABLES, check_name, flag, one_of},
 };
-use world_sandbox::net::{HostRule, parse_port};
 use world_sim::{COPIES_MAX, FAULTS_AT_ONCE_MAX, FaultKind, time};
 use world_store::bundle::PublicKey;
 
@@ -39,7 +39,7 @@ pub const RELEASE: Shape = Shape::Keys(&[
         key(
             "tests",
             "Shell lines that must exit with 0, by name",
-            Shape::Named(name, &Shape::Short("run", &[COMMAND, TEST])),
+            Shape::Named(check_name, &Shape::Short("run", &[COMMAND, TEST])),
         ),
         key(
             "scenarios",
@@ -49,17 +49,20 @@ pub const RELEASE: Shape = Shape::Keys(&[
         key(
             "causes",
             "Schedules that must be minimal causes of a failure, by name",
-            Shape::Named(name, &Shape::Needs(&["scenario", "schedule"], &Shape::Keys(&[CAUSE]))),
+            Shape::Named(
+                check_name,
+                &Shape::Needs(&["scenario", "schedule"], &Shape::Keys(&[CAUSE])),
+            ),
         ),
         key(
             "genomes",
             "Genomes to challenge scenarios with, by name",
-            Shape::Named(name, &Shape::Needs(&["genome"], &Shape::Keys(&[GENOME]))),
+            Shape::Named(check_name, &Shape::Needs(&["genome"], &Shape::Keys(&[GENOME]))),
         ),
         key(
             "repairs",
             "Repairs that must not be hollow, by name",
-            Shape::Named(name, &Shape::Needs(&["before", "after"], &Shape::Keys(&[REPAIR]))),
+            Shape::Named(check_name, &Shape::Needs(&["before", "after"], &Shape::Keys(&[REPAIR]))),
         ),
         key(
             "contracts",
@@ -90,21 +93,9 @@ pub const RELEASE: Shape = Shape::Keys(&[
 const COMMAND: &[Key] = &[
     key("run", "The shell line", TEXT),
     key("timeout", "How long it may run; 1h by default", SPAN),
-    key(
-        "allow_net",
-        "Hosts that it may reach: names, wildcards, addresses and presets",
-        Shape::Each(&Shape::One(STRING, |text| HostRule::parse_all(text).map(|_| text.into()))),
-    ),
-    key(
-        "allow_ports",
-        "Ports on the host's loopback that it may reach",
-        Shape::Each(&Shape::One(INTEGER, |text| parse_port(text).map(Value::from))),
-    ),
-    key(
-        "env",
-        "Variables that are passed in from the host",
-        Shape::Each(&Shape::One(STRING, |text| parse_variable(text).map(Value::from))),
-    ),
+    key("allow_net", "Hosts that it may reach: names, wildcards, addresses and presets", HOSTS),
+    key("allow_ports", "Ports on the host's loopback that it may reach", Shape::Each(&PORT)),
+    key("env", "Variables that are passed in from the host", VARIABLES),
     key(
         "credentials",
         "VARIABLE=HOST: the value stays outside, and only that host receives it",
@@ -124,7 +115,7 @@ const SCENARIOS: &[Key] = &[
     key(
         "strategy",
         "exhaustive by default; guided, windowed and random take a sample",
-        Shape::One(STRING, strategy),
+        Shape::One(STRING, |text| one_of(text, &["exhaustive", "guided", "windowed", "random"])),
     ),
     key("budget", "The most worlds to try", COUNT),
     key(
@@ -218,12 +209,9 @@ const REQUIRED: &[Key] = &[
     ),
 ];
 
-const STRING: &[&str] = &["string"];
-const INTEGER: &[&str] = &["integer"];
-const BOOLEAN: &[&str] = &["boolean"];
 pub const TEXT: Shape = Shape::One(STRING, text);
 pub const KIND: Shape = Shape::One(STRING, |text| text.parse::<Kind>().map(|kind| json!(kind)));
-const FLAG: Shape = Shape::One(BOOLEAN, flag);
+
 const COUNT: Shape = Shape::One(INTEGER, |text| whole(text, 1 << 50));
 const SPAN: Shape = Shape::One(STRING, span);
 const TIME: Shape = Shape::One(STRING, |text| time::parse(text).map(|it| time::exact(it).into()));
@@ -245,10 +233,6 @@ fn text(text: &str) -> Result<Value, String> {
     }
 }
 
-fn name(text: &str) -> Result<(), String> {
-    parse_name(text).map(drop)
-}
-
 fn exact_kind(text: &str) -> Result<(), String> {
     let kind = text.parse::<Kind>()?;
     (kind.name() == text).then_some(()).ok_or_else(|| format!("write it as {kind}"))
@@ -257,13 +241,6 @@ fn exact_kind(text: &str) -> Result<(), String> {
 fn whole(text: &str, most: u64) -> Result<Value, String> {
     let number = text.replace('_', "").parse().ok().filter(|number| (1..=most).contains(number));
     number.map(Value::from).ok_or_else(|| format!("write a whole number from 1 to {most}"))
-}
-
-fn flag(text: &str) -> Result<Value, String> {
-    text.to_lowercase()
-        .parse::<bool>()
-        .map(Value::from)
-        .map_err(|_| "write `true` or `false`".into())
 }
 
 fn only_true(text: &str) -> Result<Value, String> {
@@ -283,13 +260,6 @@ fn span(text: &str) -> Result<Value, String> {
         span if span.is_zero() => Err("write a duration above zero".into()),
         span => Ok(duration::format(span).into()),
     }
-}
-
-fn strategy(text: &str) -> Result<Value, String> {
-    const KNOWN: [&str; 4] = ["exhaustive", "guided", "windowed", "random"];
-    let unknown =
-        || format!("`{}` is no strategy; write one of {}", escape::line(text), KNOWN.join(", "));
-    KNOWN.contains(&text).then(|| text.into()).ok_or_else(unknown)
 }
 
 fn signer(text: &str) -> Result<Value, String> {

@@ -14,7 +14,6 @@ use crate::{
     Error, Result,
     checkout::Checkout,
     git::{Git, Objects},
-    refused,
 };
 
 pub struct PolicyText {
@@ -57,7 +56,8 @@ fn from_git(revision: &str, path: &str) -> Result<(Vec<u8>, PolicyOrigin)> {
     let git = Git::at(&Location::of_process()?.root)?;
     let commit = git.resolve(revision)?;
     let found = Objects::of(&git)?.file(&commit, path.as_ref(), BYTES_MAX as u64)?;
-    let absent = || refused(format!("{} has no file {}", Raw::new(revision), Raw::new(path)), "");
+    let absent =
+        || Error::refused(format!("{} has no file {}", Raw::new(revision), Raw::new(path)), "");
     Ok((found.ok_or_else(absent)?, PolicyOrigin::Commit(commit)))
 }
 
@@ -92,7 +92,7 @@ impl PolicyOrigin {
             text.map_or(Ok(false), |text| Project::open(location.clone(), drop)?.trusts(&text))
         };
         match is_own && !is_trusted()? {
-            true => Err(refused(
+            true => Err(Error::refused(
                 "the policy comes from the commit that it is to judge, which could lower its own bar",
                 "Give a file outside the repository, or another commit's, as in `--policy origin/main:world.yaml`. Or read world.yaml, and run `world trust`.",
             )),

@@ -7,7 +7,7 @@ use crate::{
     Cancel, Output, Project, Result,
     broker::effect::{EXEC, TARGET_EXEC, TARGET_MANAGE},
     history,
-    run::{Recorder, Tape},
+    run::Tape,
     target::{Cursor, Handle, Progress, Standing, Watched},
 };
 
@@ -131,10 +131,6 @@ impl<F: FnMut(Chunk) -> bool> Follower<F> {
 }
 
 fn loaded(project: &Project, [output, errors]: [Option<Output>; 2]) -> Result<[Tape; 2]> {
-    let load = |stream: Option<Output>| {
-        stream.map_or(Ok(Tape::of(&[])), |stream| {
-            Recorder::load(&project.store, &stream).map(Tape::new)
-        })
-    };
+    let load = |stream: Option<Output>| Tape::load(&project.store, stream.as_ref());
     Ok([load(output)?, load(errors)?])
 }

@@ -13,5 +13,5 @@ pub use requests::Decision;
 pub use service::{Caller, Service};
 pub use sight::{Page, Receipt};
 pub(crate) use token::derive;
-pub use token::{Minting, Token};
+pub use token::{Minting, Token, random_secret};
 pub use workspaces::{Changes, Summary};

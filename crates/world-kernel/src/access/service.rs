@@ -7,8 +7,7 @@ use std::{
 };
 
 use serde_json::Value;
-use world_core::locked;
-use world_core::{Digest, escape};
+use world_core::{Digest, escape, locked};
 
 use super::Token;
 use crate::{

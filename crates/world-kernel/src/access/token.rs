@@ -61,9 +61,7 @@ impl Project {
             grants = self.configured_policy()?.grants.unwrap_or_else(Grant::defaults);
         }
         self.check_grants(&grants)?;
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| std::io::Error::other(error.to_string()))?;
-        let (secret, lock) = (format!("{PREFIX}{}", Digest(random).hex()), self.lock()?);
+        let (secret, lock) = (format!("{PREFIX}{}", random_secret()?), self.lock()?);
         let workspace =
             workspace.map(|name| self.made_if_missing(&lock, Some(&name))).transpose()?;
         let (hash, bound) =
@@ -111,6 +109,13 @@ impl Project {
         };
         Err(Error::Unauthenticated(why))
     }
+}
+
+/// 256 bits, in hex.
+pub fn random_secret() -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(Digest(random).hex())
 }
 
 pub fn derive(tx: &Transaction, event: &Event) -> Result<()> {

@@ -5,7 +5,10 @@ mod steps;
 
 use std::{ffi::OsString, fmt, io};
 
+use plan::{Merging, Plan};
+pub(crate) use plan::{Present, look};
 use serde::Serialize;
+use steps::{Interference, Steps};
 use world_core::{Digest, Raw};
 use world_store::{Change, Class, Node};
 
@@ -13,9 +16,6 @@ use crate::{
     Branch, Error, Event, FileChange, Origin, Project, Result, Review, Selection, Stale, Workspace,
     event::Journal, lock::Lock, review::reviewable, workspace::CLOSED_KEPT,
 };
-use plan::{Merging, Plan};
-pub(crate) use plan::{Present, look};
-use steps::{Interference, Steps};
 
 /// Of so many conflicts, the host's side is traced to its entry.
 const TRACED_MAX: usize = 100;
@@ -198,7 +198,7 @@ impl Project {
             )));
         }
         let id = &last.workspace.id;
-        let still_open = self.open_workspaces()?.into_iter().find(|workspace| workspace.id == *id);
+        let still_open = self.open_workspace(id)?;
         let name = still_open
             .map_or_else(|| self.free_name(&last.workspace.name), |workspace| Ok(workspace.name))?;
         let finished = |started| Event::UndoFinished {

@@ -2,20 +2,24 @@
 
 use std::{
     collections::BTreeMap,
+    os::fd::AsFd,
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread,
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_sandbox::{
-    Canceller, Limits, Prepared, Sandbox,
+    Canceller, Guards, Limits, Prepared, Sandbox, Standby,
     files::Folder,
     net::{Attempt, HostRule},
 };
 
-use super::{Cancel, Origin, SessionOptions, approval, record, session::Pool};
+use super::{
+    Cancel, Origin, SessionOptions, approval, record,
+    session::{CANCEL_INTERVAL, Pool},
+};
 use crate::{
     Error, Event, Project, Result, RunRequest,
     lock::Lock,
@@ -23,8 +27,6 @@ use crate::{
 };
 
 const JOBS_MAX: usize = 64;
-/// How soon a wait notices that its caller is gone.
-const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Bench {
     pub site: Site,
@@ -34,6 +36,8 @@ pub struct Bench {
     pool: Arc<Pool>,
     /// Those that still run, by their entries. The log has the others.
     jobs: Mutex<BTreeMap<u64, Arc<Job>>>,
+    /// The next command's process, confined while the agent thinks.
+    standby: Mutex<Option<JoinHandle<Option<Standby>>>>,
 }
 
 pub struct JobOrder {
@@ -85,7 +89,7 @@ impl Bench {
         }
         project.settle_site(&lock, &site)?;
         let root = held.folder(&Raw::new(&project.location.root))?;
-        Ok(Self { site, root, held, pool, jobs: Mutex::default() })
+        Ok(Self { site, root, held, pool, jobs: Mutex::default(), standby: Mutex::default() })
     }
 
     pub fn is_up(&self) -> bool {
@@ -109,9 +113,7 @@ impl Bench {
         policy.allow_net.extend(hosts);
         policy.limits =
             Limits { time: timeout.into_iter().chain(policy.limits.time).min(), ..policy.limits };
-        let guards = project.guards_for(&self.site.plan.view, &policy.limits)?;
-        let sandbox = Sandbox::join(&self.site.layers.folder)
-            .ok_or_else(|| Error::refused("the sandbox ended", "Try again."))?;
+        let (sandbox, guards) = self.connect(&policy.limits)?;
         let command =
             Command { argv, cwd, policy, guards, by, check: check.clone(), is_last: false };
         let own = self.pool.lend()?;
@@ -130,12 +132,48 @@ impl Bench {
         thread::spawn(move || {
             let ran = own.carry_out(&bench.site, started, sandbox, on_streams(false));
             locked(&bench.jobs).remove(&running.id);
+            bench.stand_by();
             drop((own, bench));
             *locked(&running.end) =
                 Some(ran.map(|ran| ran.unreached).map_err(|error| error.to_string()));
             running.ended.notify_all();
         });
         Ok(job)
+    }
+
+    /// For one command. Its limits differ from the session's in time alone.
+    fn connect(&self, limits: &Limits) -> Result<(Sandbox, Guards)> {
+        let own = &self.site.layers.folder;
+        if let Some(called) = self.take_standby().and_then(|it| it.call_up(limits.time, own)) {
+            return Ok(called);
+        }
+        let guards = self.site.plan.view.driver().guards(limits, own.as_fd())?;
+        let sandbox =
+            Sandbox::join(own).ok_or_else(|| Error::refused("the sandbox ended", "Try again."))?;
+        Ok((sandbox, guards))
+    }
+
+    /// Not beside a running command, whose limit on processes it would count against.
+    /// If it fails, the next command meets the same failure, and reports it.
+    fn stand_by(&self) {
+        let mut standby = locked(&self.standby);
+        if standby.is_some() || !locked(&self.jobs).is_empty() {
+            return;
+        }
+        let Site { plan, layers, .. } = &self.site;
+        let (driver, limits, watch) = (plan.view.driver(), plan.policy.limits, self.site.watch());
+        let own = layers.folder.folder("").ok();
+        let confine = move || {
+            let (own, watch) = (own?, watch.as_deref().map(AsFd::as_fd));
+            let guards = driver.guards(&limits, own.as_fd()).ok()?;
+            Sandbox::join(&own)?.stand_by(guards, watch).ok()
+        };
+        *standby = thread::Builder::new().spawn(confine).ok();
+    }
+
+    fn take_standby(&self) -> Option<Standby> {
+        let making = locked(&self.standby).take()?;
+        making.join().ok()?
     }
 
     pub fn jobs(&self) -> Vec<Arc<Job>> {
@@ -167,6 +205,12 @@ impl Bench {
             project.drop_layers(&lock, &self.site.id)?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        self.take_standby();
     }
 }
 

@@ -278,9 +278,11 @@ impl Context<'_> {
                 call: Box::new(self.call.clone()),
                 owner: self.bench.site.owner.clone(),
             };
+            self.call.started = Some(self.append(intent, Some(tool))?);
             // A run's own intent follows before anything happens, and its sync covers this entry.
-            let synced = !matches!(steps[0].act, Act::Run(_));
-            self.call.started = Some(self.append(intent, Some(tool), synced)?);
+            if !matches!(steps[0].act, Act::Run(_)) {
+                self.project.store.sync()?;
+            }
             self.call.effects.iter_mut().for_each(|effect| effect.status = Status::Skipped);
         }
         let mut edits = 0;
@@ -343,7 +345,7 @@ impl Context<'_> {
         let is_pure_read = self.lock.is_none() && self.call.started.is_none();
         let mut call = self.call.clone();
         call.by = self.origin();
-        let entry = self.append(Event::CallFinished(Box::new(call)), tool, false)?;
+        let entry = self.append(Event::CallFinished(Box::new(call)), tool)?;
         // The next call need not wait for this one's disk.
         self.unlock();
         if !is_pure_read {
@@ -352,13 +354,8 @@ impl Context<'_> {
         Ok(Reply::new(entry, &self.call, body))
     }
 
-    /// Objects and their entry go in together, so this needs no lock.
-    pub(super) fn append(
-        &mut self,
-        event: Event,
-        tool: Option<&Tool>,
-        synced: bool,
-    ) -> Result<u64> {
+    /// Objects and their entry go in together, so this needs no lock. It does not sync.
+    pub(super) fn append(&mut self, event: Event, tool: Option<&Tool>) -> Result<u64> {
         let objects = std::mem::take(&mut self.objects);
         let body = |tx: &Transaction| -> Result<u64> {
             let mut last = None;
@@ -371,9 +368,7 @@ impl Context<'_> {
         };
         crash::point("before a commit");
         let index = self.project.store.stage(body)?;
-        if synced {
-            self.project.store.sync()?;
-        }
+
         crash::point("after a commit");
         Ok(index)
     }

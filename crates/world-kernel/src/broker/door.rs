@@ -7,6 +7,7 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
     net::Shutdown,
     os::{
+        fd::AsFd,
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixListener, UnixStream},
     },
@@ -19,12 +20,12 @@ use std::{
     time::Duration,
 };
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use world_core::locked;
+use world_sandbox::poll::readable;
 
-use super::{Cancel, Door, Reply, Request, Session, SessionOptions};
+use super::{Cancel, Door, Reply, Request, Session, SessionOptions, session::CANCEL_INTERVAL};
 use crate::{Error, Location, Notice, Result, run::PROGRAMS, tools::Listed};
 
 /// Tells a command which of its sandbox's doors is its own run's.
@@ -33,7 +34,6 @@ const PREFIX: &str = "world-door-";
 const LINE_BYTES_MAX: u64 = 40 << 20;
 const CALLS_MAX: usize = 32;
 const SILENCE_MAX: Duration = Duration::from_secs(10);
-const CANCEL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 #[derive(Serialize, Deserialize)]
 enum Knock {
@@ -180,9 +180,7 @@ impl Door for Remote {
 /// Whether there is something to read, or the end, before the wait is cancelled.
 fn await_input(stream: &UnixStream, cancel: &Cancel) -> bool {
     while !cancel.is_cancelled() {
-        if poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&CANCEL_INTERVAL))
-            .is_ok_and(|ready| ready > 0)
-        {
+        if readable([stream.as_fd()], Some(CANCEL_INTERVAL))[0] {
             return true;
         }
     }

@@ -98,7 +98,9 @@ impl Project {
         let pool = Pool::new(self.location.clone(), self.notify);
         let bench =
             Arc::new(Bench::open(self, pool, Some(workspace.name), &SessionOptions::default())?);
-        self.run_checks(&bench, None, None, &Cancel::default())
+        let checked = self.run_checks(&bench, None, None, &Cancel::default())?;
+        self.store.sync()?;
+        Ok(checked)
     }
 
     pub(crate) fn run_checks(

@@ -208,7 +208,7 @@ impl Context<'_> {
             on_timeout: goal.on_timeout,
             charges: permits.into_iter().flat_map(|permit| permit.charges).collect(),
         };
-        let id = self.append(Event::ApprovalRequested(Box::new(packet)), None, false)?;
+        let id = self.append(Event::ApprovalRequested(Box::new(packet)), None)?;
         self.call.effects.iter_mut().for_each(|effect| effect.charges.clear());
         (self.call.effects[0].status, self.call.effects[0].approval) = (Status::Held, Some(id));
         Ok(reply::held(id))

@@ -23,6 +23,8 @@ use crate::{
 
 /// Each connection has a cache of its own, so those of a burst are not all kept.
 const IDLE_MAX: usize = 32;
+/// How soon a wait notices that its caller is gone.
+pub(super) const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Whatever leads to the broker: a session in this process, or one outside the sandbox.
 pub trait Door: Send + Sync {
@@ -220,7 +222,9 @@ impl Door for Session {
         locked(&self.calls).take().iter().flatten().for_each(Cancel::cancel);
         let _all_logged = self.under_way.write();
         let Some(bench) = locked(&self.bench).take() else { return Ok(()) };
-        bench.end_jobs().drop_if_unused(&*self.pool.lend()?)
+        let project = self.pool.lend()?;
+        bench.end_jobs().drop_if_unused(&project)?;
+        Ok(project.store.sync()?)
     }
 }
 

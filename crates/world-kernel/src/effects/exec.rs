@@ -13,7 +13,7 @@ use world_sandbox::{
 
 use super::{
     Act, Payload, Step,
-    output::{Excerpt, Page, describe},
+    output::{Excerpt, describe},
     paths::{LastLink, missing},
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
     },
     event::RunEnd,
     history,
-    run::{Recorder, Tape},
+    run::Tape,
 };
 
 const TIMEOUT_DEFAULT: u64 = 1800;
@@ -123,9 +123,10 @@ pub fn job(_: &Context, payload: Payload) -> Result<Step> {
                 Some(job) => drop(job.wait(Some(patience(wait)), cx.cancel)),
                 None => {}
             }
-            let page =
-                offset.map(|offset| Page { errors: stream.as_deref() == Some("stderr"), offset });
-            report(cx, id, job, page.map_or(Excerpt::Ends, Excerpt::Page), max_bytes)
+            let answer = report(cx, id, job, Excerpt::asked(stream, offset), max_bytes)?;
+            // It may tell of an end that is not on disk yet.
+            cx.project.store.sync()?;
+            Ok(answer)
         }),
     )
 }
@@ -176,12 +177,8 @@ pub(super) fn report(
         (Some(job), None) => (json!({"status": "running"}), job.tapes.clone()),
         (Some(job), Some((_, end))) => (summary(cx, end)?, job.tapes.clone()),
         (None, Some((_, end))) => {
-            let load = |output: &Option<_>| {
-                output.as_ref().map_or(Ok(Recorder::new(&Default::default())), |output| {
-                    Recorder::load(store, output)
-                })
-            };
-            (summary(cx, end)?, [load(&end.stdout)?, load(&end.stderr)?].map(Tape::new))
+            let load = |output: &Option<_>| Tape::load(store, output.as_ref());
+            (summary(cx, end)?, [load(&end.stdout)?, load(&end.stderr)?])
         }
         (None, None) => {
             return Err(Error::refused(

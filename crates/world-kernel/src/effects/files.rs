@@ -349,15 +349,7 @@ fn replace(cx: &mut Context, path: &Path, content: &[u8], mode: Option<u16>) -> 
 }
 
 fn make_parents(root: &Folder, path: &Path, mask: u16) -> io::Result<Folder> {
-    let parent = path.parent().unwrap_or(path);
-    root.enter(parent).or_else(|_| {
-        parent.iter().try_fold(root.enter("")?, |folder, name| {
-            if folder.make_folder(name)? {
-                folder.set_mode(name, 0o777 & !mask)?;
-            }
-            folder.enter(name)
-        })
-    })
+    root.make_way(path.parent().unwrap_or(path), 0o777 & !mask)
 }
 
 /// Read and not set, since setting it would race with other threads.

@@ -1,6 +1,6 @@
 //! Checking, running and looking up transitions. They are pure and metered, so they run in this process.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ use crate::{
         effect::{CHECK, CLI, DISCOVER, RUN},
         grant::Target,
     },
-    tools::{Findings, module_root},
+    tools::{Findings, imported_file},
 };
 
 const OPTIONS: Options = Options {
@@ -176,9 +176,7 @@ fn with_program(
                 )),
             };
             let mut load = |import: world_lang::Request| {
-                let file: PathBuf =
-                    module_root(&path, import.entry).join(format!("{}.ail", import.path));
-                source(&file).map_err(|error| error.to_string())
+                source(&imported_file(&path, import)).map_err(|error| error.to_string())
             };
             Ok(answer(request, Program::compile(source(&path)?, &mut load)))
         }),

@@ -13,6 +13,7 @@ mod search;
 mod targets;
 mod walk;
 
+pub(crate) use exec::shell;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use world_core::{Digest, escape};
@@ -30,7 +31,6 @@ use crate::{
         plan::Planned,
     },
 };
-pub(crate) use exec::shell;
 
 /// Reads a payload and says what it needs. It must have no effect itself.
 type Handler = fn(&Context, Payload) -> Result<Step>;

@@ -10,18 +10,23 @@ const SHOWN_BYTES_MAX: usize = 1 << 20;
 pub enum Excerpt {
     /// The start and the end of both streams.
     Ends,
-    Page(Page),
+    Page {
+        errors: bool,
+        offset: u64,
+    },
 }
 
-pub struct Page {
-    pub errors: bool,
-    pub offset: u64,
+impl Excerpt {
+    pub fn asked(stream: Option<String>, offset: Option<u64>) -> Self {
+        let errors = stream.as_deref() == Some("stderr");
+        offset.map_or(Self::Ends, |offset| Self::Page { errors, offset })
+    }
 }
 
 /// `room` is for the text as JSON spells it.
 pub fn describe(answer: &mut Value, tapes: &[Tape; 2], excerpt: Excerpt, room: usize) {
     let room = room.clamp(64, SHOWN_BYTES_MAX);
-    if let Excerpt::Page(Page { errors, offset }) = excerpt {
+    if let Excerpt::Page { errors, offset } = excerpt {
         let (name, stream) = (NAMES[usize::from(errors)], tapes[usize::from(errors)].recorder());
         let (start, bytes) = front(&stream, offset, room);
         answer[name] = String::from_utf8_lossy(&bytes).into();
@@ -127,7 +132,7 @@ mod tests {
 
             let (mut joined, mut next) = (String::new(), Some(0));
             while let Some(offset) = next {
-                let page = ask(Excerpt::Page(Page { errors: false, offset }));
+                let page = ask(Excerpt::Page { errors: false, offset });
                 joined += page["stdout"].as_str().unwrap();
                 next = page["next_offset"].as_u64();
             }

@@ -1,6 +1,10 @@
 //! Finds the entry that wrote a line. It goes by content and never asks git, so a squash or a rebase changes nothing.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use serde::Serialize;
 use similar::{Algorithm, DiffTag};
@@ -49,6 +53,7 @@ impl Project {
             .transpose()?
             .unwrap_or_default();
         let (mut path, mut before) = (path.to_owned(), u64::MAX);
+        let (mut sought, mut applies) = (Sought::new(self, &present, number - 1), HashMap::new());
         // A file that was renamed outside World is still known by its content.
         if index::touches_before(store, &path, before)?.iter().all(|touch| touch.contents.is_none())
             && let Some((_, Some(earlier))) = index::made(store, Digest::of(content))?
@@ -62,15 +67,19 @@ impl Project {
             for touch in &page {
                 let [old, new] = touch.contents(store, &path)?;
                 let Some(new) = new.filter(|&new| Some(new) != old) else { continue };
-                let applied = self.standing_apply(touch)?;
+                let carried = match applies.entry(touch.workspace.clone()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(unknown) => {
+                        unknown.insert(self.standing_applies(&touch.workspace)?)
+                    }
+                };
+                let applied = first_covering(carried, touch);
                 let counts = applied.is_some()
                     || lineage
                         .iter()
                         .any(|(id, last)| *id == touch.workspace && touch.entry <= *last);
                 line.file_last_written = line.file_last_written.or(counts.then_some(touch.entry));
-                if !(counts || line.unapplied.is_none())
-                    || !self.wrote(old, new, &present, number - 1)?
-                {
+                if !(counts || line.unapplied.is_none()) || !sought.was_written(old, new)? {
                     continue;
                 }
                 if !counts {
@@ -78,7 +87,7 @@ impl Project {
                     continue;
                 }
                 if let Some((from, moved)) = self.renamed_from(touch, old, new)?
-                    && !self.wrote(Some(moved), new, &present, number - 1)?
+                    && !sought.was_written(Some(moved), new)?
                 {
                     (path, before) = (from, touch.entry);
                     continue 'pages;
@@ -86,41 +95,6 @@ impl Project {
                 return Ok(Line { entry: Some(touch.entry), applied, unapplied: None, ..line });
             }
         }
-    }
-
-    /// Whether the line is one of `new`'s that `old` lacks.
-    fn wrote(
-        &self,
-        old: Option<Digest>,
-        new: Digest,
-        present: &[&[u8]],
-        at: usize,
-    ) -> Result<bool> {
-        let read = |content: Digest| match self.store.get(content) {
-            Err(world_store::Error::MissingObject(_)) if self.is_forgotten(content)? => {
-                Ok(Vec::new())
-            }
-            found => Result::<_>::Ok(found?),
-        };
-        let (text, new) = (present[at], read(new)?);
-        let count = |content: &[u8]| match text {
-            [] => lines(content).iter().filter(|line| line.is_empty()).count(),
-            _ => memchr::memmem::find_iter(content, text)
-                .filter(|&start| is_whole_line(content, start, text.len()))
-                .count(),
-        };
-        let times = count(&new);
-        if times == 0 {
-            return Ok(false);
-        }
-        let old = old.map(read).transpose()?.unwrap_or_default();
-        let is_unique = times == 1 && present.iter().filter(|line| **line == text).count() == 1;
-        // A line that occurs once is the same line wherever it has moved. Others are told apart by their place.
-        if is_unique {
-            return Ok(count(&old) == 0);
-        }
-        let (old, new) = (lines(&old), lines(&new));
-        Ok(place_in(&new, present, at).is_some_and(|at| place_in(&old, &new, at).is_none()))
     }
 
     /// The file that the same entry took away, if this one is new and plainly came of it.
@@ -151,12 +125,79 @@ impl Project {
     }
 
     pub(super) fn standing_apply(&self, touch: &Touch) -> Result<Option<u64>> {
-        for (apply, covered) in index::applies(&self.store, &touch.workspace)?.into_iter().rev() {
-            if touch.entry <= covered && self.still_stands(apply)? {
-                return Ok(Some(apply));
-            }
+        Ok(first_covering(&self.standing_applies(&touch.workspace)?, touch))
+    }
+
+    /// Oldest first, each with the last entry that it covers.
+    fn standing_applies(&self, workspace: &str) -> Result<Vec<(u64, u64)>> {
+        let mut standing = Vec::new();
+        for (apply, covered) in index::applies(&self.store, workspace)?.into_iter().rev() {
+            standing.extend(self.still_stands(apply)?.then_some((apply, covered)));
         }
-        Ok(None)
+        Ok(standing)
+    }
+}
+
+fn first_covering(applies: &[(u64, u64)], touch: &Touch) -> Option<u64> {
+    applies.iter().find(|(_, covered)| touch.entry <= *covered).map(|(apply, _)| *apply)
+}
+
+/// One line, as it is looked for in one version of its file after another.
+struct Sought<'a> {
+    project: &'a Project,
+    present: &'a [&'a [u8]],
+    at: usize,
+    is_unique: bool,
+    /// The last that was read: going back, one edit's old version is the next one's new.
+    last: Option<(Digest, Rc<Version>)>,
+}
+
+#[derive(Default)]
+struct Version {
+    content: Vec<u8>,
+    /// How often it has the line.
+    times: usize,
+}
+
+impl<'a> Sought<'a> {
+    fn new(project: &'a Project, present: &'a [&'a [u8]], at: usize) -> Self {
+        let is_unique = present.iter().filter(|line| **line == present[at]).count() == 1;
+        Self { project, present, at, is_unique, last: None }
+    }
+
+    /// Whether the line is one of `new`'s that `old` lacks.
+    fn was_written(&mut self, old: Option<Digest>, new: Digest) -> Result<bool> {
+        let new = self.version(new)?;
+        if new.times == 0 {
+            return Ok(false);
+        }
+        let old = old.map(|old| self.version(old)).transpose()?.unwrap_or_default();
+        // A line that occurs once is the same line wherever it has moved. Others are told apart by their place.
+        if self.is_unique && new.times == 1 {
+            return Ok(old.times == 0);
+        }
+        let (old, new) = (lines(&old.content), lines(&new.content));
+        Ok(place_in(&new, self.present, self.at)
+            .is_some_and(|at| place_in(&old, &new, at).is_none()))
+    }
+
+    fn version(&mut self, digest: Digest) -> Result<Rc<Version>> {
+        if let Some((_, version)) = self.last.as_ref().filter(|(last, _)| *last == digest) {
+            return Ok(version.clone());
+        }
+        let content = match self.project.store.get(digest) {
+            Err(world_store::Error::MissingObject(_)) if self.project.is_forgotten(digest)? => {
+                Vec::new()
+            }
+            found => found?,
+        };
+        let times = match self.present[self.at] {
+            [] => lines(&content).iter().filter(|line| line.is_empty()).count(),
+            text => memchr::memmem::find_iter(&content, text)
+                .filter(|&start| is_whole_line(&content, start, text.len()))
+                .count(),
+        };
+        Ok(self.last.insert((digest, Rc::new(Version { content, times }))).1.clone())
     }
 }
 

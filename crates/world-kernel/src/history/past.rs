@@ -60,8 +60,7 @@ impl Project {
             index::fork(&self.store, &id)?,
             index::fork(&self.store, &lineage[lineage.len() - 1].0)?,
         );
-        let used =
-            self.open_workspaces()?.into_iter().find(|open| open.id == id).map(|open| open.used);
+        let used = self.open_workspace(&id)?.map(|open| open.used);
         let applied = index::applies(&self.store, &id)?.first().map(|(entry, _)| *entry);
         let last =
             [used, applied, index::tree_at(&self.store, &id, u64::MAX)?.map(|(entry, _)| entry)]

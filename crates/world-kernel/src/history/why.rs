@@ -382,10 +382,7 @@ impl Project {
 
     fn path_in_project(&self, typed: &Path) -> Result<PathBuf> {
         let path = crate::location::resolve(&normalize(&self.location.cwd.join(typed)));
-        let within = path.strip_prefix(&self.location.root);
-        Ok(within
-            .map_err(|_| Error::refused(format!("{} is outside the project", Raw::new(typed)), ""))?
-            .into())
+        self.location.within_project(&path, typed)
     }
 }
 

@@ -3,9 +3,11 @@
 mod file;
 pub mod shape;
 pub(crate) mod targets;
+pub mod values;
 
 use std::{collections::BTreeSet, str::FromStr};
 
+pub use file::{POLICY_FILE, PolicyFile, schema};
 use serde::Serialize;
 use world_core::{Raw, escape};
 use world_sandbox::{
@@ -14,7 +16,6 @@ use world_sandbox::{
 };
 
 use crate::Grant;
-pub use file::{POLICY_FILE, PolicyFile, schema};
 
 /// It holds no secret, so it is logged whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -130,8 +131,12 @@ impl Policy {
 
 impl CredentialRule {
     pub fn new(variable: &str, host: &str) -> Result<Self, String> {
-        match host.parse::<HostRule>()? {
-            rule if rule.is_exact() => Ok(Self { variable: parse_variable(variable)?, host: rule }),
+        Ok(Self { host: Self::parse_host(host)?, variable: parse_variable(variable)? })
+    }
+
+    fn parse_host(text: &str) -> Result<HostRule, String> {
+        match text.parse::<HostRule>()? {
+            rule if rule.is_exact() => Ok(rule),
             rule => Err(format!("a credential goes to one named host, not to `{rule}`")),
         }
     }

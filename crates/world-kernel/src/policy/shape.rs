@@ -1,9 +1,8 @@
-//! One description of a nested section of `world.yaml`, from which both its reader and its schema follow.
+//! One description of a section of `world.yaml`, from which both its reader and its schema follow.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use world_core::{Diagnostic, yaml::Node};
-
-use super::file::{bad_value, entries, items, unknown};
 
 pub enum Shape {
     /// A single value of these JSON types, and how to read its text.
@@ -81,6 +80,20 @@ impl Shape {
         fields.into()
     }
 
+    /// The default stands in if a mistake was added.
+    pub(super) fn read_as<T: DeserializeOwned + Default>(
+        &self,
+        node: &Node,
+        mistakes: &mut Vec<Diagnostic>,
+    ) -> T {
+        let before = mistakes.len();
+        serde_json::from_value(self.read(node, mistakes)).unwrap_or_else(|error| {
+            mistakes
+                .extend((mistakes.len() == before).then(|| bad_value(node, &error.to_string())));
+            T::default()
+        })
+    }
+
     pub fn schema(&self) -> Value {
         match self {
             Self::One(types, _) => json!({"type": types}),
@@ -123,4 +136,39 @@ fn lacking(node: &Node, name: &str) -> Option<Diagnostic> {
     let is_given = node.get(name).is_some_and(|value| !items(value).is_empty());
     let missing = || Diagnostic::error("missing-key", format!("`{name}` is missing"));
     (!is_given).then(|| missing().at(node.span(), ""))
+}
+
+/// What follows `; ` in the complaint is its help.
+pub(super) fn bad_value(node: &Node, complaint: &str) -> Diagnostic {
+    let (message, help) = complaint
+        .split_once("; ")
+        .map_or((complaint, None), |(message, help)| (message, Some(help.to_owned())));
+    Diagnostic { help, ..Diagnostic::error("bad-value", message).at(node.span(), "") }
+}
+
+pub(super) fn entries<'a, 't>(
+    node: &'a Node<'t>,
+    mistakes: &mut Vec<Diagnostic>,
+) -> &'a [[Node<'t>; 2]] {
+    if node.entries().is_none() && !node.is_null() {
+        mistakes.push(bad_value(node, "expected keys with values"));
+    }
+    node.entries().unwrap_or_default()
+}
+
+pub(super) fn items<'a, 't>(node: &'a Node<'t>) -> &'a [Node<'t>] {
+    node.items().unwrap_or(if node.is_null() { &[] } else { std::slice::from_ref(node) })
+}
+
+pub(super) fn unknown(
+    name: &Node,
+    known: impl IntoIterator<Item = &'static str> + Clone,
+) -> Diagnostic {
+    let typed = name.text().unwrap_or_default();
+    let listed =
+        format!("the keys here are {}", known.clone().into_iter().collect::<Vec<_>>().join(", "));
+    Diagnostic::error("unknown-key", format!("unknown key `{typed}`"))
+        .at(name.span(), "")
+        .help(listed)
+        .suggest(typed, known)
 }

@@ -3,18 +3,17 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use world_core::{Diagnostic, Raw, duration, escape, size, yaml::Node};
 use world_sandbox::{
     Limits,
     driver::{Device, Image, parse_device_socket, parse_serial},
-    net::{HostRule, parse_port},
+    net::HostRule,
 };
 
 use super::{
     Policy,
-    file::bad_value,
-    shape::{Key, Shape, key},
+    shape::{Key, Shape, bad_value, key},
+    values::{FLAG, HOST_PATHS, HOSTS, PORT, PROCESSES, SIZE, STRING, check_name, one_of, stored},
 };
 use crate::target::{Class, Input, Recovery, SIGNALS, parse_name, parse_path};
 
@@ -88,20 +87,6 @@ pub struct Template {
     pub require: Vec<String>,
 }
 
-fn stored<T: Serialize>(read: Result<T, impl ToString>) -> Result<Value, String> {
-    read.map(|value| json!(value)).map_err(|error| error.to_string())
-}
-
-fn one_of(text: &str, known: &[&str]) -> Result<Value, String> {
-    let unknown =
-        || format!("`{}` is not known here; write one of {}", escape::line(text), known.join(", "));
-    known.contains(&text).then(|| text.into()).ok_or_else(unknown)
-}
-
-fn check_name(text: &str) -> Result<(), String> {
-    parse_name(text).map(drop)
-}
-
 /// A collector's name stands beside those of the signals that are built in.
 fn check_collector_name(text: &str) -> Result<(), String> {
     match SIGNALS.iter().any(|signal| signal.name == text) {
@@ -110,20 +95,14 @@ fn check_collector_name(text: &str) -> Result<(), String> {
     }
 }
 
-const STRING: &[&str] = &["string"];
 const TEXT: Shape = Shape::One(STRING, |text| Ok(text.into()));
 const NAME: Shape = Shape::One(STRING, |text| stored(parse_name(text)));
-const SIZE: Shape = Shape::One(STRING, |text| stored(size::parse(text)));
+
 const DURATION: Shape = Shape::One(STRING, |text| stored(parse_span(text)));
-const PORT: Shape = Shape::One(&["integer"], |text| stored(parse_port(text)));
 
 const SUMMED: &[Key] = &[
     key("memory", "Memory, such as 2G", SIZE),
-    key(
-        "processes",
-        "Processes and threads",
-        Shape::One(&["integer"], |text| stored(Policy::parse_processes(text))),
-    ),
+    key("processes", "Processes and threads", PROCESSES),
     key("disk", "Disk, such as 10G", SIZE),
 ];
 const UNSUMMED: &[Key] = &[
@@ -172,24 +151,10 @@ const TEMPLATE: &[Key] = &[
         Shape::One(STRING, |text| stored(Image::parse_reference(text))),
     ),
     key("device", "An Android device", Shape::Keys(&[DEVICE])),
-    key(
-        "monitor",
-        "Whether a watchdog may keep the memory limit where no cgroup can",
-        Shape::One(&["boolean"], |text| {
-            stored(text.to_lowercase().parse::<bool>().map_err(|_| "write `true` or `false`"))
-        }),
-    ),
-    key(
-        "allow_net",
-        "Hosts that may be reached, as under `sandbox:`",
-        Shape::Each(&Shape::One(STRING, |text| HostRule::parse_all(text).map(|_| text.into()))),
-    ),
+    key("monitor", "Whether a watchdog may keep the memory limit where no cgroup can", FLAG),
+    key("allow_net", "Hosts that may be reached, as under `sandbox:`", HOSTS),
     key("allow_ports", "Ports on the host's loopback that may be reached", Shape::Each(&PORT)),
-    key(
-        "show",
-        "Files and folders on the host that the target sees, copy-on-write",
-        Shape::Each(&Shape::One(STRING, |text| Ok(json!(Raw::new(text))))),
-    ),
+    key("show", "Files and folders on the host that the target sees, copy-on-write", HOST_PATHS),
     key(
         "inputs",
         "Source paths of the workspace that each generation starts with: PATH, or PATH@DIGEST",
@@ -263,8 +228,7 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
 
 impl Targets {
     pub(super) fn read(section: &Node, mistakes: &mut Vec<Diagnostic>) -> Self {
-        let targets: Self =
-            serde_json::from_value(SHAPE.read(section, mistakes)).unwrap_or_default();
+        let targets: Self = SHAPE.read_as(section, mistakes);
         let named = |key| section.get(key).and_then(Node::entries).unwrap_or_default();
         for [name, collector] in named("collectors").iter().chain(named("captures")) {
             if collector.get("run").is_none() {
@@ -275,7 +239,7 @@ impl Targets {
             |name: &Node| named("collectors").iter().any(|[known, _]| known.text() == name.text());
         let is_signal = |name: &Node| SIGNALS.iter().any(|signal| Some(signal.name) == name.text());
         for part in named("templates").iter().map(|[_, template]| template).chain([section]) {
-            let listed = |key| part.get(key).map_or(&[][..], super::file::items).iter();
+            let listed = |key| part.get(key).map_or(&[][..], super::shape::items).iter();
             let collectors = listed("collectors").filter(|_| !std::ptr::eq(part, section));
             for name in collectors.chain(listed("require").filter(|name| !is_signal(name))) {
                 if name.text().is_some() && !is_collector(name) {

@@ -15,8 +15,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_sandbox::{
     Enforced, Guards, Job, Outcome, Prepared, Sandbox, Secrets, Service, Streams,
     files::{Folder, if_present},
@@ -68,7 +67,7 @@ impl Cleanroom {
         let alive = File::open(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
         drop(lock);
         folder.make_folder(SOURCES.as_ref()).at(&path)?;
-        let (shared, held) = (layers_in(&folder, &path, SHARED)?, Mutex::default());
+        let (shared, held) = (Layers::within(&folder, &path, SHARED)?, Mutex::default());
         Ok(Self { project: project.into(), policy, path, folder, shared, held, _alive: alive })
     }
 
@@ -122,7 +121,7 @@ impl Cleanroom {
         started: impl FnOnce(Service, Secrets),
     ) -> Result<Outcome> {
         let (name, plan) = (new_id(), self.plan(request)?);
-        let layers = layers_in(&self.folder, &self.path, &name)?;
+        let layers = Layers::within(&self.folder, &self.path, &name)?;
         self.shared.copy_into(&layers).at(&layers.path)?;
         let sandbox = self.build(&layers, &plan)?;
         let (job, guards, secrets, gateway) =
@@ -206,9 +205,4 @@ impl Project {
         }
         Ok(())
     }
-}
-
-fn layers_in(folder: &Folder, path: &Path, name: &str) -> Result<Layers> {
-    let path = path.join(name);
-    Ok(Layers { folder: folder.make_folders(name).at(&path)?, path, hashed: Mutex::default() })
 }

@@ -78,10 +78,11 @@ impl Project {
                 hint,
             )
         };
-        let entry = self
-            .commit(&lock, [Event::RunFinished(Box::new(end))].into_iter().chain(drop_event))
-            .map_err(kept_for_now)?[0]
-            .index;
+        let events = [Event::RunFinished(Box::new(end))].into_iter().chain(drop_event);
+        // A session's command shares the sync of the call that reports it.
+        let entries =
+            if is_last { self.commit(&lock, events) } else { self.commit_unsynced(&lock, events) };
+        let entry = entries.map_err(kept_for_now)?[0].index;
         files.map_err(kept_for_now)?;
         if dropped {
             return self.drop_layers(&lock, &site.id).map(|()| (None, entry));

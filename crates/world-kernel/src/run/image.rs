@@ -4,7 +4,7 @@ use std::{os::fd::AsFd, sync::Arc};
 
 use world_core::Raw;
 use world_sandbox::{
-    Guards, Layout, Limits, Sandbox,
+    Layout, Limits, Sandbox,
     driver::{Chosen, Driver, Image, Setting},
 };
 
@@ -32,16 +32,13 @@ impl View {
         }
         self.image = Some((image, policy.limits));
     }
+
+    pub fn driver(&self) -> Chosen {
+        self.image.as_ref().map_or(Chosen::Native, |(image, _)| Chosen::Docker(image.clone()))
+    }
 }
 
 impl Project {
-    pub(crate) fn guards_for(&self, view: &View, limits: &Limits) -> Result<Guards> {
-        Ok(match &view.image {
-            Some((image, _)) => image.guards(limits, self.state.as_fd())?,
-            None => Guards::new(limits, &self.state)?,
-        })
-    }
-
     /// The container is claimed for as long as its sandbox lives.
     pub(super) fn start_container(
         &self,

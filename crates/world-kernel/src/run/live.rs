@@ -16,8 +16,7 @@ use std::{
 
 use rayon::prelude::*;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use world_core::locked;
-use world_core::{Digest, Raw};
+use world_core::{Digest, Raw, locked};
 use world_sandbox::files::{FileType, Folder, Status, if_present};
 use world_store::{Store, TreeEntry};
 

@@ -17,36 +17,32 @@ mod traffic;
 mod view;
 
 use std::{
-    ffi::OsStr,
     io,
-    os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     sync::Arc,
-    thread,
 };
 
-use world_core::locked;
-use world_core::{Digest, Raw, canonical};
-use world_sandbox::{
-    Attendant, Enforced, Guards, Job, Outcome, Prepared, Sandbox, Streams,
-    net::{Attempt, Gateway, Network},
-};
-
-use crate::{
-    Event, Grant, Origin, Policy, Project, Result, SessionOptions, Workspace,
-    broker::{DOOR_VARIABLE, SandboxDoor},
-    crash,
-    lock::Lock,
-    workspace::check_name,
-};
 pub use cleanroom::{Cleanroom, Executed};
 use finish::Ending;
 pub(crate) use recorder::{Recorder, Tape};
 pub(crate) use site::Site;
 pub(crate) use traffic::Traffic;
 pub(crate) use view::{PROGRAMS, SEEDS, View};
+use world_core::{Digest, Raw, locked};
+use world_sandbox::{
+    Attendant, Enforced, Guards, Job, Outcome, Prepared, Sandbox, Secrets, Streams,
+    net::{Attempt, Gateway, Network},
+};
+use world_store::Transaction;
+
+use crate::{
+    Event, Grant, Origin, Policy, Project, Result, SessionOptions, Workspace,
+    broker::{DOOR_VARIABLE, SandboxDoor},
+    crash,
+    lock::Lock,
+    project::put_json,
+    workspace::check_name,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRequest {
@@ -118,11 +114,7 @@ impl Project {
                 on_streams(true)(sandbox, job, guards, tapes, attendant)
             })
         };
-        let ran = thread::scope(|scope| {
-            let state = &self.state;
-            scope.spawn(move || crate::layers::clear_dropped(state));
-            self.carry_out(&site, started, sandbox, supervise)
-        });
+        let ran = self.carry_out(&site, started, sandbox, supervise);
         self.leave_container(&site).and(ran)
     }
 
@@ -130,7 +122,7 @@ impl Project {
     fn begin(&self, prepared: Prepared, request: &RunRequest) -> Result<(Site, Sandbox, Started)> {
         request.workspace.as_deref().map(check_name).transpose()?;
         let plan = self.plan_run(request)?;
-        let guards = self.guards_for(&plan.view, &plan.policy.limits)?;
+        let guards = plan.view.driver().guards(&plan.policy.limits, self.state.as_fd())?;
 
         let lock = self.lock()?;
         let (site, sandbox, forked) =
@@ -160,19 +152,20 @@ impl Project {
         before: Option<Event>,
     ) -> Result<Started> {
         let secrets = &site.known.all;
-        let mask = |word: &Raw| Raw::new(OsStr::from_bytes(&secrets.redact(word.bytes())));
-        let started = Event::RunStarted {
-            workspace: site.id.clone(),
-            name: site.name.clone(),
-            run: site.owner.clone(),
-            command: self.put_json(&command.argv.iter().map(mask).collect::<Vec<_>>())?,
-            cwd: command.cwd.clone(),
-            policy: self.put_json(&command.policy)?,
-            enforced: command.guards.enforced.clone(),
-            by: command.by.clone(),
-        };
-        let entries = self.commit(lock, before.into_iter().chain([started]))?;
-        let tapes = [(); 2].map(|()| Tape::new(Recorder::new(secrets)));
+        let entries = self.commit_made(lock, |tx| {
+            let started = Event::RunStarted {
+                workspace: site.id.clone(),
+                name: site.name.clone(),
+                run: site.owner.clone(),
+                command: put_arguments(tx, &command.argv, secrets)?,
+                cwd: command.cwd.clone(),
+                policy: put_json(tx, &command.policy)?,
+                enforced: command.guards.enforced.clone(),
+                by: command.by.clone(),
+            };
+            Ok(before.into_iter().chain([started]))
+        })?;
+        let tapes = Tape::pair(secrets);
         let tree = command
             .check
             .as_ref()
@@ -207,7 +200,7 @@ impl Project {
         };
         let traffic = Traffic::new(&self.store, entry, secrets.clone());
         let reporter = traffic.clone();
-        let watch = locked(&site.live).watch.clone();
+        let watch = site.watch();
         let own = site.layers.folder.folder("")?;
         let outcome = Gateway::open(&sandbox, own, network, &mut job, move |attempt| {
             reporter.report(attempt)
@@ -227,11 +220,11 @@ impl Project {
         let changes = changes.transpose()?.unwrap_or(0);
         Ok(Ran { workspace, entry, outcome: outcome?, enforced, changes, unreached })
     }
+}
 
-    pub(crate) fn put_json(&self, value: &impl serde::Serialize) -> Result<Digest> {
-        let text = canonical::to_string(value).map_err(world_store::Error::from)?;
-        Ok(self.store.stage(|tx| tx.put(text.as_bytes()))?)
-    }
+/// With known secrets masked.
+pub(crate) fn put_arguments(tx: &Transaction, argv: &[Raw], secrets: &Secrets) -> Result<Digest> {
+    put_json(tx, &Vec::from_iter(argv.iter().map(|word| secrets.redact_raw(word))))
 }
 
 /// Takes a command from its start to its end, with its output and errors going to the tapes.

@@ -6,8 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use world_core::Hasher;
-use world_core::locked;
+use world_core::{Hasher, locked};
 use world_sandbox::{Redactor, Secrets};
 use world_store::{Store, Transaction};
 
@@ -65,7 +64,7 @@ impl Recorder {
     }
 
     /// A stream that has been stored, for paging.
-    pub fn load(store: &Store, output: &Output) -> Result<Self> {
+    fn load(store: &Store, output: &Output) -> Result<Self> {
         let tail = output.tail.map(|tail| store.get(tail)).transpose()?.unwrap_or_default();
         let (bytes, head) = (output.bytes, store.get(output.head)?);
         Ok(Self { bytes, head, tail: tail.into(), ..Self::new(&Secrets::default()) })
@@ -114,6 +113,16 @@ pub struct Tape(Arc<Mutex<Recorder>>);
 impl Tape {
     pub fn new(recorder: Recorder) -> Self {
         Self(Arc::new(Mutex::new(recorder)))
+    }
+
+    /// For a command's output and errors.
+    pub fn pair(secrets: &Secrets) -> [Self; 2] {
+        [(); 2].map(|()| Self::new(Recorder::new(secrets)))
+    }
+
+    /// A stream as it was stored. One that was not is empty.
+    pub fn load(store: &Store, output: Option<&Output>) -> Result<Self> {
+        output.map_or(Ok(Self::of(&[])), |output| Recorder::load(store, output).map(Self::new))
     }
 
     pub fn of(bytes: &[u8]) -> Self {

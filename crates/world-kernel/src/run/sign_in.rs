@@ -1,9 +1,8 @@
 //! An agent's OAuth sign-in, read from its own file on the host and refreshed there.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use world_sandbox::net::{CredentialSource, post_json};
 
-use crate::{git::read_regular, project::new_id};
+use crate::{git::read_regular, whole_file};
 
 const REFRESH_AHEAD_SECONDS: i64 = 60;
 
@@ -87,10 +86,7 @@ impl Tokens {
             return Ok(saved);
         }
         // Made first: if the folder cannot be written, the token is not spent.
-        let unfinished = self.file.with_added_extension(new_id());
-        let mut file =
-            File::options().write(true).create_new(true).mode(0o600).open(&unfinished)?;
-        let written = (|| {
+        whole_file::write(&self.file, |mut file| {
             let request = json!({"grant_type": "refresh_token", "refresh_token": text_at(&saved, kind.refresh_token)?, "client_id": kind.client_id});
             let (answer, now) = (post_json(kind.token_url, &request)?, Timestamp::now());
             text_at(&answer, "/access_token")?;
@@ -108,10 +104,8 @@ impl Tokens {
                     .into_iter()
                     .for_each(|field| *field = value.clone());
             }
-            file.write_all(format!("{saved:#}\n").as_bytes()).and_then(|()| file.sync_all())?;
-            fs::rename(&unfinished, &self.file).and_then(|()| folder.sync_all())
-        })();
-        written.map(|()| saved).inspect_err(|_| drop(fs::remove_file(&unfinished)))
+            writeln!(file, "{saved:#}").map(|()| saved)
+        })
     }
 }
 

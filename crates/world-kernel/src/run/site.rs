@@ -1,9 +1,14 @@
 //! Opening a workspace for commands: fork or continue it, and start or join its sandbox.
 
-use std::{collections::BTreeSet, fs::File, sync::Mutex};
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    os::fd::OwnedFd,
+    sync::{Arc, Mutex},
+};
 
 use jiff::Timestamp;
-use world_core::Raw;
+use world_core::{Raw, locked};
 use world_sandbox::{Prepared, Sandbox};
 use world_store::Class;
 
@@ -14,7 +19,7 @@ use crate::{
     git::Repository,
     layers::Layers,
     lock::Lock,
-    project::new_id,
+    project::{new_id, put_json},
     recovery::{count_owners, run_lock_name},
     secrets::{Hidden, Known},
     state::Base,
@@ -128,7 +133,7 @@ impl Project {
             .map(|path| take(path, Class::Git, Hidden::default()))
             .transpose()?
             .map(|snapshot| snapshot.area);
-        let excludes = self.put_json(&project.excludes)?;
+        let excludes = self.store.stage(|tx| put_json(tx, &project.excludes))?;
         Ok(Base {
             project: project.area,
             git,
@@ -141,6 +146,11 @@ impl Project {
 }
 
 impl Site {
+    /// Readable once the host has changed a large ignored folder.
+    pub fn watch(&self) -> Option<Arc<OwnedFd>> {
+        locked(&self.live).watch.clone()
+    }
+
     pub fn is_alone(&self) -> Result<bool> {
         Ok(count_owners(&self.layers.folder)? == 1)
     }

@@ -102,12 +102,7 @@ impl Traffic {
 /// These entries name no object and change no row, so they need no lock on the project.
 fn write(store: &Store, events: mpsc::Receiver<Event>) -> Result<()> {
     while let Ok(first) = events.recv() {
-        store.write(|tx| {
-            [first]
-                .into_iter()
-                .chain(events.try_iter())
-                .try_for_each(|event| state::record(tx, event).map(drop))
-        })?;
+        store.write(|tx| state::record_all(tx, [first].into_iter().chain(events.try_iter())))?;
     }
     Ok(())
 }

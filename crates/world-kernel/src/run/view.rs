@@ -110,8 +110,7 @@ impl View {
     /// Hides a path or gives it other content, wherever it is visible.
     pub fn mask(&mut self, path: &Path, content: Option<Vec<u8>>) {
         self.note_authorities(content.as_deref().unwrap_or_default());
-        let (real, content) =
-            (resolve(path), content.map(|content| Raw::new(OsStr::from_bytes(&content))));
+        let (real, content) = (resolve(path), content.map(|content| Raw::from_bytes(&content)));
         for (at, shown) in &mut self.shown {
             let by_source = shown.source.as_ref().and_then(|source| real.strip_prefix(source).ok());
             for inner in path
@@ -276,7 +275,7 @@ impl View {
         self.note_authorities(content);
         self.seeds.push(Seed {
             path: Raw::new(format!("{SEEDS}/{name}")),
-            content: Raw::new(OsStr::from_bytes(content)),
+            content: Raw::from_bytes(content),
             only_if_absent: false,
         });
     }

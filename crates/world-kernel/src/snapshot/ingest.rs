@@ -7,8 +7,7 @@ use std::{
     thread,
 };
 
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_sandbox::files::{Folder, if_present};
 use world_store::{Blob, Class, Kind, PART_SIZE, Store, Transaction};
 

@@ -6,6 +6,7 @@ mod scan;
 
 use std::path::Path;
 
+use index::Entry;
 use world_core::{Digest, Raw};
 use world_sandbox::files::{Folder, Status};
 use world_store::{Class, Tree};
@@ -13,7 +14,6 @@ use world_store::{Class, Tree};
 use crate::{
     Notice, Project, Result, error::At, lock::Lock, rules::Excludes, secrets::Hidden, state::Area,
 };
-use index::Entry;
 
 /// Below this many entries, starting threads costs more than it saves.
 const PARALLEL_ENTRIES_MIN: u64 = 2000;

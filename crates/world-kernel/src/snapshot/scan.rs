@@ -1,10 +1,8 @@
 //! Brings the index up to date with the host's names, times and ignore rules. It reads no source file.
 
 use std::{
-    ffi::OsStr,
     hash::{DefaultHasher, Hash, Hasher},
     io,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -13,8 +11,7 @@ use std::{
 };
 
 use rayon::prelude::*;
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_sandbox::files::{Folder, Status, if_present};
 use world_store::{Class, Kind, Node, Tree};
 
@@ -183,9 +180,7 @@ impl Scan<'_> {
                     repository.as_ref().map(Repository::index_stamp),
                 )
                     .hash(&mut fingerprint);
-                self.found()
-                    .excludes
-                    .insert(Raw::new(&scope.path), Raw::new(OsStr::from_bytes(&excludes)));
+                self.found().excludes.insert(Raw::new(&scope.path), Raw::from_bytes(&excludes));
                 scope.rules = Rules::default().with(&scope.path, excludes);
                 scope.repository =
                     repository.map(|repository| Arc::new((scope.path.clone(), repository)));

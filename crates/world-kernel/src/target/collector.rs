@@ -10,13 +10,13 @@ use std::{
 };
 
 use world_core::{Raw, diagnostic::nearest, duration};
-use world_sandbox::{Channel, Held, Programs, Secrets, files::Folder};
+use world_sandbox::{Channel, Held, Programs, Secrets, files::Folder, poll::readable};
 
 use super::{
     Act, Captured, Class, Gap, Incident, Target,
-    command::{check_room, new_tapes, store_tapes},
+    command::{check_room, store_tapes},
     control::{Answer, CONTROL, Request, no_open_run},
-    supervisor::{open_quietly, readable},
+    supervisor::open_quietly,
 };
 use crate::{Location, Project, Result, policy::targets::Collector, run::Tape, secrets::Known};
 
@@ -139,7 +139,7 @@ impl Collectors {
             held.survey()?,
         );
         let project = open_quietly(&self.location)?;
-        let (entry, mut tapes) = (task.log_start(&project)?, new_tapes(&secrets(&project)?));
+        let (entry, mut tapes) = (task.log_start(&project)?, Tape::pair(&secrets(&project)?));
         for process in &survey.processes {
             writeln!(tapes[0], "{}", serde_json::to_string(process).map_err(io::Error::from)?)?;
         }
@@ -170,7 +170,7 @@ impl Collectors {
 impl Task {
     fn run(&self, when_ready: impl FnOnce(u64)) -> Result<Captured> {
         let project = open_quietly(&self.location)?;
-        let (entry, tapes) = (self.log_start(&project)?, new_tapes(&secrets(&project)?));
+        let (entry, tapes) = (self.log_start(&project)?, Tape::pair(&secrets(&project)?));
         drop(project);
         let mut was_ready = false;
         let failure = self.collect(&tapes, || {
@@ -213,9 +213,9 @@ impl Task {
             let (pumps, program): (Vec<_>, _) = (pumps.collect(), program?);
             let (started, patience) =
                 (Instant::now(), self.collector.ready_within.unwrap_or(READY_WITHIN_DEFAULT));
-            let wait = |span| readable([program.as_fd(), self.ending.as_fd()], span);
+            let wait = |span| readable([program.as_fd(), self.ending.as_fd()], Some(span));
             while !text.is_empty() && readiness.try_recv().is_err() {
-                let [exited, ended] = wait(ROUND)[..] else { break };
+                let [exited, ended] = wait(ROUND);
                 if started.elapsed() > patience || ended {
                     return Err(io::Error::other(format!(
                         "it was not ready within {}",
@@ -237,7 +237,7 @@ impl Task {
             } else {
                 Duration::MAX
             };
-            match wait(span)[..] {
+            match wait(span) {
                 [true, _] => match program.wait(Duration::ZERO)? {
                     Some(0) if self.on_request => Ok(()),
                     status => Err(exited(status)),

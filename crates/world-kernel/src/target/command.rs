@@ -1,11 +1,10 @@
 //! Running one command in a target's open run, and recording all that is seen of it.
 
 use std::{
-    ffi::OsStr,
     io::{BufRead, BufReader},
     os::{
         fd::{AsFd, BorrowedFd},
-        unix::{ffi::OsStrExt, net::UnixStream},
+        unix::net::UnixStream,
     },
     thread,
     time::Duration,
@@ -13,24 +12,23 @@ use std::{
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
-use world_core::{Raw, canonical, duration, size};
+use world_core::{Raw, duration, size};
 use world_sandbox::{
-    Attendant, Canceller, Channel, End, Enforced, Guards, Job, Outcome, Sandbox, Secrets, Stop,
-    Streams,
+    Attendant, Canceller, Channel, End, Enforced, Guards, Job, Outcome, Sandbox, Stop, Streams,
     files::Folder,
     net::{Attempt, Gateway, Network},
+    poll::readable,
 };
 
 use super::{
     Act, Certainty, Class, EndedBy, Gap, Handle, Incident, Run, Target,
     control::{Answer, Done, Request},
     feed::Feed,
-    supervisor::readable,
 };
 use crate::{
     Error, Output, Project, Result, crash,
     project::new_id,
-    run::{Recorder, Tape, Traffic},
+    run::{Tape, Traffic, put_arguments},
     secrets::Known,
 };
 
@@ -160,13 +158,11 @@ impl Project {
         view.set("WORLD_TARGET", &target.name);
         view.env.extend(request.env.clone());
 
-        let mask = |word: &Raw| Raw::new(OsStr::from_bytes(&secrets.redact(word.bytes())));
-        let masked = canonical::to_string(&Vec::from_iter(request.argv.iter().map(mask)))
-            .map_err(world_store::Error::from)?;
         let entry = target.amend_run(&self.store, |tx, run| {
             check_room(&target, &run, 1)?;
             super::open::check_usable(&self.current(&target.name)?)?;
-            let (command, enforced) = (tx.put(masked.as_bytes())?, guards.enforced.clone());
+            let (command, enforced) =
+                (put_arguments(tx, &request.argv, &secrets)?, guards.enforced.clone());
             target.record(tx, Act::CommandStarted { owner, command, cwd: cwd.clone(), enforced })
         })?;
         let job = Job {
@@ -197,7 +193,7 @@ impl Project {
         let (secrets, enforced) = (network.secrets.clone(), guards.enforced.clone());
         let feed = Feed::new(&self.location, &target, Some(entry), secrets.clone());
         let (traffic, tapes) =
-            (Traffic::new(&self.store, entry, secrets.clone()), new_tapes(&secrets));
+            (Traffic::new(&self.store, entry, secrets.clone()), Tape::pair(&secrets));
         let (reporter, (observations, sink)) = (traffic.clone(), UnixStream::pair()?);
         let outcome = thread::scope(|scope| {
             scope.spawn(|| {
@@ -228,8 +224,8 @@ impl Project {
         let (unreached, unlogged) = traffic.finish();
         let mut gaps: Vec<_> =
             unlogged.iter().map(|cause| Gap::new("connections", cause, Some(entry))).collect();
-        let said =
-            readable([supervisor.as_fd()], Duration::ZERO)[0].then(|| supervisor.receive().ok());
+        let said = readable([supervisor.as_fd()], Some(Duration::ZERO))[0]
+            .then(|| supervisor.receive().ok());
         let ended_by =
             said.map(
                 |said| {
@@ -315,10 +311,6 @@ pub(super) fn check_room(target: &Target, run: &Run, more: u64) -> Result<()> {
     let message =
         format!("a run has at most {OPERATIONS_MAX} commands, captures and exported files");
     Err(Error::refused(message, format!("Stop {}.", target.name)))
-}
-
-pub(super) fn new_tapes(secrets: &Secrets) -> [Tape; 2] {
-    [(); 2].map(|()| Tape::new(Recorder::new(secrets)))
 }
 
 /// What was too long to keep is a gap.

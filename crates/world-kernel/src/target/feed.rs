@@ -2,9 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
     io::{self, Write},
-    os::unix::ffi::OsStrExt,
     path::PathBuf,
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread::{self, JoinHandle},
@@ -12,8 +10,7 @@ use std::{
 };
 
 use serde::Serialize;
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_sandbox::{Observation, Redactor, Secrets, Seen};
 use world_store::{Store, Transaction};
 
@@ -82,7 +79,7 @@ impl Feed {
         }
         let (shared, batch) = (&self.0, &mut *locked(&self.0.batch));
         for text in observation.seen.texts_mut() {
-            *text = Raw::new(OsStr::from_bytes(&shared.secrets.redact(text.bytes())));
+            *text = shared.secrets.redact_raw(text);
         }
         let signal = observation.seen.signal().to_owned();
         match &observation.seen {
@@ -202,11 +199,7 @@ impl Write for Echo {
         let text = if shown.is_empty() { Vec::new() } else { self.redactor.push(shown) };
         if !text.is_empty() {
             self.feed.note(
-                Seen::Output {
-                    stream: self.stream.into(),
-                    text: Raw::new(OsStr::from_bytes(&text)),
-                }
-                .into(),
+                Seen::Output { stream: self.stream.into(), text: Raw::from_bytes(&text) }.into(),
             );
         }
         self.tape.write(bytes)

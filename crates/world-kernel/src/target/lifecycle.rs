@@ -5,7 +5,6 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io::BufWriter,
-    os::unix::fs::OpenOptionsExt,
     path::Path,
     time::Duration,
 };
@@ -25,7 +24,7 @@ use super::{
 };
 use crate::{
     Error, Event, Project, Result, Workspace, crash, error::At, lock::Lock, project::new_id,
-    workspace::check_name,
+    whole_file, workspace::check_name,
 };
 
 const TARGETS_MAX: usize = 1000;
@@ -97,7 +96,7 @@ impl Project {
                 "Destroy some.",
             ));
         }
-        let workspace = self.workspace_for_target(&lock, workspace.as_deref())?;
+        let workspace = self.made_if_missing(&lock, workspace.as_deref())?;
         let (expires, id) = (after(spec.lease), workspace.id.clone());
         let generation = Box::new(self.plan_generation(&lock, None, spec, Some(workspace))?);
         let act = Act::Created {
@@ -208,15 +207,8 @@ impl Project {
             let sink = File::options().write(true).open(file).at(file)?;
             return self.store.export_bundle(bundle, BufWriter::new(sink)).at(file);
         }
-        let unfinished = file.with_file_name(format!(".world-bundle-{}", new_id()));
-        let written = (|| {
-            let sink =
-                File::options().write(true).create_new(true).mode(0o600).open(&unfinished)?;
-            self.store.export_bundle(bundle, BufWriter::new(&sink))?;
-            sink.sync_all()?;
-            Result::<()>::Ok(fs::rename(&unfinished, file)?)
-        })();
-        written.inspect_err(|_| drop(fs::remove_file(&unfinished))).at(file)
+        whole_file::write(file, |sink| self.store.export_bundle(bundle, BufWriter::new(sink)))
+            .at(file)
     }
 
     /// Has its supervisor catch up with the log, and with any command whose caller has died.
@@ -324,14 +316,8 @@ impl Project {
         Ok(self.store.stage(|tx| tx.edit_tree(Tree::empty_digest(), &wanted))?)
     }
 
-    fn workspace_for_target(&self, lock: &Lock, wanted: Option<&str>) -> Result<Workspace> {
-        let found =
-            wanted.map_or_else(|| self.find_workspace(None), |name| self.workspace_named(name))?;
-        found.map_or_else(|| self.fork_host(lock, wanted), Ok)
-    }
-
     pub(super) fn workspace_of(&self, target: &Target) -> Result<Option<Workspace>> {
-        Ok(self.open_workspaces()?.into_iter().find(|workspace| workspace.id == target.workspace))
+        self.open_workspace(&target.workspace)
     }
 
     /// Removes the folders of generations that have passed.

@@ -20,6 +20,7 @@ mod command;
 mod control;
 mod coverage;
 mod event;
+mod export;
 mod feed;
 mod lifecycle;
 mod names;

@@ -23,8 +23,7 @@ use super::{
 use crate::{
     Error, Notice, Project, Result, crash,
     error::At,
-    frozen::BOOT_ID,
-    layers::{Layers, UPPER},
+    layers::{Layers, UPPER, boot_mark},
     lock::Lock,
     project::make_private,
     recovery::is_held,
@@ -96,19 +95,17 @@ impl Project {
 
     /// Layers are not synced, so what was written in them counts only until the machine restarts.
     pub(super) fn target_layers(&self, _: &Lock, target: &Target) -> Result<Layers> {
-        let (relative, mark) = (target.folder().join(FILES), format!("boot-{}", *BOOT_ID));
-        let path = self.state_path.join(&relative);
-        let (folder, own) =
-            (self.state.make_folders(relative).at(&path)?, self.state.folder(target.folder())?);
-        if own.status(mark.as_ref())?.is_none() {
+        let layers = Layers::within(&self.state, &self.state_path, target.folder().join(FILES))?;
+        let (own, mark) = (self.state.folder(target.folder())?, boot_mark());
+        if own.status(&mark)?.is_none() {
             if target.was_given || target.run.is_some() {
                 let message =
                     format!("the files of {} did not outlast a restart or a restore", target.name);
                 return Err(Error::refused(message, "Reset the target."));
             }
-            own.create(mark.as_ref(), 0o600).at(&path)?;
+            own.create(&mark, 0o600).at(&layers.path)?;
         }
-        Ok(Layers { folder, path, hashed: Default::default() })
+        Ok(layers)
     }
 
     pub(super) fn target_layout(&self, lock: &Lock, target: &Target) -> Result<Layout> {

@@ -170,7 +170,7 @@ impl Project {
 
     fn configured_targets(&self) -> Result<Configured> {
         let Some(file) = self.policy_file()? else { return Ok(Configured::default()) };
-        let is_trusted = self.trusted(POLICY_FILE)? == Some(Digest::of(&file.text));
+        let is_trusted = self.trusts(&file.text)?;
         Ok(Configured { targets: file.targets, hide: file.policy.hide, is_trusted })
     }
 }

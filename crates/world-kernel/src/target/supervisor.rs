@@ -6,7 +6,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
+        fd::{AsFd, OwnedFd},
         unix::{fs::MetadataExt, net::UnixListener},
     },
     sync::{Arc, Mutex},
@@ -15,15 +15,14 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Deserialize, Serialize};
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 use world_sandbox::{
     Canceller, Channel, Guards, Held, Layout, Programs, SCRATCH_FOLDERS, Sandbox, Secrets,
     detached,
     driver::{Chosen, Setting},
     files::Folder,
+    poll,
 };
 
 use super::{
@@ -197,9 +196,9 @@ impl Supervisor {
             let left = Duration::try_from(self.target.expires.duration_since(Timestamp::now()))
                 .unwrap_or_default();
             let own = [self.control.as_fd(), held.as_fd()];
-            let ready = readable(
+            let ready = poll::readable_among(
                 own.into_iter().chain(self.callers.iter().map(|(caller, _)| caller.as_fd())),
-                left.min(TICK),
+                Some(left.min(TICK)),
             );
             if self.alive.metadata()?.nlink() == 0 {
                 return Err(std::io::Error::other("the project's state was removed").into());
@@ -242,8 +241,11 @@ impl Supervisor {
 
     /// Drops the callers that have finished or died, and names those that did not say which.
     fn part_from_callers(&mut self, patience: Duration) -> Vec<String> {
-        let mut ready =
-            readable(self.callers.iter().map(|(caller, _)| caller.as_fd()), patience).into_iter();
+        let mut ready = poll::readable_among(
+            self.callers.iter().map(|(caller, _)| caller.as_fd()),
+            Some(patience),
+        )
+        .into_iter();
         let parted = self.callers.extract_if(.., |_| ready.next() == Some(true));
         parted
             .filter(|(caller, _)| caller.receive::<Done>().is_err())
@@ -390,14 +392,4 @@ fn run_detached(
         Ok((None, _)) => {}
         Err(error) => drop(client.send(&Answer::Refused(error.to_string()), &[])),
     }
-}
-
-pub(super) fn readable<'a>(
-    fds: impl IntoIterator<Item = BorrowedFd<'a>>,
-    patience: Duration,
-) -> Vec<bool> {
-    let mut polled: Vec<_> =
-        fds.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    let _ = rustix::event::poll(&mut polled, Timespec::try_from(patience).ok().as_ref());
-    polled.iter().map(|fd| !fd.revents().is_empty()).collect()
 }

@@ -1,4 +1,4 @@
-//! Copying between a workspace and a target, and exporting a run's outputs to its bundle.
+//! Copying between a workspace and a target.
 //!
 //! Both sides of a copy are reached through their sandbox's own mounts, so it carries just what a
 //! command there could read, and nothing that is hidden from it.
@@ -9,7 +9,7 @@ use std::{
     fs::{self, Permissions},
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use world_core::{Digest, Hasher, Raw, size};
@@ -17,17 +17,15 @@ use world_sandbox::{
     Prepared, Sandbox,
     files::{FileType, Folder, Status, as_sandbox_user},
 };
-use world_store::{Class, Transaction};
+use world_store::Class;
 
 use super::{
     Act, Direction, FileState, Handle, Target,
-    command::{OPERATIONS_MAX, check_room},
-    control::no_open_run,
     walk::{Found, walk},
 };
 use crate::{
     Error, Event, Project, Result, Workspace, capture::UNFINISHED, error::At, layers::UPPER,
-    lock::Lock, nodes, rules::is_git_path,
+    lock::Lock, nodes, project::put_json, rules::is_git_path,
 };
 
 const FILES_MAX: u64 = 100_000;
@@ -103,7 +101,7 @@ impl Project {
         // Whatever was written is logged, even if not all could be.
         let (files, walked) = copied;
         let bytes = files.values().map(|file| file.size).sum();
-        let (count, listing) = (files.len() as u64, self.put_json(&files)?);
+        let (count, listing) = (files.len() as u64, self.store.stage(|tx| put_json(tx, &files))?);
         let act = Act::Copied {
             direction: *direction,
             workspace: workspace.name.clone(),
@@ -118,68 +116,6 @@ impl Project {
             self.commit(lock, [target.event(act)].into_iter().chain(captured))?;
         }
         Ok((files, walked.map(drop)))
-    }
-
-    /// Adds what the open run has written at a path to its bundle, as it is now.
-    pub fn export_from_target(&self, handle: &Handle, path: &Raw, role: &str) -> Result<Files> {
-        let target = self.target(handle)?;
-        let exported = target.amend_run(&self.store, |tx, run| {
-            let files = self.store_output(tx, &target, path)?;
-            check_room(&target, &run, files.len() as u64)?;
-            target
-                .record(tx, Act::Exported { role: role.into(), files: files.clone() })
-                .map(|_| files)
-        });
-        exported?.ok_or_else(|| no_open_run(&target))
-    }
-
-    pub(super) fn store_output(
-        &self,
-        tx: &Transaction,
-        target: &Target,
-        path: &Raw,
-    ) -> Result<Files> {
-        let spent = target.open_run(tx)?.map_or(0, |run| run.exported_bytes);
-        let (mut room, mut files) =
-            (target.generation.spec.transfer_bytes.saturating_sub(spent), Files::new());
-        let mut visit = |found: &Found| {
-            let (status, inner) =
-                (&found.status, found.path.strip_prefix(UPPER).unwrap_or(found.path));
-            if status.is_folder() || world_sandbox::files::layer::is_whiteout(status) {
-                return Ok(true);
-            } else if status.kind != FileType::RegularFile {
-                return Err(Error::refused(
-                    format!("`{}` is not a regular file, and no link is followed", Raw::new(inner)),
-                    "",
-                ));
-            } else if status.size > room || files.len() as u64 >= OPERATIONS_MAX {
-                return Err(too_large(
-                    path,
-                    target.generation.spec.transfer_bytes.saturating_sub(spent),
-                    OPERATIONS_MAX,
-                ));
-            }
-            let file = found
-                .parent
-                .while_readable(found.name, status, || found.parent.file(found.name))?
-                .0;
-            let (digest, size) = tx.put_stream(file.take(status.size))?;
-            room -= size;
-            files.insert(
-                Raw::new(inner),
-                FileState { size, digest: Some(digest), ..FileState::without_digest(status) },
-            );
-            Ok(true)
-        };
-        let upper = Path::new(UPPER).join(path).components().collect::<PathBuf>();
-        self.target_files(target)?.map(|layers| walk(&layers, &upper, &mut visit)).transpose()?;
-        if files.is_empty() {
-            return Err(Error::refused(
-                format!("the run of {} has written no file at `{path}`", target.name),
-                "",
-            ));
-        }
-        Ok(files)
     }
 
     /// No watchdog sees a copy. What it would replace is not counted off.
@@ -268,7 +204,7 @@ fn survey(
     })
 }
 
-fn too_large(path: &Raw, bytes_max: u64, files_max: u64) -> Error {
+pub(super) fn too_large(path: &Raw, bytes_max: u64, files_max: u64) -> Error {
     let message = format!(
         "`{path}` holds more than {}, or more than {files_max} files",
         size::format(bytes_max)
@@ -308,10 +244,11 @@ impl Copy<'_> {
         let inner = found.path.strip_prefix(&self.transfer.from).unwrap_or(found.path);
         let path: PathBuf = self.transfer.to.join(inner).components().collect();
         if found.status.is_folder() {
-            return self.as_owner(|| make_folders(self.sink, &path)).map(drop).at(&path);
+            return self.as_owner(|| self.sink.make_way(&path, 0o755)).map(drop).at(&path);
         }
-        let parent =
-            self.as_owner(|| make_folders(self.sink, path.parent().unwrap_or(&path))).at(&path)?;
+        let parent = self
+            .as_owner(|| self.sink.make_way(path.parent().unwrap_or(&path), 0o755))
+            .at(&path)?;
         let unfinished = OsString::from(UNFINISHED);
         self.as_owner(|| parent.remove(&unfinished)).at(&path)?;
         let placed = self.write(found, &parent, &unfinished).and_then(|state| {
@@ -375,15 +312,4 @@ impl Copy<'_> {
     fn as_owner<T>(&self, body: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         as_sandbox_user(self.sink, body)
     }
-}
-
-fn make_folders(root: &Folder, path: &Path) -> io::Result<Folder> {
-    path.iter().try_fold(root.enter("")?, |parent, name| {
-        if parent.make_folder(name)? {
-            parent.set_mode(name, 0o755)?;
-        }
-        parent
-            .enter(name)
-            .map_err(|error| io::Error::new(error.kind(), "a file or a link is in the way"))
-    })
 }

@@ -111,13 +111,15 @@ pub(super) fn name_for(id: &str) -> String {
     }
 }
 
-/// For `module a/b` in `src/a/b.ail` it is `src`, where `import a/c` then looks.
-pub fn module_root(file: &Path, module: &str) -> PathBuf {
-    let (folder, folders) =
-        (file.parent().unwrap_or(file), Path::new(module).parent().unwrap_or(Path::new("")));
+/// From `module a/b` in `src/a/b.ail`, which is `first`, `import a/c` is `src/a/c.ail`.
+pub fn imported_file(first: &Path, import: world_lang::Request) -> PathBuf {
+    let (folder, folders) = (
+        first.parent().unwrap_or(first),
+        Path::new(import.entry).parent().unwrap_or(Path::new("")),
+    );
     let above =
         folder.ancestors().nth(folders.iter().count()).filter(|_| folder.ends_with(folders));
-    above.unwrap_or(folder).to_owned()
+    above.unwrap_or(folder).join(import.file_name())
 }
 
 fn mistake(path: &Path, why: impl std::fmt::Display) -> Error {

@@ -12,12 +12,15 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
+pub use manifest::{imported_file, read_manifest};
+pub use registry::{Published, access_effects, derive};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use world_core::locked;
-use world_core::{Digest, diagnostic::nearest, escape};
+pub use vet::{Findings, Vetted};
+use world_core::{Digest, diagnostic::nearest, escape, locked};
 use world_lang::{SEMANTICS_EPOCH, Source, Transition};
 use world_store::{Blob, Store};
+pub use z3::Z3;
 
 use crate::{
     Result,
@@ -28,10 +31,6 @@ use crate::{
         ledger::Ledger,
     },
 };
-pub use manifest::{module_root, read_manifest};
-pub use registry::{Published, access_effects, derive};
-pub use vet::{Findings, Vetted};
-pub use z3::Z3;
 
 /// One entry of a manifest, less its source.
 #[derive(Clone, Debug, Serialize, Deserialize)]

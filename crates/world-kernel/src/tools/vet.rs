@@ -98,7 +98,7 @@ impl Findings {
             0 => Evidence::new(Grade::Attested, format!("{name} has no test rows")),
             rows => Evidence::new(
                 Grade::Tested,
-                format!("{name} passes its {rows} test row{}", if rows == 1 { "" } else { "s" }),
+                format!("{name} passes its {}", world_core::prose::count(rows, "test row")),
             ),
         });
         for Contract { function, verdict, notes } in self.contracts.iter().take(100) {

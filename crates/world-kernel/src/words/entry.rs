@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use world_core::prose::count;
-use world_core::{Digest, duration, escape, size};
+use world_core::{Digest, duration, escape, prose::count, size};
 use world_sandbox::{Enforced, Keeping, Limit, Stop};
 use world_store::Entry;
 

@@ -1,8 +1,7 @@
 //! Calls, grants, goals and requests.
 
 use jiff::{Timestamp, tz::TimeZone};
-use world_core::prose::count;
-use world_core::{duration, escape};
+use world_core::{duration, escape, prose::count};
 
 use crate::{
     Action, Call, Checked, Decided, EffectRecord, Evidence, Goal, Grant, OnTimeout, Packet,

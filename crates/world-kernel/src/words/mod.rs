@@ -13,11 +13,7 @@ use crate::{BlamedLine, Branch, ChangeKind, Why};
 /// A command as one would type it, cut to about `width` characters.
 pub fn shell_line(argv: &[Raw], width: usize) -> String {
     let words = argv.iter().map(|word| escape::shell_word(&word.to_string()));
-    let line = words.collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(width) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
+    world_core::prose::cut(&words.collect::<Vec<_>>().join(" "), width)
 }
 
 pub fn kind_name(kind: ChangeKind) -> &'static str {

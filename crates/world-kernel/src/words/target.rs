@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use world_core::prose::count;
-use world_core::{duration, size};
+use world_core::{duration, prose::count, size};
 use world_sandbox::driver::Chosen;
 
 use super::shell_line;

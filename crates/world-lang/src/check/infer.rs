@@ -1,8 +1,7 @@
 //! Expressions. The type that the context expects is pushed inwards, so that an error points at
 //! the branch or element that is wrong, and a lambda knows its parameters.
 
-use world_core::Diagnostic;
-use world_core::prose::count;
+use world_core::{Diagnostic, prose::count};
 
 use super::{
     Binding, Checker,

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use world_core::Diagnostic;
-use world_core::prose::count;
+use world_core::{Diagnostic, prose::count};
 
 use super::{
     Binding, Checker,

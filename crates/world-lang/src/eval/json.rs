@@ -11,7 +11,6 @@ use super::{
     show::{FLOAT_STEPS, write_float},
     text::Str,
 };
-
 use crate::check::ConstructorId;
 
 /// What reading or writing one value costs, besides its text.

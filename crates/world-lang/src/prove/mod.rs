@@ -13,6 +13,8 @@ mod terms;
 
 use std::{fmt, iter::successors};
 
+use world_core::prose::count;
+
 use self::{
     encode::{Obligations, Outside},
     model::Answer,
@@ -24,7 +26,6 @@ use crate::{
     eval::machine::{Clauses, Machine},
     syntax::ast::{FunctionId, PatternKind},
 };
-use world_core::prose::count;
 
 /// Tried in turn: the first is better at products, and the second at slices. Left to itself, Z3
 /// may choose a tactic that watches the clock.

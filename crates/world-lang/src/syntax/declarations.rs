@@ -1,7 +1,6 @@
 //! The top level of a file: its name, imports, types and functions.
 
-use world_core::Diagnostic;
-use world_core::prose::count;
+use world_core::{Diagnostic, prose::count};
 
 use super::{
     ast::{

@@ -6,12 +6,12 @@ mod docker;
 
 use std::{any::Any, os::fd::BorrowedFd, path::Path, sync::Arc};
 
+pub use android::{Device, parse_device_socket, parse_serial};
+pub use docker::Image;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Enforced, Guards, Layout, Limits, Prepared, Programs, Result, Sandbox, Seen};
-pub use android::{Device, parse_device_socket, parse_serial};
-pub use docker::Image;
 
 pub trait Driver {
     /// Settles how each limit will be kept, or refuses. `disk` is on the disk that will hold the layers.

@@ -130,6 +130,20 @@ impl Folder {
         }
     }
 
+    /// Like [`Folder::make_folders`], with this mode for those that it makes. The result cannot be listed.
+    pub fn make_way(&self, path: &Path, mode: u16) -> io::Result<Self> {
+        self.enter(path).or_else(|_| {
+            path.iter().try_fold(self.enter("")?, |parent, name| {
+                if parent.make_folder(name)? {
+                    parent.set_mode(name, mode)?;
+                }
+                parent
+                    .enter(name)
+                    .map_err(|error| io::Error::new(error.kind(), "a file or a link is in the way"))
+            })
+        })
+    }
+
     pub fn set_mode(&self, name: &OsStr, mode: u16) -> io::Result<()> {
         let fd = self.handle(name)?;
         Ok(fs::chmod(path_of(&fd), Mode::from_raw_mode(mode.into()))?)

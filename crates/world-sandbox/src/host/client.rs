@@ -1,6 +1,7 @@
 //! Starting or joining a sandbox, and running a command in it.
 
 pub mod service;
+pub mod standby;
 
 use std::{
     fs::{File, TryLockError},
@@ -28,8 +29,9 @@ use crate::{
     error::During,
     files::Folder,
     inside::LAUNCHER_NAME,
+    poll,
     sys::{self, Signals},
-    wire::{Channel, Fds, Order, Reply, Request, SocketKind, unexpected},
+    wire::{Channel, Fds, Order, Reply, Request, SocketKind, Wiring, unexpected},
 };
 
 const DOOR: &str = "door";
@@ -45,6 +47,8 @@ pub struct Prepared {
 /// A connection to a live sandbox, good for one command. The sandbox ends with its last connection.
 pub struct Sandbox {
     channel: Arc<Channel>,
+    /// Whether a confined process waits for the command.
+    is_ready: bool,
 }
 
 /// Ends a command from another thread. It does not keep the sandbox alive.
@@ -92,7 +96,7 @@ impl Prepared {
 
     /// Returns before the mounts are made; a failure among them is reported by [`Sandbox::run`].
     pub fn build(self, layout: &Layout) -> Result<Sandbox> {
-        let sandbox = Sandbox { channel: self.channel.into() };
+        let sandbox = Sandbox::on(self.channel);
         let own = Folder::open(&layout.own).during(Step::Launch)?;
         let (lock, door) = Sandbox::take_over(&own)?;
         let (Reply::Launched, mut fds) = sandbox.receive()? else {
@@ -115,10 +119,13 @@ impl Prepared {
 }
 
 impl Sandbox {
+    fn on(channel: Channel) -> Self {
+        Self { channel: channel.into(), is_ready: false }
+    }
+
     /// Connects to the sandbox whose own folder this is, if it is live and stays so.
     pub fn join(own: &Folder) -> Option<Self> {
-        let sandbox =
-            Self { channel: Channel(UnixStream::connect(own.path_to(DOOR)).ok()?).into() };
+        let sandbox = Self::on(Channel(UnixStream::connect(own.path_to(DOOR)).ok()?));
         sandbox.await_built().is_ok().then_some(sandbox)
     }
 
@@ -149,7 +156,7 @@ impl Sandbox {
 
     /// For a connection on which nothing was asked: it has input only once the sandbox has ended.
     pub fn is_up(&self) -> bool {
-        !sys::readable([self.channel.as_fd()], Some(Duration::ZERO))[0]
+        !poll::readable([self.channel.as_fd()], Some(Duration::ZERO))[0]
     }
 
     /// Ties the sandbox's life to this connection, whoever else joins it.
@@ -167,7 +174,7 @@ impl Sandbox {
     ) -> Result<Self> {
         let own = Folder::open(&layout.own).during(Step::Launch)?;
         let (lock, door) = Self::take_over(&own)?;
-        let sandbox = Self { channel: Channel(launch()?).into() };
+        let sandbox = Self::on(Channel(launch()?));
         sandbox
             .send(&Request::Build(layout.clone()), &[lock.as_fd(), door.as_fd(), own.as_fd()])?;
         sandbox.await_built().map(|()| sandbox)
@@ -218,7 +225,7 @@ impl Sandbox {
 
     /// Runs a command to its end. When this returns, no process of it is left.
     pub fn run(
-        self,
+        mut self,
         job: Job,
         guards: Guards,
         streams: Streams,
@@ -228,26 +235,8 @@ impl Sandbox {
         let forwarded = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::WINCH];
         let signals = Signals::catch(if streams.inherit { &forwarded } else { &[] })
             .during(Step::Supervise)?;
-        let (cgroup, watch) =
-            (guards.cgroup.as_ref().map(|cgroup| cgroup.members.as_fd()), attendant.watch());
         let is_observed = attendant.observer().is_some();
-        let order = Order {
-            job,
-            enforced: guards.enforced,
-            sized_disk: guards.sized_disk,
-            wiring,
-            with_cgroup: cgroup.is_some(),
-            with_watch: watch.is_some(),
-            with_observer: is_observed,
-        };
-        self.send(
-            &Request::Run(Box::new(order)),
-            &cgroup.into_iter().chain(watch).chain(attendant.observer()).collect::<Vec<_>>(),
-        )?;
-        let (Reply::Started, fds) = self.receive()? else {
-            return Err(unexpected()).during(Step::Supervise);
-        };
-
+        let fds = self.start(job, &guards, wiring, attendant)?;
         // The kernel kills only the largest process, and an observed command is to end at its limit.
         let watched = guards.cgroup.as_ref().filter(|_| is_observed);
         let mut outcome = Relay::run(streams, wiring, fds, move |relay| {
@@ -265,6 +254,51 @@ impl Sandbox {
         Ok(outcome)
     }
 
+    fn ready(
+        &mut self,
+        guards: &Guards,
+        wiring: Wiring,
+        [watch, observer]: [Option<BorrowedFd>; 2],
+    ) -> Result<()> {
+        let cgroup = guards.cgroup.as_ref().map(|cgroup| cgroup.members.as_fd());
+        let order = Order {
+            enforced: guards.enforced.clone(),
+            sized_disk: guards.sized_disk,
+            wiring,
+            with_cgroup: cgroup.is_some(),
+            with_watch: watch.is_some(),
+            with_observer: observer.is_some(),
+        };
+        self.is_ready = true;
+        self.send(
+            &Request::Ready(Box::new(order)),
+            &Vec::from_iter([cgroup, watch, observer].into_iter().flatten()),
+        )
+    }
+
+    /// Returns the caller's ends of the command's streams.
+    fn start(
+        &mut self,
+        job: Job,
+        guards: &Guards,
+        wiring: Wiring,
+        attendant: &dyn Attendant,
+    ) -> Result<Fds> {
+        if self.is_ready {
+            assert!(wiring == Wiring::default() && attendant.observer().is_none());
+        } else {
+            self.ready(guards, wiring, [attendant.watch(), attendant.observer()])?;
+        }
+        self.send(
+            &Request::Start { job: Box::new(job), time_ms: guards.enforced.time_ms.max },
+            &[],
+        )?;
+        match self.receive()? {
+            (Reply::Started, fds) => Ok(fds),
+            _ => Err(unexpected()).during(Step::Supervise),
+        }
+    }
+
     fn attend(
         &self,
         relay: &Relay,
@@ -274,7 +308,7 @@ impl Sandbox {
     ) -> Result<Outcome> {
         loop {
             let round = watched.map(|_| Duration::from_millis(100));
-            let [replied, _] = sys::readable([self.channel.as_fd(), signals.as_fd()], round);
+            let [replied, _] = poll::readable([self.channel.as_fd(), signals.as_fd()], round);
             if !replied && watched.is_some_and(Cgroup::killed_for_memory) {
                 let _ = self.channel.send(&Request::Cancel { signal: Signal::KILL.as_raw() }, &[]);
             }

@@ -57,6 +57,15 @@ impl Guards {
         Ok(guards)
     }
 
+    /// For guards that were made ahead: the command's own time, and the disk's room as it is now.
+    pub(crate) fn renewed(mut self, time: Option<Duration>, disk: impl AsFd) -> Self {
+        self.enforced.time_ms.max = time_ms(time.unwrap_or(TIME_DEFAULT));
+        if !self.sized_disk {
+            self.enforced.disk_bytes.max = usable_bytes(disk);
+        }
+        self
+    }
+
     /// They hold for as long as these do.
     pub fn shared(&self) -> SharedGuards {
         let cgroup = self.cgroup.as_ref().map(|cgroup| Raw::new(cgroup.folder()));
@@ -79,7 +88,7 @@ impl Guards {
             landlock_abi,
             system_sockets_closed: landlock_abi >= LANDLOCK_ABI_SOCKETS,
             seccomp: true,
-            time_ms: enforced(limits.time.unwrap_or(TIME_DEFAULT).min(TIME_MAX).as_millis() as u64),
+            time_ms: enforced(time_ms(limits.time.unwrap_or(TIME_DEFAULT))),
             memory_bytes: if cgroup.is_some() {
                 enforced(memory_max)
             } else {
@@ -109,8 +118,7 @@ impl SharedGuards {
             .transpose()
             .during(Step::MemoryLimit)?;
         let mut enforced = self.enforced;
-        enforced.time_ms.max =
-            enforced.time_ms.max.min(time.unwrap_or(TIME_MAX).min(TIME_MAX).as_millis() as u64);
+        enforced.time_ms.max = enforced.time_ms.max.min(time_ms(time.unwrap_or(TIME_MAX)));
         Ok(Guards { enforced, sized_disk: self.sized_disk, cgroup })
     }
 }
@@ -125,6 +133,10 @@ impl Limits {
             ..*self
         }
     }
+}
+
+fn time_ms(time: Duration) -> u64 {
+    time.min(TIME_MAX).as_millis() as u64
 }
 
 fn memory_default() -> u64 {

@@ -8,8 +8,11 @@ pub mod probe;
 mod relay;
 
 pub(crate) use cgroup::killed_for_memory_in;
-pub use client::service::{Loopback, Service};
-pub use client::{Attendant, Canceller, Prepared, Sandbox};
+pub use client::{
+    Attendant, Canceller, Prepared, Sandbox,
+    service::{Loopback, Service},
+    standby::Standby,
+};
 pub use guards::{Guards, SharedGuards, usable_bytes};
 pub(crate) use guards::{free_bytes, usable_of};
 pub use held::Held;

@@ -18,7 +18,7 @@ use rustix::{
 
 use crate::{
     files::Status,
-    sys,
+    poll,
     wire::{Fds, Wiring},
 };
 
@@ -167,7 +167,7 @@ fn write_most(to: BorrowedFd, bytes: &[u8], stop: Option<BorrowedFd>) -> usize {
 /// Whether `fd` became ready before `stop` did.
 fn wait(fd: BorrowedFd, flags: PollFlags, stop: Option<BorrowedFd>) -> bool {
     loop {
-        match sys::ready(
+        match poll::ready(
             [(fd, flags), stop.map_or((fd, flags), |stop| (stop, PollFlags::IN))],
             None,
         ) {

@@ -58,7 +58,12 @@ fn set_limits(order: &Order) -> io::Result<()> {
     }
     // If the host runs out of memory between two rounds of the watchdog, the sandbox goes first.
     process::set_dumpable_behavior(process::DumpableBehavior::Dumpable)?;
-    fs::write("/proc/self/oom_score_adj", "1000")
+    fs::write("/proc/self/oom_score_adj", "1000")?;
+    // It may wait long for its command, with its keeper's descriptors. An observed one does not wait, and must be readable.
+    if !order.with_observer {
+        process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
+    }
+    Ok(())
 }
 
 fn drop_capabilities() -> io::Result<()> {

@@ -2,13 +2,9 @@
 //! When the supervisor goes, however it goes, the holder fails, and so init ends everything.
 
 use std::{
-    ffi::OsStr,
     fs::File,
     io::{self, Read},
-    os::{
-        fd::AsFd,
-        unix::{ffi::OsStrExt, net::UnixStream},
-    },
+    os::{fd::AsFd, unix::net::UnixStream},
     time::{Duration, Instant},
 };
 
@@ -20,7 +16,7 @@ use super::{
     processes::{self, Process},
 };
 use crate::{
-    Load, Survey, Surveyed, sys,
+    Load, Survey, Surveyed, poll,
     wire::{Channel, Minding, Reply},
 };
 
@@ -35,7 +31,7 @@ pub fn serve(supervisor: &Channel) -> io::Result<std::convert::Infallible> {
     supervisor.send(&Reply::Held, &[UnixStream::pair()?.0.as_fd()])?;
     let mut standing: Option<(Signal, Instant)> = None;
     loop {
-        if sys::readable([supervisor.as_fd()], standing.map(|_| REPEAT))[0] {
+        if poll::readable([supervisor.as_fd()], standing.map(|_| REPEAT))[0] {
             match supervisor.receive()?.0 {
                 Minding::Survey => {}
                 Minding::Freeze => {
@@ -96,7 +92,7 @@ fn survey() -> Survey {
             parent: process.parent,
             state: process.state,
             memory_bytes: process.resident_bytes,
-            argv: words.map(|word| Raw::new(OsStr::from_bytes(word))).collect(),
+            argv: words.map(Raw::from_bytes).collect(),
         }
     });
     // The time of commands that have ended is counted with those who waited for them.

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     Result, Step,
     error::During,
+    poll,
     sys::{self, Signals},
     wire::{Channel, Reply, Request, unexpected},
 };
@@ -87,7 +88,7 @@ fn serve_clients(first: Channel, door: UnixListener, built: &Built) -> io::Resul
     let signals = Signals::catch(&[Signal::CHILD])?;
     let mut keepers = vec![start_keeper(first, built)?];
     while !keepers.is_empty() {
-        let [knocked, _] = sys::readable([door.as_fd(), signals.as_fd()], None);
+        let [knocked, _] = poll::readable([door.as_fd(), signals.as_fd()], None);
         while signals.next().is_some() {}
         while let Ok(Some((pid, status))) =
             process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)

@@ -1,6 +1,7 @@
 //! Serves one client: runs its command, holds it to its limits, and ends all that it started.
 
 use std::{
+    io,
     os::fd::{AsFd, OwnedFd},
     sync::mpsc,
     thread,
@@ -19,10 +20,11 @@ use super::{
     watchdog::Watchdog,
 };
 use crate::{
-    End, Load, Outcome, Result, Seen, Step, Stop, Usage,
+    End, Job, Load, Outcome, Result, Seen, Step, Stop, Usage,
     error::During,
+    poll,
     sys::{self, Signals},
-    wire::{Channel, Order, Reply, Request, unexpected},
+    wire::{Channel, Fds, Order, Reply, Request, unexpected},
 };
 
 /// How long a command has to wind up after a timeout or a cancel.
@@ -40,10 +42,34 @@ pub fn serve(client: &Channel, built: &Built) -> bool {
     ended
 }
 
-fn run(client: &Channel, built: &Built) -> Result<Outcome> {
-    let (order, mut fds) = loop {
+/// A confined process that has no command yet, with what it was ordered with.
+struct Readied {
+    order: Box<Order>,
+    spawned: Spawned,
+    signals: Signals,
+    watch: Option<OwnedFd>,
+    observer: Option<Observer>,
+}
+
+/// Runs the client's errands until it starts its command.
+fn await_start(client: &Channel, built: &Built) -> Result<(Readied, Box<Job>)> {
+    let mut readied: Option<Readied> = None;
+    loop {
+        if let Some(Readied { spawned, .. }) = &readied
+            && poll::readable([client.as_fd(), spawned.report.as_fd()], None)[1]
+        {
+            return Err(io::Error::other("it was killed before it began")).during(Step::Supervise);
+        }
         match client.receive().during(Step::Supervise)? {
-            (Request::Run(order), fds) => break (order, fds),
+            (Request::Ready(order), fds) if readied.is_none() => {
+                readied = Some(ready(order, fds, built)?);
+                Ok(())
+            }
+            (Request::Start { job, time_ms }, _) => {
+                let mut readied = readied.ok_or_else(unexpected).during(Step::Supervise)?;
+                readied.order.enforced.time_ms.max = time_ms;
+                return Ok((readied, job));
+            }
             (Request::Hold, _) => sys::exit(holder::serve(client).is_err().into()),
             (Request::Join, _) => client.send(&Reply::Joined, &[]),
             (Request::Sockets(kinds), _) => send_sockets(client, &kinds),
@@ -51,21 +77,29 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
             _ => Err(unexpected()),
         }
         .during(Step::Supervise)?;
-    };
+    }
+}
+
+fn ready(order: Box<Order>, mut fds: Fds, built: &Built) -> Result<Readied> {
     let cgroup = fds.take_if(order.with_cgroup).during(Step::Supervise)?;
     let watch = fds.take_if(order.with_watch).during(Step::Supervise)?;
     let observer = fds.take_if(order.with_observer).during(Step::Supervise)?.map(Observer::new);
     process::set_child_subreaper(Some(process::getpid())).during(Step::Supervise)?;
     let signals = Signals::catch(&[Signal::CHILD]).during(Step::Supervise)?;
-    order
-        .job
-        .seeds
-        .iter()
-        .try_for_each(|seed| plant(seed).during_for(Step::Supervise, &seed.path))?;
-    touch(&order.job.touch)?;
+    Ok(Readied { spawned: spawn(&order, built, cgroup)?, order, signals, watch, observer })
+}
+
+fn run(client: &Channel, built: &Built) -> Result<Outcome> {
+    let (Readied { order, spawned, signals, watch, observer }, mut job) =
+        await_start(client, built)?;
+    let Spawned { pid, listener, client_ends, report } = spawned;
+    for seed in std::mem::take(&mut job.seeds) {
+        plant(&seed).during_for(Step::Supervise, &seed.path)?;
+    }
+    touch(&std::mem::take(&mut job.touch))?;
 
     let started = Instant::now();
-    let Spawned { pid, listener, client_ends, report } = spawn(&order, built, cgroup)?;
+    report.send(&job, &[]).during(Step::Supervise)?;
     client
         .send(&Reply::Started, &client_ends.iter().map(AsFd::as_fd).collect::<Vec<_>>())
         .during(Step::Supervise)?;
@@ -90,12 +124,11 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
     // Closing a watch waits on the kernel for some milliseconds, so leave it until the process ends.
     std::mem::forget(watch);
 
-    let end = report.receive().map(|(end, _)| end).unwrap_or_else(|_| {
-        match status.terminating_signal() {
-            Some(signal) => End::Signaled(signal as u8),
-            None => End::Exited(status.exit_status().unwrap_or_default() as u8),
-        }
-    });
+    let end = match (report.receive::<Result<End>>(), status.terminating_signal()) {
+        (Ok((unstarted, _)), _) => unstarted?,
+        (_, Some(signal)) => End::Signaled(signal as u8),
+        (_, None) => End::Exited(status.exit_status().unwrap_or_default() as u8),
+    };
     let (user, system, peak_memory_bytes) = sys::children_usage();
     let [wall_us, user_us, system_us] =
         [started.elapsed(), user, system].map(|time| time.as_micros() as u64);
@@ -128,7 +161,7 @@ fn supervise(
             }
         }
         let rest = deadline.min(watchdog.due).saturating_duration_since(Instant::now());
-        let [requested, _] = sys::readable([client.as_fd(), signals.as_fd()], Some(rest));
+        let [requested, _] = poll::readable([client.as_fd(), signals.as_fd()], Some(rest));
         let mut stop = None;
         if requested {
             // A client that is gone, even by SIGKILL, ends its command here.
@@ -175,7 +208,7 @@ fn sample(observer: &Observer, (taken, last): &mut (Instant, Load)) {
 /// Holds a program back while the client deals with what has changed on the host.
 fn await_refresh(client: &Channel, watch: Option<&OwnedFd>, until_touched: &mpsc::Receiver<()>) {
     let changed =
-        watch.is_some_and(|watch| sys::readable([watch.as_fd()], Some(Duration::ZERO))[0]);
+        watch.is_some_and(|watch| poll::readable([watch.as_fd()], Some(Duration::ZERO))[0]);
     if changed && client.send(&Reply::HostChanged, &[]).is_ok() {
         let _ = until_touched.recv();
     }

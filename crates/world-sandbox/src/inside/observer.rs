@@ -4,20 +4,15 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
     io::Write,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    os::{
-        fd::OwnedFd,
-        unix::{ffi::OsStrExt, net::UnixStream},
-    },
+    os::{fd::OwnedFd, unix::net::UnixStream},
     path::Path,
     sync::{Mutex, MutexGuard},
 };
 
 use rustix::net::{self, SendFlags};
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 
 use super::processes;
 use crate::{Observation, Seen, sys};
@@ -163,10 +158,10 @@ fn read_text(pid: u32, address: u64, bytes_max: usize) -> Option<(Raw, bool)> {
         let end = memchr::memchr(0, &piece[..read]);
         text.extend(&piece[..end.unwrap_or(read)]);
         if end.is_some() {
-            return Some((Raw::new(OsStr::from_bytes(&text)), true));
+            return Some((Raw::from_bytes(&text), true));
         }
     }
-    Some((Raw::new(OsStr::from_bytes(&text)), false))
+    Some((Raw::from_bytes(&text), false))
 }
 
 fn connection(pid: u32, address: u64, length: u32) -> Option<Seen> {
@@ -188,7 +183,7 @@ fn describe_address(bytes: &[u8]) -> Option<Raw> {
                 [0, abstract_name @ ..] => [b"@", abstract_name].concat(),
                 path => path.split(|&byte| byte == 0).next()?.to_vec(),
             };
-            return Some(Raw::new(OsStr::from_bytes(&[b"unix:", &name[..]].concat())));
+            return Some(Raw::from_bytes(&[b"unix:", &name[..]].concat()));
         }
         libc::AF_NETLINK => "netlink".into(),
         family => format!("family {family}"),

@@ -19,7 +19,7 @@ use rustix::{
 
 use super::{confine::confine, root::Built};
 use crate::{
-    End, Result, Step,
+    End, Job, Result, Step,
     error::During,
     sys::{self, Listener},
     wire::{Channel, Order, Wiring},
@@ -30,7 +30,7 @@ pub struct Spawned {
     pub listener: Listener,
     /// In the order of [`crate::wire::Reply::Started`].
     pub client_ends: Vec<OwnedFd>,
-    /// Carries an [`End`] if the program could not be executed.
+    /// The process waits here for its [`Job`], and answers only if that could not be executed.
     pub report: Channel,
 }
 
@@ -38,12 +38,16 @@ pub fn spawn(order: &Order, built: &Built, cgroup: Option<OwnedFd>) -> Result<Sp
     let (streams, client_ends) = make_streams(order.wiring).during(Step::Supervise)?;
     let (report, reporter) = Channel::pair().during(Step::Supervise)?;
     let Some(pid) = sys::fork().during(Step::Supervise)? else {
-        let confined = enter(order, &streams).and_then(|()| confine(order, built, cgroup));
+        drop(report);
+        let confined = connect(order, &streams)
+            .during(Step::Supervise)
+            .and_then(|()| confine(order, built, cgroup));
         let listener = confined.as_ref().ok().map(AsFd::as_fd);
         if reporter.send(&confined.as_ref().map(drop), listener.as_slice()).is_ok()
             && confined.is_ok()
+            && let Ok((job, _)) = reporter.receive()
         {
-            let _ = reporter.send(&execute(order), &[]);
+            let _ = reporter.send(&execute(&job), &[]);
         }
         sys::exit(127)
     };
@@ -89,30 +93,22 @@ fn make_streams(wiring: Wiring) -> io::Result<([OwnedFd; 3], Vec<OwnedFd>)> {
     Ok(([input, output, errors], client_ends))
 }
 
-fn enter(order: &Order, [input, output, errors]: &[OwnedFd; 3]) -> Result<()> {
-    let connect = || {
-        process::setsid()?;
-        if order.wiring.terminal.is_some() {
-            process::ioctl_tiocsctty(input)?;
-        }
-        stdio::dup2_stdin(input)?;
-        stdio::dup2_stdout(output)?;
-        stdio::dup2_stderr(errors)
-    };
-    connect().during(Step::Supervise)?;
-    env::set_current_dir(&order.job.cwd)
-        .during_for(Step::Supervise, format_args!("cannot enter {}", order.job.cwd))
+fn connect(order: &Order, [input, output, errors]: &[OwnedFd; 3]) -> rustix::io::Result<()> {
+    process::setsid()?;
+    if order.wiring.terminal.is_some() {
+        process::ioctl_tiocsctty(input)?;
+    }
+    stdio::dup2_stdin(input)?;
+    stdio::dup2_stdout(output)?;
+    stdio::dup2_stderr(errors)
 }
 
-fn execute(order: &Order) -> End {
-    let Some((program, arguments)) = order.job.argv.split_first() else { return End::NotFound };
-    let error = Command::new(program)
-        .args(arguments)
-        .env_clear()
-        .envs(order.job.env.iter().cloned())
-        .exec();
-    match error.kind() {
+fn execute(Job { argv, env, cwd, .. }: &Job) -> Result<End> {
+    env::set_current_dir(cwd).during_for(Step::Supervise, format_args!("cannot enter {cwd}"))?;
+    let Some((program, arguments)) = argv.split_first() else { return Ok(End::NotFound) };
+    let error = Command::new(program).args(arguments).env_clear().envs(env.iter().cloned()).exec();
+    Ok(match error.kind() {
         io::ErrorKind::NotFound => End::NotFound,
         _ => End::NotExecutable(error.to_string()),
-    }
+    })
 }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use http_body_util::{BodyExt, Empty, Full, Limited};
+use http_body_util::Empty;
 use hyper::{
     Request, Uri,
     body::{Body, Bytes},
@@ -20,7 +20,6 @@ use hyper_util::{
     rt::TokioIo,
 };
 use rustls::{ClientConfig, pki_types::ServerName};
-use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -121,37 +120,6 @@ impl Dialer {
         );
         Ok(Box::new(connector.connect(name, stream).await?))
     }
-}
-
-/// Posts to an `https://` address from the host, and blocks for the answer. No redirect is followed.
-pub fn post_json(url: &str, body: &Value) -> io::Result<Value> {
-    const ANSWER_BYTES_MAX: usize = 1 << 20;
-    let exchange = async {
-        let (dialer, uri) =
-            (Dialer::from_env(Trust::with(&Default::default())), url.parse::<Uri>()?);
-        let (to, name) =
-            (Destination::of_uri(&uri).ok_or("not a web address")?, uri.host().unwrap_or_default());
-        let stream = dialer
-            .secure(dialer.tunnel(&dialer.route(&to, false).await?, &to).await?, name)
-            .await?;
-        let request = Request::post(uri.path())
-            .header(header::HOST, name)
-            .header(header::CONTENT_TYPE, "application/json");
-        let request =
-            request.header(header::USER_AGENT, concat!("world/", env!("CARGO_PKG_VERSION")));
-        let response = http_over(stream)
-            .await?
-            .send_request(request.body(Full::new(Bytes::from(body.to_string())))?)
-            .await?;
-        if !response.status().is_success() {
-            return Err(format!("{name} answered {}", response.status()).into());
-        }
-        let answer =
-            Limited::new(response.into_body(), ANSWER_BYTES_MAX).collect().await?.to_bytes();
-        Ok::<_, Box<dyn Error + Send + Sync>>(serde_json::from_slice(&answer)?)
-    };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async { timeout(PATIENCE, exchange).await })?.map_err(io::Error::other)
 }
 
 pub async fn http_over<B>(stream: Box<dyn Stream>) -> io::Result<SendRequest<B>>

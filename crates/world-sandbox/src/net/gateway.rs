@@ -24,8 +24,7 @@ use tokio::{
     net::{TcpSocket, TcpStream},
     sync::Semaphore,
 };
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 
 use super::{
     Attempt, Credential, HostRule, Publish,

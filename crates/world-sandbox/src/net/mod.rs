@@ -15,10 +15,9 @@ mod proxy;
 mod rules;
 
 pub use credentials::{Credential, CredentialSource};
-pub(crate) use dial::http_over;
-pub use dial::post_json;
 pub use egress::Attempt;
-pub use fetch::get;
+pub(crate) use fetch::Exchange;
+pub use fetch::{get, post_json};
 pub use gateway::{Gateway, Network};
 pub use presets::PRESETS;
 pub use rules::{HostRule, Publish, parse_port};

@@ -58,7 +58,7 @@ pub struct Denial {
 }
 
 /// A port on the host's loopback that leads to one in the sandbox: `3000`, or `8080:3000`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
 pub struct Publish {
     pub host_port: u16,
     pub port: u16,

@@ -4,7 +4,9 @@ mod card;
 mod task;
 
 use axum::{Extension, Json, body::Body, http::HeaderMap};
+pub use card::cards;
 use serde_json::{Value, json};
+use task::Task;
 use world_kernel::{Caller, Cancel, Door, Request};
 
 use crate::{
@@ -12,8 +14,6 @@ use crate::{
     failure::{Class, Failure},
     front::{BODY_BYTES_MAX, BaseUrl, read_body},
 };
-pub use card::cards;
-use task::Task;
 
 const PAGE_DEFAULT: u64 = 50;
 

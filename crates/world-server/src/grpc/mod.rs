@@ -5,6 +5,10 @@ mod streams;
 use std::{io, pin::Pin, time::Duration};
 
 use axum::Router;
+use proto::{
+    world_server::{World, WorldServer},
+    *,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_stream::Stream;
@@ -15,10 +19,6 @@ use crate::{
     blocking,
     failure::{Class, Failure},
     front::BODY_BYTES_MAX,
-};
-use proto::{
-    world_server::{World, WorldServer},
-    *,
 };
 
 #[allow(clippy::all, clippy::allow_attributes_without_reason, reason = "generated")]

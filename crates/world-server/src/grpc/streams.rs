@@ -16,7 +16,7 @@ use crate::{
 };
 
 const FILE_BYTES_MAX: usize = 20 << 20;
-const CHUNK_BYTES: usize = 256 << 10;
+
 const PUSH_TIME_MAX: Duration = Duration::from_secs(120);
 
 type Work<R, T> = fn(&Caller, R, &Sink<T>, &Cancel) -> Result<(), Failure>;
@@ -140,7 +140,7 @@ pub fn pull(
     let content = STANDARD
         .decode(read.0["content"].as_str().unwrap_or_default())
         .map_err(|error| Class::Internal.because(error))?;
-    let _ = io::Write::write_all(&mut Chunks(sink), &content);
+    let _ = io::Write::write_all(&mut &*sink, &content);
     Ok(())
 }
 
@@ -154,7 +154,7 @@ pub fn bundle(
         .digest
         .parse()
         .map_err(|_| Class::BadRequest.because("`digest` is not a digest"))?;
-    Ok(caller.bundle(digest, || io::BufWriter::with_capacity(CHUNK_BYTES, Chunks(sink)))?)
+    Ok(caller.bundle(digest, || io::BufWriter::with_capacity(blocking::CHUNK_BYTES, sink))?)
 }
 
 pub fn watch(
@@ -216,16 +216,8 @@ fn beside(mutation: &Option<Mutation>) -> Option<Mutation> {
     })
 }
 
-struct Chunks<'a>(&'a Sink<Bytes>);
-
-impl io::Write for Chunks<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let data = bytes[..bytes.len().min(CHUNK_BYTES)].to_vec();
-        let length = data.len();
-        if self.0.send(Bytes { data }) { Ok(length) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+impl From<Vec<u8>> for Bytes {
+    fn from(data: Vec<u8>) -> Self {
+        Self { data }
     }
 }

@@ -8,15 +8,16 @@ use std::{collections::HashMap, str::FromStr, time::Duration};
 
 use axum::{
     Extension, Json, Router,
-    body::{Body, Bytes},
+    body::Bytes,
     extract::{Path, Query, Request, rejection::PathRejection},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::{MethodFilter, get, on},
 };
 use schemars::{Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio_stream::StreamExt;
+pub use shapes::{Called, Health};
+pub use spec::openapi;
 use world_core::escape;
 use world_kernel::{Caller, Cancel};
 
@@ -25,8 +26,6 @@ use crate::{
     failure::{Class, Failure},
     front::{BODY_BYTES_MAX, read_body},
 };
-pub use shapes::{Called, Health};
-pub use spec::openapi;
 
 pub const KEY_HEADER: &str = "Idempotency-Key";
 pub const REVISION_HEADER: &str = "If-Match";
@@ -113,12 +112,7 @@ async fn answer(
             .await
         }
         Answer::Stream(kind, handle) => {
-            let chunks = blocking::stream(move |sink| handle(&asked, sink)).await?;
-            // A failure after the first byte breaks the connection, so that a part cannot pass for the whole.
-            let body = Body::from_stream(
-                chunks.map(|chunk| chunk.map_err(|failure| std::io::Error::other(failure.message))),
-            );
-            Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
+            blocking::download(kind, move |sink| handle(&asked, sink)).await
         }
     }
 }

@@ -127,7 +127,7 @@ pub const ALL: &[Route] = &[
         "The tools that the token is granted",
         &[WORKSPACE],
         Answer::Json(Schemas::subschema_for::<Items<Tool>>, |asked, _| {
-            ok(Items { items: asked.caller.tools()?.into_iter().map(Tool::from).collect() })
+            ok(Items { items: asked.caller.tools()? })
         }),
     ),
     post(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use world_kernel::{Approval, ListedTool};
+use world_kernel::Approval;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Health {
@@ -68,7 +68,17 @@ described! {
         /// The caller's, each with what is left of its budget.
         grants: Vec<String>,
     }
-    Change { path: String, kind: String, }
+    Tool {
+        name: String,
+        title: String,
+        description: String,
+        input_schema: Value,
+        effects: Vec<String>,
+        read_only: bool,
+        built_in: bool,
+    }
+    Change {
+        path: String, kind: String, }
     Diff { revision: u64, changes: Vec<Change>, patch: String, truncated: bool, }
     /// What changed in the real project.
     Changed { workspace: Option<String>, changes: Vec<Change>, }
@@ -81,17 +91,6 @@ pub enum ReceiptState {
     NotStarted,
     Indeterminate,
     Resolved,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Tool {
-    name: String,
-    title: String,
-    description: String,
-    input_schema: Value,
-    effects: Vec<String>,
-    read_only: bool,
-    built_in: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -169,14 +168,6 @@ pub struct Held {
 impl Health {
     pub fn now() -> Self {
         Self { status: "ok", version: env!("CARGO_PKG_VERSION") }
-    }
-}
-
-impl From<ListedTool> for Tool {
-    fn from(
-        ListedTool { name, title, description, input_schema, effects, read_only, built_in }: ListedTool,
-    ) -> Self {
-        Self { name, title, description, input_schema, effects, read_only, built_in }
     }
 }
 

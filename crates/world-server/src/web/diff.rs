@@ -1,8 +1,7 @@
 //! Changes, a page at a time. Whatever is left out is said to be, with a link to it.
 
 use maud::{Markup, html};
-use world_core::prose::count;
-use world_core::{Raw, escape, size};
+use world_core::{Raw, escape, prose::count, size};
 use world_kernel::{Content, FileChange, Hunk, Project, unified::remark, words::kind_name};
 use world_store::Change;
 

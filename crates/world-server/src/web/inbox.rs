@@ -4,8 +4,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use world_core::duration;
-use world_core::prose::count;
+use world_core::{duration, prose::count};
 use world_kernel::{
     Action, Approval, Decision, Evidence, Grade, Narrowing, Standing,
     words::{self, governed},
@@ -21,7 +20,7 @@ use super::{
 use crate::failure::Class;
 
 const LISTED_MAX: usize = 100;
-const REASON_BYTES_MAX: usize = 2000;
+const REASON_CHARACTERS_MAX: usize = 2000;
 
 pub fn first(asked: &Asked) -> Result<Answer> {
     let waiting = asked.caller.approvals()?;
@@ -66,9 +65,9 @@ pub fn approve(asked: &Asked) -> Result<Answer> {
 pub fn deny(asked: &Asked) -> Result<Answer> {
     let (id, reason) =
         (asked.params.required("id")?, asked.params.text("reason").unwrap_or_default());
-    if reason.len() > 4 * REASON_BYTES_MAX {
+    if reason.chars().count() > REASON_CHARACTERS_MAX {
         return Err(Class::BadRequest
-            .because(format!("a reason takes at most {REASON_BYTES_MAX} characters")));
+            .because(format!("a reason takes at most {REASON_CHARACTERS_MAX} characters")));
     }
     asked.caller.decide(id, Decision::Deny(reason.trim().into()))?;
     let notice = notice(Tone::Good, format!("request {id} is denied"));
@@ -210,7 +209,7 @@ fn forms(Approval { id, packet, .. }: &Approval) -> Markup {
             details name="answer" {
                 summary.button { "Deny…" }
                 form.row method="post" action={ "/inbox/" (id) "/deny" } {
-                    label.grow { "What the agent is told" input name="reason" maxlength=(REASON_BYTES_MAX); }
+                    label.grow { "What the agent is told" input name="reason" maxlength=(REASON_CHARACTERS_MAX); }
                     button.danger { "Deny" }
                 }
             }

@@ -22,14 +22,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     Router,
-    body::Body,
     extract::{Path, Request, State},
     http::{Method, header},
     middleware::{Next, from_fn, from_fn_with_state},
-    response::{IntoResponse, Response},
+    response::Response,
     routing::{MethodRouter, get, post},
 };
-use tokio_stream::StreamExt;
 use world_kernel::{Caller, Service};
 
 use self::{
@@ -172,7 +170,5 @@ async fn download(
     Path(path): Path<HashMap<String, String>>,
 ) -> Result<Response> {
     let digest = Params::from(path).required("digest")?;
-    let chunks = blocking::stream(move |sink| Ok(caller.bundle(digest, || sink)?)).await?;
-    let chunks = chunks.map(|chunk| chunk.map_err(|it| std::io::Error::other(it.message)));
-    Ok(([(header::CONTENT_TYPE, "application/x-tar")], Body::from_stream(chunks)).into_response())
+    blocking::download("application/x-tar", move |sink| Ok(caller.bundle(digest, || sink)?)).await
 }

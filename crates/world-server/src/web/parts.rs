@@ -91,7 +91,7 @@ pub fn when(time: Timestamp) -> Markup {
         seconds @ ..60 => count(seconds, "second"),
         seconds @ ..3600 => count(seconds / 60, "minute"),
         seconds @ ..172_800 => count(seconds / 3600, "hour"),
-        seconds => format!("{} days", seconds / 86_400),
+        seconds => count(seconds / 86_400, "day"),
     };
     html! {
         time datetime=(time) title=(local(time)) {

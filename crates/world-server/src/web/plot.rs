@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use world_core::prose::count;
-use world_core::prose::cut;
-use world_core::size;
+use world_core::{
+    prose::{count, cut},
+    size,
+};
 use world_kernel::{
     target::{Command, Gap, Run, Timeline},
     words::shell_line,

@@ -9,8 +9,7 @@ use axum::{
 };
 use jiff::Timestamp;
 use maud::{Markup, html};
-use world_core::prose::count;
-use world_core::{duration, size};
+use world_core::{duration, prose::count, size};
 use world_gate::{Claim, Code, Evidence, Kind, Reason, Release, Verdict};
 use world_kernel::{Caller, words::governed};
 use world_store::bundle::{self, PublicKey};
@@ -71,10 +70,10 @@ async fn check(
             // To one who names a commit, anything but its evidence is a denial.
             Err(reason) if is_of_a_run(&reason) && commit.is_none() => other_bundle(&file, &keys),
             Err(reason) => refusal(&reason),
-            Ok(_) if verifier.policy.is_some() => judged(
-                &verifier
-                    .judge(&file, Wanted { commit, artifact: None, at: Some(Timestamp::now()) })?,
-            ),
+            Ok(evidence) if verifier.policy.is_some() => judged(&verifier.judge(
+                Ok(evidence),
+                Wanted { commit, artifact: None, at: Some(Timestamp::now()) },
+            )?),
             Ok(_) if commit.is_some() => {
                 return Err(Class::BadRequest.because("this server was given no --policy"));
             }
@@ -157,7 +156,7 @@ fn other_bundle(file: &[u8], keys: &[PublicKey]) -> Markup {
         Ok(verified) => verified,
         Err(rejection) => return refusal(&rejection.into()),
     };
-    let (statement, records) = (verified.statement(), verified.statement().records());
+    let (statement, records) = (verified.statement(), verified.records());
     let rows = html! {
         @for it in records.iter().take(LISTED_MAX) {
             tr { td.wide { code { (it.name) } } td { (size::format(it.bytes)) } td { code { (it.digest.short()) } } }

@@ -23,9 +23,8 @@ use axum::{
 };
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
-use world_core::Digest;
-use world_core::locked;
-use world_kernel::{Caller, Service};
+use world_core::{Digest, locked};
+use world_kernel::{Caller, Service, random_secret};
 
 use super::{
     Result, Web,
@@ -77,7 +76,7 @@ impl Sessions {
         let (base, announce) = self.announce.as_ref().ok_or_else(|| {
             Class::Denied.because("This server has no terminal to print a link on. Use a token.")
         })?;
-        let code = secret()?;
+        let code = random_secret()?;
         locked(&self.links).add(&code, Instant::now())?;
         announce(&format!("{base}/#sign-in={code}"));
         Ok(())
@@ -110,7 +109,7 @@ impl Sessions {
                 Session { caller, owns_token: true }
             }
         };
-        let (secret, mut open) = (secret()?, locked(&self.open));
+        let (secret, mut open) = (random_secret()?, locked(&self.open));
         open.retain(|_, session| session.caller.token().expires > Timestamp::now());
         open.insert(Digest::of(&secret), session);
         Ok(secret)
@@ -193,12 +192,6 @@ pub(super) fn sign_out(asked: &Asked) -> Result<Answer> {
     drop(open);
     own.into_iter().try_for_each(|(_, session)| session.end())?;
     Ok(Answer::Done { next: Some("/".into()), notice: notice(Tone::Good, "You are signed out.") })
-}
-
-fn secret() -> Result<String> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(|error| Class::Internal.because(error))?;
-    Ok(Digest(random).hex())
 }
 
 #[cfg(test)]

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use world_core::prose::count;
-use world_core::prose::cut;
-use world_core::size;
+use world_core::{
+    prose::{count, cut},
+    size,
+};
 use world_kernel::{
     Project,
     target::{Run, RunState, Standing, Target, Timeline},

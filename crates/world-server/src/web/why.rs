@@ -4,9 +4,10 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use maud::{Markup, html};
 use serde_json::Value;
-use world_core::Digest;
-use world_core::prose::count;
-use world_core::prose::cut;
+use world_core::{
+    Digest,
+    prose::{count, cut},
+};
 use world_kernel::{
     CallAccount, Event, Project, Why,
     words::{self, governed},

@@ -36,8 +36,9 @@ pub struct VerifiedBundle<R> {
     envelope: Digest,
     signer: Digest,
     statement: Statement,
-    /// Each record, with where it lies in the file.
-    records: HashMap<String, (Record, u64)>,
+    records: Vec<Record>,
+    /// By name, each record's position, and where it lies in the file.
+    places: HashMap<String, (usize, u64)>,
     log: Option<(Checkpoint, Vec<Entry>)>,
 }
 
@@ -62,19 +63,20 @@ pub fn verify_among<R: Read + Seek>(
     let text = read_member(&mut file, ENVELOPE, first.offset, first.bytes)?;
     let (statement, key) = open_envelope(&text, keys)?;
 
-    let (signed, mut records) = (statement.records(), HashMap::new());
-    for record in &signed {
+    let records = statement.records();
+    let mut places = HashMap::with_capacity(records.len());
+    for (position, record) in records.iter().enumerate() {
         let member = by_name.get(&*record.name);
         let member = member.ok_or_else(|| damage(&record.name, "it is missing or cut short"))?;
         check_content(&mut file, member, record)?;
-        records.insert(record.name.clone(), (record.clone(), member.offset));
+        places.insert(record.name.clone(), (position, member.offset));
     }
-    check_packing(&members, &signed, ends_well)?;
+    check_packing(&members, &records, ends_well)?;
 
     let envelope = Digest::of(text);
     let mut bundle =
-        VerifiedBundle { file, envelope, signer: key.id(), statement, records, log: None };
-    if bundle.records.contains_key(LOG_CHECKPOINT) {
+        VerifiedBundle { file, envelope, signer: key.id(), statement, records, places, log: None };
+    if bundle.places.contains_key(LOG_CHECKPOINT) {
         bundle.log = Some(bundle.check_log(key)?);
     }
     Ok(bundle)
@@ -95,11 +97,17 @@ impl<R: Read + Seek> VerifiedBundle<R> {
         &self.statement
     }
 
+    /// In the order in which the bundle holds them.
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
     /// It is checked again, since the file may have changed.
     pub fn record(&mut self, name: &str) -> Result<Vec<u8>, Rejection> {
-        let (record, offset) =
-            self.records.get(name).ok_or_else(|| damage(name, "it is missing"))?;
-        let content = read_member(&mut self.file, name, *offset, record.bytes)?;
+        let &(position, offset) =
+            self.places.get(name).ok_or_else(|| damage(name, "it is missing"))?;
+        let record = &self.records[position];
+        let content = read_member(&mut self.file, name, offset, record.bytes)?;
         if Digest::of(&content) == record.digest { Ok(content) } else { Err(damage(name, EDITED)) }
     }
 

@@ -1,5 +1,3 @@
-use std::io;
-
 use serde_json::json;
 use world_core::prose::count;
 
@@ -46,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "stale": applied.stale,
             "closed": applied.closed,
         });
-        return output::json_line(io::stdout(), &report).map(|()| Exit::YES);
+        return output::print_json(&report).map(|()| Exit::YES);
     }
     summary::list_changes(&applied.changes, &applied.merged)?;
     match applied.changes.len() {

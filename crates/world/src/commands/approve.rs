@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             decided.result.clone().unwrap_or_else(|| json!({"ok": true, "status": "approved"}));
         exit = if result["ok"] == true { exit } else { Exit::NO };
         if args.json {
-            output::json_line(io::stdout(), &json!({"id": id, "result": result}))?;
+            output::print_json(&json!({"id": id, "result": result}))?;
             continue;
         }
         output::tell(governed::decided(&decided));

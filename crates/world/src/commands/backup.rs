@@ -1,8 +1,7 @@
-use std::{io, path::PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
-use world_core::Raw;
-use world_core::prose::count;
+use world_core::{Raw, prose::count};
 
 use super::project;
 use crate::output::{self, Exit};
@@ -19,10 +18,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (head, file) = (project::open_to_read()?.back_up(&args.file)?, Raw::new(&args.file));
     if args.json {
-        output::json_line(
-            io::stdout(),
-            &json!({"file": file, "entries": head.size, "root": head.root}),
-        )?;
+        output::print_json(&json!({"file": file, "entries": head.size, "root": head.root}))?;
     } else {
         output::tell(format!(
             "wrote {} to {file}; `world restore` reads it back",

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use world_core::escape;
 use world_kernel::{Cancel, Door, Request};
 
-use super::{agent::Agent, lang::files};
+use super::agent::Agent;
 use crate::output::Exit;
 
 const INPUT_BYTES_MAX: u64 = 32 << 20;
@@ -70,9 +70,7 @@ pub fn through(door: &dyn Door, args: Args) -> anyhow::Result<Exit> {
 fn arguments(args: &Args, door: &dyn Door) -> anyhow::Result<Map<String, Value>> {
     let mut all = match args.args.as_deref() {
         None => Ok(Map::new()),
-        Some("-") => serde_json::from_str(
-            &files::read(io::stdin(), INPUT_BYTES_MAX).context("cannot read standard input")?,
-        ),
+        Some("-") => serde_json::from_str(&crate::text::read_input(INPUT_BYTES_MAX)?),
         Some(text) => serde_json::from_str(text),
     }
     .context("--args must be a JSON object")?;

@@ -15,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let note = project::open()?.checkpoint()?;
     match args.json {
-        true => output::json_line(io::stdout(), &json!({"checkpoint": note}))?,
+        true => output::print_json(&json!({"checkpoint": note}))?,
         false => write!(io::stdout(), "{note}")?,
     }
     Ok(Exit::YES)

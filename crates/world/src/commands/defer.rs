@@ -1,4 +1,4 @@
-use std::{io, time::Duration};
+use std::time::Duration;
 
 use serde_json::json;
 use world_core::duration;
@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let deadline = open_to_decide()?.defer(args.id, args.wait)?.packet.deadline;
     match args.json {
-        true => output::json_line(io::stdout(), &json!({"id": args.id, "deadline": deadline}))?,
+        true => output::print_json(&json!({"id": args.id, "deadline": deadline}))?,
         false => {
             output::tell(format!("request {} waits until {}", args.id, governed::local(deadline)))
         }

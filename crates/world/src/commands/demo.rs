@@ -5,11 +5,11 @@ mod stage;
 use std::fs;
 
 use anyhow::{Context, anyhow};
+use stage::Stage;
 use world_gate::{AttestOptions, Policy};
 use world_store::bundle::PrivateKey;
 
 use crate::output::Exit;
-use stage::Stage;
 
 const MODEL: &str = "payout.yaml";
 const POLICY: &str = "release: {tests: {limit: sh check.sh}, scenarios: [payout.yaml]}\n";

@@ -1,5 +1,3 @@
-use std::io;
-
 use serde_json::json;
 
 use super::approve::open_to_decide;
@@ -23,9 +21,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     for id in args.ids {
         let standing = project.deny(id, &args.reason)?.standing;
         match args.json {
-            true => {
-                output::json_line(io::stdout(), &json!({"id": id, "standing": standing.word()}))?
-            }
+            true => output::print_json(&json!({"id": id, "standing": standing.word()}))?,
             false => output::tell(format!("request {id} is denied")),
         }
     }

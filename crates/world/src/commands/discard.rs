@@ -1,5 +1,3 @@
-use std::io;
-
 use serde_json::json;
 
 use super::project;
@@ -17,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let name = project::open()?.discard(args.name.as_deref())?.name;
     if args.json {
-        output::json_line(io::stdout(), &json!({"workspace": name}))?;
+        output::print_json(&json!({"workspace": name}))?;
     } else {
         output::tell(format!("discarded {name}; `world undo` brings it back"));
     }

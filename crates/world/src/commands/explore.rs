@@ -23,7 +23,7 @@ use super::scenario::{
     page::{self, Page},
     program::{self, Recorded},
 };
-use crate::output::Exit;
+use crate::{output, output::Exit};
 
 /// Find the late, lost or repeated message that makes a decision wrong, or prove there is none
 ///
@@ -91,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         write_schedules(folder, &report, &model.scenario)?;
     }
     if args.json {
-        page::print_json(&Recorded { result: &report, recording: recording.as_ref() })?;
+        output::print_json(&Recorded { result: &report, recording: recording.as_ref() })?;
     } else {
         let mut page = Page::new();
         text::render(&mut page, &report, &model.scenario, args.all)?;

@@ -1,5 +1,3 @@
-use std::io;
-
 use serde_json::json;
 use world_core::prose::count;
 
@@ -25,7 +23,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let erased = project.forget(&found)?;
     if args.json {
-        output::json_line(io::stdout(), &json!({"forgotten": erased}))?;
+        output::print_json(&json!({"forgotten": erased}))?;
     } else {
         output::tell(format!("erased {}", count(erased.len(), "object")));
     }

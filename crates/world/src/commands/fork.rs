@@ -1,5 +1,3 @@
-use std::io;
-
 use serde_json::json;
 use world_kernel::Found;
 
@@ -26,7 +24,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         _ => project.fork(&args.name, &args.new)?.name,
     };
     if args.json {
-        output::json_line(io::stdout(), &json!({"workspace": name, "from": args.name}))?;
+        output::print_json(&json!({"workspace": name, "from": args.name}))?;
     } else {
         output::tell(format!(
             "forked {} as {name}; continue with `world run -w {name}`",

@@ -1,7 +1,6 @@
 use std::io::{self, Write};
 
-use world_core::prose::count;
-use world_core::size;
+use world_core::{prose::count, size};
 
 use super::project;
 use crate::output::{self, Exit};
@@ -18,7 +17,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let cleaned = project::open_to_read()?.collect_garbage()?;
     if args.json {
-        output::json_line(io::stdout(), &cleaned)?;
+        output::print_json(&cleaned)?;
     } else {
         writeln!(
             io::stdout(),

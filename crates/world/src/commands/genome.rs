@@ -19,7 +19,7 @@ use super::{
         program,
     },
 };
-use crate::output::Exit;
+use crate::{output, output::Exit};
 
 /// Take the mechanism of a finding, and try it on other systems
 #[derive(clap::Args)]
@@ -122,7 +122,7 @@ fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
         });
     }
     if args.json {
-        page::print_json(
+        output::print_json(
             &json!({"genome": genome.id, "summary": genome.summary, "results": trials}),
         )?;
     } else {

@@ -93,7 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Command::Check { name } => {
             let checks = project.check_goal(name.as_deref())?;
             if args.json {
-                output::json_line(io::stdout(), &json!({"checks": checks}))?;
+                output::print_json(&json!({"checks": checks}))?;
             } else if checks.is_empty() {
                 output::tell("there is no check to run");
             } else {
@@ -107,7 +107,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
     };
     match &held.goal {
-        _ if args.json => output::json_line(io::stdout(), &held)?,
+        _ if args.json => output::print_json(&held)?,
         Some(goal) => {
             let fields =
                 [("workspace", held.workspace.clone())].into_iter().chain(governed::goal(goal));

@@ -1,7 +1,6 @@
 use std::{io, time::Duration};
 
-use world_core::duration;
-use world_core::prose::count;
+use world_core::{duration, prose::count};
 use world_kernel::Grant;
 
 use super::{agent::from_now, project};
@@ -46,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         project.grant(&args.name, &grants)
     }?;
     if args.json {
-        output::json_line(io::stdout(), &held)?;
+        output::print_json(&held)?;
     } else if !grants.is_empty() {
         grants.iter().for_each(|grant| {
             output::tell(format!("{} gains {}", held.workspace, governed::grant(grant)))

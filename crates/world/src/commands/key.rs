@@ -15,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let key = project::open_to_read()?.public_key()?;
     match args.json {
-        true => output::json_line(io::stdout(), &json!({"id": key.id(), "pem": key.to_pem()}))?,
+        true => output::print_json(&json!({"id": key.id(), "pem": key.to_pem()}))?,
         false => write!(io::stdout(), "{}", key.to_pem())?,
     }
     Ok(Exit::YES)

@@ -49,7 +49,7 @@ mod verify;
 mod watch;
 mod why;
 
-use crate::output::Exit;
+use crate::{output, output::Exit};
 
 // Only the flags of the command that is run are built.
 #[derive(clap::Subcommand)]
@@ -105,7 +105,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Demo(args) => demo::run(args),
-            Self::Run(args) => run::run(*args),
+            Self::Run(args) => Ok(output::passing_on(run::run(*args))),
             Self::Ls(args) => ls::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Apply(args) => apply::run(args),

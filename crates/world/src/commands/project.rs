@@ -1,6 +1,6 @@
 //! What the commands that work on a project share.
 
-use std::{ffi::OsString, io, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf};
 
 use serde_json::json;
 use world_kernel::{Error, Location, Project, Remote, Selection};
@@ -66,7 +66,7 @@ pub fn tell_not_found(project: &Project, reference: &str) -> Exit {
 pub fn report_conflicts(error: Error, as_json: bool) -> anyhow::Result<Exit> {
     let Error::Conflicts(conflicts) = &error else { return Err(error.into()) };
     if as_json {
-        output::json_line(io::stdout(), &json!({"conflicts": conflicts}))?;
+        output::print_json(&json!({"conflicts": conflicts}))?;
     } else {
         let lines: String = conflicts.iter().map(|conflict| format!("\n  {conflict}")).collect();
         output::tell(format!("{error}:{lines}"));

@@ -16,7 +16,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let provenance = project::open_to_read()?.provenance(args.name.as_deref())?;
     match args.json {
-        true => output::json_line(io::stdout(), &provenance)?,
+        true => output::print_json(&provenance)?,
         false => writeln!(io::stdout(), "{provenance}")?,
     }
     Ok(Exit::YES)

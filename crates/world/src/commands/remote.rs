@@ -174,7 +174,7 @@ fn or_latest(client: &Client, name: Option<String>) -> anyhow::Result<String> {
 
 fn log(client: &Client, mut from: u64, follow: bool, as_json: bool) -> anyhow::Result<Exit> {
     let write = |entry: &Value| match as_json {
-        true => output::json_line(io::stdout(), entry),
+        true => output::print_json(entry),
         false => Ok(writeln!(
             io::stdout(),
             "{:>4}  {}  {:19}  {}",
@@ -218,7 +218,7 @@ fn decide(
         let decided = client.post(&["approvals", &id.to_string(), verb], &body)?;
         exit = if decided["result"]["ok"] == false { Exit::NO } else { exit };
         match as_json {
-            true => output::json_line(io::stdout(), &decided)?,
+            true => output::print_json(&decided)?,
             false => output::tell(decided["result"]["refused"].as_str().map_or_else(
                 || format!("request {id} is {}", word(&decided["standing"])),
                 String::from,
@@ -262,7 +262,7 @@ fn changed(answer: &Value, as_json: bool) -> anyhow::Result<Exit> {
 
 fn print(answer: &Value, as_json: bool) -> anyhow::Result<Exit> {
     match as_json {
-        true => output::json_line(io::stdout(), answer)?,
+        true => output::print_json(answer)?,
         false => writeln!(io::stdout(), "{}", escape::text(format!("{answer:#}")))?,
     }
     Ok(Exit::YES)

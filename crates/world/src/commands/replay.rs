@@ -1,7 +1,6 @@
 use std::io::{self, Write};
 
-use world_core::escape;
-use world_core::prose::count;
+use world_core::{escape, prose::count};
 
 use super::project;
 use crate::output::{self, Exit};

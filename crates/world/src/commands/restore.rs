@@ -1,8 +1,8 @@
-use std::{io, path::PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 use world_core::prose::count;
-use world_kernel::{Location, Project};
+use world_kernel::Project;
 
 use crate::output::{self, Exit};
 
@@ -16,10 +16,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let (head, replaced) = Project::restore(&Location::of_process()?, &args.file)?;
+    let (head, replaced) = Project::restore(&super::project::locate()?, &args.file)?;
     if args.json {
-        output::json_line(
-            io::stdout(),
+        output::print_json(
             &json!({"entries": head.size, "root": head.root, "replaced": replaced}),
         )?;
     } else {

@@ -1,8 +1,7 @@
 use std::{ffi::OsString, io, time::Duration};
 
 use serde_json::json;
-use world_core::prose::count;
-use world_core::{Raw, duration, size};
+use world_core::{Raw, duration, prose::count, size};
 use world_kernel::{Grant, Policy, Ran, RunRequest};
 use world_sandbox::{End, Prepared, Stop, driver::Image, net::Publish};
 
@@ -11,9 +10,6 @@ use crate::{
     output::{self, Exit},
     render::summary,
 };
-
-const FAILED: Exit = Exit(125);
-const ATTEMPTS_SHOWN_MAX: usize = 10;
 
 /// Run a command in a sandbox, on a fork of the project
 ///
@@ -50,13 +46,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    Ok(run_and_report(args).unwrap_or_else(|error| {
-        output::report(&error);
-        FAILED
-    }))
-}
-
-fn run_and_report(args: Args) -> anyhow::Result<Exit> {
     let prepared = Prepared::launch()?;
     let program = Raw::new(&args.command[0]);
     let project = project::open()?;
@@ -87,14 +76,7 @@ fn run_and_report(args: Args) -> anyhow::Result<Exit> {
         });
         output::json_line(io::stderr(), &report)?;
     } else {
-        ran.unreached
-            .iter()
-            .take(ATTEMPTS_SHOWN_MAX)
-            .map(summary::describe_attempt)
-            .for_each(output::tell);
-        if ran.unreached.len() > ATTEMPTS_SHOWN_MAX {
-            output::tell("`world log` lists the other attempts");
-        }
+        summary::tell_attempts(&ran.unreached, "");
         explain_end(&ran, &program);
         if let Some(workspace) = ran.workspace.as_ref().filter(|_| !args.quiet) {
             let next = if ran.changes > 0 || workspace.written.git {

@@ -1,6 +1,12 @@
 //! What a sandbox's commands may do, as `run` and `mcp` both take it.
 
-use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf, time::Duration};
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use world_core::{Raw, duration, size};
@@ -69,22 +75,17 @@ impl SandboxFlags {
                 .collect(),
             credentials: self.credential.into_iter().collect(),
             hide: self.hide.into_iter().map(|pattern| location.pattern_from_cwd(pattern)).collect(),
-            show: self
-                .show
-                .iter()
-                .map(|path| {
-                    Raw::new(if path.starts_with("~") {
-                        path.clone()
-                    } else {
-                        location.cwd.join(path)
-                    })
-                })
-                .collect(),
+            show: self.show.iter().map(|path| shown(location, path)).collect(),
             limits,
             ..Policy::default()
         };
         (policy, self.env)
     }
+}
+
+/// A path given to `--show`. The kernel expands `~`.
+pub fn shown(location: &Location, path: &Path) -> Raw {
+    Raw::new(if path.starts_with("~") { path.to_owned() } else { location.cwd.join(path) })
 }
 
 fn allow_net_help() -> String {

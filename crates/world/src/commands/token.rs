@@ -6,8 +6,7 @@ use std::{
 use anyhow::ensure;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use world_core::duration;
-use world_core::prose::count;
+use world_core::{duration, prose::count};
 use world_kernel::{Grant, Minting, Token};
 
 use super::project;

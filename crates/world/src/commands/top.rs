@@ -12,7 +12,7 @@ use world_kernel::target::Standing;
 use super::project;
 use crate::{
     output::{self, Exit},
-    render::{shell_line, target},
+    render::{shell_line, table, target},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -43,8 +43,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             )?;
             return Ok(Exit::YES);
         }
-        let table =
-            target::table(&HEADINGS, standings.iter().map(|standing| row(standing, &mut earlier)));
+        let rows = standings.iter().map(|standing| row(standing, &mut earlier));
+        let table = String::from_iter(table::lines(HEADINGS, rows).map(|line| line + "\n"));
         write!(out, "{}{table}", if refreshes { "\x1b[H\x1b[2J" } else { "" })?;
         if !refreshes {
             return Ok(Exit::YES);
@@ -58,32 +58,29 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn row(
     Standing { target, survey, .. }: &Standing,
     earlier: &mut HashMap<Option<u64>, (Instant, u64)>,
-) -> Vec<String> {
-    let mut cells =
-        vec![format!("{}@{}", target.name, target.generation.number), target.state().into()];
-    cells.extend(survey.as_ref().map_or([(); 4].map(|()| "-".into()), |survey| {
-        let (load, now) = (survey.load, Instant::now());
-        let share = earlier.insert(target.run, (now, load.cpu_us)).map(|(then, cpu_us)| {
-            format!(
-                "{:.0}%",
-                load.cpu_us.saturating_sub(cpu_us) as f64 / 1e4 / (now - then).as_secs_f64()
-            )
+) -> [String; 8] {
+    let [share, time, memory, processes] =
+        survey.as_ref().map_or([(); 4].map(|()| "-".into()), |survey| {
+            let (load, now) = (survey.load, Instant::now());
+            let share = earlier.insert(target.run, (now, load.cpu_us)).map(|(then, cpu_us)| {
+                format!(
+                    "{:.0}%",
+                    load.cpu_us.saturating_sub(cpu_us) as f64 / 1e4 / (now - then).as_secs_f64()
+                )
+            });
+            let time = format!("{:.2} s", load.cpu_us as f64 / 1e6);
+            [
+                share.unwrap_or("-".into()),
+                time,
+                size::format(load.memory_bytes),
+                load.processes.to_string(),
+            ]
         });
-        let time = format!("{:.2} s", load.cpu_us as f64 / 1e6);
-        [
-            share.unwrap_or("-".into()),
-            time,
-            size::format(load.memory_bytes),
-            load.processes.to_string(),
-        ]
-    }));
     let largest = survey
         .iter()
         .flat_map(|survey| &survey.processes)
         .max_by_key(|process| process.memory_bytes);
-    cells.extend([
-        target::lease(target),
-        largest.map(|process| shell_line(&process.argv, 40)).unwrap_or_default(),
-    ]);
-    cells
+    let largest = largest.map(|process| shell_line(&process.argv, 40)).unwrap_or_default();
+    let name = format!("{}@{}", target.name, target.generation.number);
+    [name, target.state().into(), share, time, memory, processes, target::lease(target), largest]
 }

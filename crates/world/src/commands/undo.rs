@@ -1,5 +1,3 @@
-use std::io;
-
 use serde_json::json;
 
 use super::project;
@@ -31,8 +29,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         (&undone.workspace.name, if undone.changes.is_some() { "apply" } else { "discard" });
     let changes = undone.changes.unwrap_or_default();
     if args.json {
-        output::json_line(
-            io::stdout(),
+        output::print_json(
             &json!({"workspace": name, "undone": what, "changes": changes, "kept": undone.kept, "kept_branches": undone.kept_branches}),
         )?;
     } else {

@@ -6,8 +6,7 @@ use std::{
 
 use anyhow::Context;
 use serde_json::{Value, json};
-use world_core::prose::count;
-use world_core::{Raw, escape};
+use world_core::{Raw, escape, prose::count};
 use world_kernel::{Error, Location};
 use world_store::bundle::{self, Checkpoint, PublicKey, Rejection};
 
@@ -65,7 +64,7 @@ fn verify_bundle(
 ) -> Result<anyhow::Result<Exit>, Rejection> {
     let bundle = bundle::verify(File::open(path)?, key)?;
     let (statement, head) = (bundle.statement(), bundle.checkpoint().map(Checkpoint::head));
-    let records = statement.records();
+    let records = bundle.records();
     let report = json!({
         "sound": true,
         "bundle": bundle.digest(),
@@ -147,9 +146,5 @@ fn unsound(damage: &str, record: Option<&String>, as_json: bool) -> anyhow::Resu
 }
 
 fn answer(report: &Value, text: &str, as_json: bool) -> anyhow::Result<()> {
-    if as_json {
-        output::json_line(io::stdout(), report)
-    } else {
-        Ok(writeln!(io::stdout(), "{text}")?)
-    }
+    if as_json { output::print_json(report) } else { Ok(writeln!(io::stdout(), "{text}")?) }
 }

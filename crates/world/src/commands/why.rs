@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 use world_kernel::Question;
 
-use super::{lang::files, project};
+use super::project;
 use crate::{
     output::{self, Exit},
     render,
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             bail!("give a target, such as FILE:LINE, or pipe a tool's answer in")
         }
         "-" => Question::Reply(
-            serde_json::from_str(&files::read(io::stdin(), REPLY_BYTES_MAX)?)
+            serde_json::from_str(&crate::text::read_input(REPLY_BYTES_MAX)?)
                 .context("standard input is not a tool's answer")?,
         ),
         _ => Question::Target { text: args.target.clone(), workspace: args.workspace },
@@ -45,8 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let Some(why) = project.why(&question)? else {
         let is_key = args.target.starts_with("key:");
         if args.json {
-            output::json_line(
-                io::stdout(),
+            output::print_json(
                 &json!({"entry": null, "receipt": is_key.then_some("not-started")}),
             )?;
         }
@@ -58,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::NO);
     };
     match args.json {
-        true => output::json_line(io::stdout(), &why)?,
+        true => output::print_json(&why)?,
         false => render::why::write(&mut io::stdout().lock(), &project, &why)?,
     }
     Ok(exit(why.broken.is_empty(), why.entry.is_some()))

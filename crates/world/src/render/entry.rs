@@ -5,8 +5,7 @@ use std::io::Write;
 use anstyle::AnsiColor;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use world_core::prose::count;
-use world_core::{Digest, Raw, escape};
+use world_core::{Digest, Raw, escape, prose::count};
 use world_kernel::{
     Event, Output, Project,
     words::entry::{excerpt, fields, summary},

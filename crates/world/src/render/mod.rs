@@ -4,7 +4,7 @@ pub mod entry;
 pub mod governed;
 pub mod patch;
 pub mod summary;
-pub mod target;
+pub mod table;
 pub mod why;
 
-pub use world_kernel::words::shell_line;
+pub use world_kernel::words::{shell_line, target};

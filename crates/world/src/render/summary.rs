@@ -3,14 +3,15 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
-use world_core::Raw;
-use world_core::prose::count;
-pub use world_kernel::words::{branch_name, describe_attempt, kind_name};
-use world_kernel::{FileChange, Written};
+use world_core::{Raw, prose::count};
+pub use world_kernel::words::{branch_name, kind_name};
+use world_kernel::{FileChange, Written, words::describe_attempt};
+use world_sandbox::net::Attempt;
 
 use crate::output::{self, Exit};
 
 const NAMED_MAX: usize = 5;
+const ATTEMPTS_SHOWN_MAX: usize = 10;
 
 pub fn list_changes(changes: &[FileChange], merged: &[Raw]) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
@@ -62,6 +63,16 @@ pub fn auto_run_json(files: &[(Raw, &str)]) -> Value {
     files.iter().map(|(path, tool)| json!({"path": path, "by": tool})).collect()
 }
 
+/// `when` follows the flag that would allow one.
+pub fn tell_attempts(unreached: &[Attempt], when: &str) {
+    for attempt in unreached.iter().take(ATTEMPTS_SHOWN_MAX) {
+        output::tell(describe_attempt(attempt) + if attempt.flag.is_some() { when } else { "" });
+    }
+    if unreached.len() > ATTEMPTS_SHOWN_MAX {
+        output::tell("`world log` lists the other attempts");
+    }
+}
+
 pub fn tell_kept(folders: &[Raw]) {
     folders
         .iter()
@@ -71,7 +82,7 @@ pub fn tell_kept(folders: &[Raw]) {
 pub fn nothing_done(reason: &str, as_json: bool, exit: Exit) -> anyhow::Result<Exit> {
     output::tell(reason);
     if as_json {
-        output::json_line(io::stdout(), &json!({"workspace": null, "changes": []}))?;
+        output::print_json(&json!({"workspace": null, "changes": []}))?;
     }
     Ok(exit)
 }

@@ -2,8 +2,7 @@
 
 use std::io::Write;
 
-use world_core::prose::count;
-use world_core::{Digest, escape};
+use world_core::{Digest, escape, prose::count};
 use world_kernel::{
     Event, Project, Why,
     words::{concurrent, entry, outside},

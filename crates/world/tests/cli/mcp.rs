@@ -266,6 +266,26 @@ as_each_user! {
         rig.assert_sound();
     }
 
+    fn a_command_whose_process_was_confined_ahead_of_time_behaves_as_the_first(rig) {
+        let mut agent = Agent::connect(rig, &["-w", "w"]);
+        let confinement = "grep -E '^(Cap|NoNew|Seccomp|Sig[BI])' /proc/self/status; ulimit -a; ls /proc/self/fd; env | cut -d= -f1 | sort; mkdir -p made";
+        let first = agent.sh(confinement);
+        assert_eq!(agent.sh(confinement), first);
+        assert!(agent.ok("exec", json!({"command": "pwd", "cwd": "made"}))["stdout"].as_str().unwrap().ends_with("/made\n"));
+        assert_eq!(agent.call("exec", json!({"command": "true", "cwd": "absent"}))["ok"], false);
+        assert_eq!(agent.call("exec", json!({"command": "sleep 600", "timeout": 1}))["timed_out"], true);
+
+        // A joined command finds the waiting process, and ends it.
+        let waiting = "for it in /proc/[0-9]*; do grep -qs '^Seccomp:.2' $it/status && ! grep -qs joined $it/cmdline && echo ${it#/proc/}; done; true";
+        eventually(|| !rig.run("w", &format!("{waiting} # joined")).is_empty());
+        rig.run("w", &format!("kill -9 $({waiting}) # joined"));
+        assert_eq!(agent.sh(confinement), first);
+
+        agent.end();
+        assert_eq!(rig.json(&["ls"])["workspaces"][0]["live"], false);
+        rig.assert_sound();
+    }
+
     fn a_command_that_brings_its_sandbox_down_loses_no_file_and_the_session_goes_on(rig) {
         let mut agent = Agent::connect(rig, &[]);
         agent.write_file("a", "kept");

@@ -144,3 +144,13 @@ as_each_user! {
         assert_eq!(fs::read_dir(rig.project.join("sub")).unwrap().count(), 0);
     }
 }
+
+#[test]
+fn the_folders_of_runs_that_wrote_nothing_do_not_pile_up() {
+    let rig = Rig::for_user();
+    rig.sh("for run in $(seq 8); do world run -q -- true; done");
+    assert!(rig.names().is_empty());
+    let count = |folder: &str| std::fs::read_dir(rig.state().join(folder)).unwrap().count();
+    crate::rig::eventually(|| count("dropped") == 0);
+    assert_eq!(count("workspaces"), 0);
+}

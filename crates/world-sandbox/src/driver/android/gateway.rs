@@ -3,10 +3,8 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
     io::{self, Write},
     net::{Ipv4Addr, Shutdown, TcpListener, TcpStream},
-    os::unix::ffi::OsStrExt,
     sync::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
@@ -14,8 +12,7 @@ use std::{
     thread,
 };
 
-use world_core::Raw;
-use world_core::locked;
+use world_core::{Raw, locked};
 
 use super::{
     Device,
@@ -210,7 +207,7 @@ impl Shared {
     }
 
     fn note(&self, request: &[u8], refusal: Option<String>) {
-        (self.report)(Seen::Device { request: Raw::new(OsStr::from_bytes(request)), refusal });
+        (self.report)(Seen::Device { request: Raw::from_bytes(request), refusal });
     }
 }
 

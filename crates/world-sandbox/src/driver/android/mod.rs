@@ -11,13 +11,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use gateway::Gateway;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use world_core::{Raw, duration, escape};
 
 use super::{Driver, Live, Native, Setting};
 use crate::{Programs, Result, Sandbox, Step, error::During, files::Folder, program::Quiet};
-use gateway::Gateway;
 
 const STOP_PATIENCE: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_millis(100);

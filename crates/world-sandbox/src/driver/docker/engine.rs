@@ -1,13 +1,12 @@
 //! The few calls of Docker's HTTP API that a driver needs, on a local socket.
 
-use std::{error::Error, io, path::Path, time::Duration};
+use std::{io, path::Path, time::Duration};
 
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{Method, Request, StatusCode, body::Bytes, header};
+use hyper::{Method, StatusCode, body::Bytes};
 use serde_json::Value;
 use world_core::{Raw, escape};
 
-use crate::net::http_over;
+use crate::net::Exchange;
 
 /// Docker 20.10. An engine that no longer serves it is asked in the oldest version that it does.
 const API_VERSION: (u32, u32) = (1, 41);
@@ -44,21 +43,18 @@ impl<'a> Engine<'a> {
     }
 
     pub fn call(&self, method: Method, path: &str, body: Option<&Value>) -> io::Result<Bytes> {
-        let exchange = async {
-            let stream = tokio::net::UnixStream::connect(self.socket).await?;
-            let request = Request::builder()
-                .method(method)
-                .uri(format!("{}{path}", self.prefix))
-                .header(header::HOST, "docker")
-                .header(header::CONTENT_TYPE, "application/json")
-                .body(Full::new(Bytes::from(body.map(Value::to_string).unwrap_or_default())))?;
-            let response = http_over(Box::new(stream)).await?.send_request(request).await?;
-            let status = response.status();
-            let answer = Limited::new(response.into_body(), ANSWER_BYTES_MAX).collect().await?;
-            Ok::<_, Box<dyn Error + Send + Sync>>((status, answer.to_bytes()))
-        };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let answered = runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await? });
+        let path = &format!("{}{path}", self.prefix);
+        let connect =
+            async { Ok(Box::new(tokio::net::UnixStream::connect(self.socket).await?) as _) };
+        let answered = Exchange {
+            method,
+            host: "docker",
+            path,
+            body,
+            bytes_max: ANSWER_BYTES_MAX,
+            patience: PATIENCE,
+        }
+        .over(connect);
         let (status, answer) = answered.map_err(|cause| {
             io::Error::other(format!("no answer at {}: {cause}", Raw::new(self.socket)))
         })?;

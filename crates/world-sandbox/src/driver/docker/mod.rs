@@ -12,6 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use engine::Engine;
 use hyper::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,9 +24,8 @@ use crate::{
     error::During,
     files::{Folder, layer},
     inside::RESOLVER_SETTINGS,
-    sys,
+    poll,
 };
-use engine::Engine;
 
 const SOCKET_DEFAULT: &str = "/var/run/docker.sock";
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -123,7 +123,7 @@ impl Image {
         }
         engine.call(Method::POST, &format!("{}/start", path_of(&created)), None)?;
         let started = Instant::now();
-        while !sys::readable([door.as_fd()], Some(Duration::from_millis(200)))[0] {
+        while !poll::readable([door.as_fd()], Some(Duration::from_millis(200)))[0] {
             let state = inspect(&engine, name)?.unwrap_or_default()["State"].take();
             if state["Running"] != true || started.elapsed() > START_PATIENCE {
                 let said = engine.call(

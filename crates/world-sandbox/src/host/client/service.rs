@@ -17,8 +17,8 @@ use crate::{
     End, Guards, Job, Outcome, Result, Step, Stop,
     error::During,
     files::Folder,
-    sys,
-    wire::{Order, Reply, Request, SocketKind, Wiring, unexpected},
+    poll,
+    wire::{Reply, Request, SocketKind, Wiring, unexpected},
 };
 
 /// The caller's hold on a running service. Dropping it kills the service.
@@ -45,7 +45,7 @@ impl Loopback {
 impl Sandbox {
     /// As [`Sandbox::run`], but hands the running command to `started`. `own` is the sandbox's folder.
     pub fn serve(
-        self,
+        mut self,
         (job, guards, own): (Job, Guards, &Folder),
         [output, errors]: [&mut (dyn Write + Send); 2],
         attendant: &mut dyn Attendant,
@@ -54,22 +54,7 @@ impl Sandbox {
         self.await_built()?;
         let tap = Self::join(own).ok_or_else(unexpected).during(Step::Network)?;
         let tap = Arc::new(Mutex::new(tap));
-        let (cgroup, watch) =
-            (guards.cgroup.as_ref().map(|cgroup| cgroup.members.as_fd()), attendant.watch());
-        let order = Order {
-            job,
-            enforced: guards.enforced,
-            sized_disk: guards.sized_disk,
-            wiring: Wiring { terminal: None, merged: false },
-            with_cgroup: cgroup.is_some(),
-            with_watch: watch.is_some(),
-            with_observer: false,
-        };
-        let fds: Vec<_> = cgroup.into_iter().chain(watch).collect();
-        self.send(&Request::Run(Box::new(order)), &fds)?;
-        let (Reply::Started, fds) = self.receive()? else {
-            return Err(unexpected()).during(Step::Supervise);
-        };
+        let fds = self.start(job, &guards, Wiring::default(), attendant)?;
         let ends = <[_; 4]>::try_from(Vec::from_iter(fds.0.map(File::from)));
         let [from_output, from_errors, _, input] =
             ends.map_err(|_| unexpected()).during(Step::Supervise)?;
@@ -91,7 +76,7 @@ impl Sandbox {
     fn outlast(self, dropped: PipeReader, attendant: &mut dyn Attendant) -> Result<Outcome> {
         let mut is_held = true;
         loop {
-            if is_held && !sys::readable([self.channel.as_fd(), dropped.as_fd()], None)[0] {
+            if is_held && !poll::readable([self.channel.as_fd(), dropped.as_fd()], None)[0] {
                 is_held = false;
                 let _ = self.channel.send(&Request::Cancel { signal: Signal::KILL.as_raw() }, &[]);
             }

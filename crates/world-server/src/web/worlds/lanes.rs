@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use maud::{Markup, html};
-use world_core::prose::count;
-use world_core::prose::cut;
+use world_core::prose::{count, cut};
 use world_sim::{
     Decided, Fault, Model, World,
     event::EventIx,

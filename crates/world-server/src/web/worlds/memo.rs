@@ -6,8 +6,7 @@ use std::{
     time::Duration,
 };
 
-use world_core::Digest;
-use world_core::locked;
+use world_core::{Digest, locked};
 
 const KEPT_MAX: usize = 8;
 const RUNNING_MAX: usize = 2;

@@ -16,10 +16,8 @@ use std::{
 };
 
 use maud::html;
-use world_core::locked;
-use world_core::{Digest, Raw};
-use world_kernel::extension::Files;
-use world_kernel::{Error, Project, Sources};
+use world_core::{Digest, Raw, locked};
+use world_kernel::{Error, Project, Sources, extension::Files};
 use world_sim::{FILE_BYTES_MAX, Model, Options, Report, Search, Selection};
 
 use self::{memo::Memo, transfer::Transfers};

@@ -1,8 +1,7 @@
 //! Where the mechanisms of one scenario's findings also bite.
 
 use maud::{Markup, html};
-use world_core::prose::count;
-use world_core::prose::cut;
+use world_core::prose::{count, cut};
 use world_sim::{
     Model, Options, Report, Search, Selection,
     genome::{Genome, Transfer},

@@ -60,7 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     for path in &args.claims {
         let text = input::read(path)?;
         claims.extend(
-            Submitted::parse(&text).map_err(|found| files::show_mistakes(path, text, found))?,
+            Submitted::parse(&text).map_err(|found| files::show_mistakes(path, &text, &found))?,
         );
     }
     let options = AttestOptions {

@@ -12,9 +12,7 @@ use tempfile::NamedTempFile;
 use world_core::{Diagnostic, Hasher, Raw};
 use world_gate::{Artifact, Policy, PolicyOrigin, PolicyText};
 
-use crate::commands::scenario::input::Checked;
-
-const MISTAKES_SHOWN_MAX: usize = 50;
+use crate::output;
 
 /// A file that appears whole or not at all. It is begun early, so that a bad path is found before the work is done.
 pub struct Pending {
@@ -48,12 +46,11 @@ impl Pending {
 
 pub fn policy(source: &Path) -> anyhow::Result<(Policy, PolicyOrigin)> {
     let PolicyText { text, origin } = PolicyText::read(source)?;
-    Ok((Policy::parse(&text).map_err(|found| show_mistakes(source, text, found))?, origin))
+    Ok((Policy::parse(&text).map_err(|found| show_mistakes(source, &text, &found))?, origin))
 }
 
-pub fn show_mistakes(path: &Path, text: String, mut diagnostics: Vec<Diagnostic>) -> anyhow::Error {
-    diagnostics.truncate(MISTAKES_SHOWN_MAX);
-    Checked { name: path.display().to_string(), text, diagnostics }.show();
+pub fn show_mistakes(path: &Path, text: &str, diagnostics: &[Diagnostic]) -> anyhow::Error {
+    output::show_mistakes(&path.display().to_string(), text, diagnostics);
     anyhow!("there are errors in {}", Raw::new(path))
 }
 

@@ -1,4 +1,4 @@
-use std::{fs, io, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
@@ -35,7 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     public.finish(key.public().to_pem().as_bytes())?;
     let id = key.public().id();
     match args.json {
-        true => output::json_line(io::stdout(), &json!({"id": id, "pem": key.public().to_pem()}))?,
+        true => output::print_json(&json!({"id": id, "pem": key.public().to_pem()}))?,
         false => output::tell(format!(
             "made key {}; only {} is to be shared",
             id.short(),

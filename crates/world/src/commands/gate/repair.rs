@@ -4,11 +4,8 @@ use world_gate::{Kind, RepairCheck, Specimen};
 
 use super::verdict::tone;
 use crate::{
-    commands::scenario::{
-        input::Library,
-        page::{self, Page},
-        program::ProgramFlags,
-    },
+    commands::scenario::{input::Library, page::Page, program::ProgramFlags},
+    output,
     output::Exit,
 };
 
@@ -46,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         _ => (Exit::YES, "the repair is real"),
     };
     if args.json {
-        return page::print_json(&repair).map(|()| exit);
+        return output::print_json(&repair).map(|()| exit);
     }
     let mut page = Page::new();
     for RepairCheck { name, kind, result } in &repair.checks {

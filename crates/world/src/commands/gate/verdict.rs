@@ -3,12 +3,12 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Context;
-use world_core::Raw;
-use world_core::prose::count;
+use world_core::{Raw, prose::count};
 use world_gate::{Claim, Kind, Verdict};
 
 use crate::{
-    commands::scenario::page::{self, Page, Tone},
+    commands::scenario::page::{Page, Tone},
+    output,
     output::Exit,
 };
 
@@ -34,7 +34,7 @@ impl Report {
         }
         let exit = if verdict.is_authorized() { Exit::YES } else { Exit::NO };
         if self.json {
-            return page::print_json(verdict).map(|()| exit);
+            return output::print_json(verdict).map(|()| exit);
         }
         let (mut page, mut room) = (Page::new(), CLAIMS_SHOWN_MAX);
         for Claim { name, kind, result, producer, .. } in verdict.claims.iter().filter(|claim| {

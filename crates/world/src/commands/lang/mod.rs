@@ -2,7 +2,7 @@
 
 mod check;
 mod docs;
-pub mod files;
+mod files;
 mod prove;
 mod run;
 mod test;
@@ -11,8 +11,7 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use serde_json::{Value, json};
-use world_core::prose::count;
-use world_core::size;
+use world_core::{prose::count, size};
 use world_lang::{Limits, Options, Problem, Report};
 
 use crate::output::{self, Exit, Palette};
@@ -103,7 +102,7 @@ impl Printer {
         if self.json {
             fields["ok"] = json!(exit == Exit::YES);
             fields["diagnostics"] = Value::Array(self.diagnostics);
-            output::json_line(io::stdout(), &fields)?;
+            output::print_json(&fields)?;
         } else {
             let errors = (self.errors > 0).then(|| count(self.errors, "error"));
             let parts: Vec<_> =

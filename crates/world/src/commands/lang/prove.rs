@@ -5,8 +5,7 @@ use std::{
 
 use anstyle::AnsiColor;
 use serde_json::{Map, Value, json};
-use world_core::escape;
-use world_core::prose::count;
+use world_core::{escape, prose::count};
 use world_kernel::Z3;
 use world_lang::prove::{Effort, Proof, Verdict};
 

@@ -39,7 +39,7 @@ pub(super) fn run(args: Args, mut printer: Printer) -> anyhow::Result<Exit> {
         (None, true) if io::stdin().is_terminal() => {
             bail!("`main` takes a string: give it after the file, or on standard input")
         }
-        (None, true) => files::read(io::stdin(), options.limits.memory_bytes.into())
+        (None, true) => crate::text::read_from(io::stdin(), options.limits.memory_bytes.into())
             .context("cannot read standard input into the run's memory")?,
     };
     let Outcome { value, printed, steps } = main.run(&input, options);

@@ -2,13 +2,12 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Write},
     path::PathBuf,
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use world_core::escape;
-use world_core::prose::count;
+use world_core::{escape, prose::count};
 use world_sim::{
     import::{
         Content, ImportError, Imported, Late, Mapping, SOURCE_BYTES_MAX, Source, import, usgs,
@@ -20,7 +19,7 @@ use super::{
     input::{self, Checked},
     page::{self},
 };
-use crate::{commands::lang::files, output::Exit};
+use crate::{output, output::Exit};
 
 const SHOWN_MAX: usize = 10;
 
@@ -115,7 +114,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         if args.out.is_none() {
             summary["scenario"] = imported.text.into();
         }
-        page::print_json(&summary)?;
+        output::print_json(&summary)?;
     } else {
         summarize(&imported);
     }
@@ -125,12 +124,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
     let (mut sources, mut room) = (Vec::new(), SOURCE_BYTES_MAX as u64);
     for path in paths {
-        let read = || {
-            let from: Box<dyn Read> =
-                if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-            files::read(from, room)
-        };
-        let text = read().with_context(|| format!("cannot read {}", path.display()))?;
+        let text = crate::text::read(path, room)?;
         room -= text.len() as u64;
         // The folders above it are nobody else's business.
         let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -1,8 +1,8 @@
 //! Finds and reads a scenario, its invariants and schedules, and shows what is wrong with them.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read, Write},
+    fs::{self},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -10,7 +10,7 @@ use anyhow::Context;
 use world_core::{Diagnostic, diagnostic::Severity};
 use world_sim::{FILE_BYTES_MAX, Fault, LIBRARY_FOLDERS, Model, Scenario, Selection};
 
-use crate::{commands::lang::files, output::Palette};
+use crate::output::Palette;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -117,10 +117,5 @@ pub fn load_schedule(path: &Path, scenario: &Scenario) -> anyhow::Result<Vec<Fau
 
 /// `-` stands for standard input.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let read = || {
-        let source: Box<dyn Read> =
-            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        files::read(source, FILE_BYTES_MAX as u64)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    crate::text::read(path, FILE_BYTES_MAX as u64)
 }

@@ -8,7 +8,7 @@ use super::{
     page::{self, Page},
     program,
 };
-use crate::output::Exit;
+use crate::{output, output::Exit};
 
 /// For each message, the least delay that changes a decision, to the nanosecond
 ///
@@ -33,15 +33,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     program::require_rules(&model.scenario)?;
     let margins = world_sim::margins(&model);
     if args.json {
-        page::print_json(&Margins { scenario: &model.scenario.id, margins: &margins })?;
+        output::print_json(&Margins { scenario: &model.scenario.id, margins: &margins })?;
     } else if margins.is_empty() {
         page::note("No single delay changes a decision.");
     } else {
-        let header = ["late by", "message", "to", "rule", "changes"].map(String::from);
         let width = margins.last().map_or(0, |longest| in_seconds(longest.threshold_ns.0).len());
         let rows = margins.iter().map(|margin| row(margin, width));
         let mut page = Page::new();
-        page.table(&[header].into_iter().chain(rows).collect::<Vec<_>>())?;
+        page.table(["late by", "message", "to", "rule", "changes"], rows)?;
         page.finish()?;
     }
     Ok(Exit::YES)

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use world_core::escape;
 
-use crate::output::{self, Palette};
+use crate::{output::Palette, render::table};
 
 pub struct Page {
     out: BufWriter<StdoutLock<'static>>,
@@ -57,20 +57,14 @@ impl Page {
         writeln!(self.out, "{style}{label}{style:#}{}", one_line(rest))
     }
 
-    /// The first row is the header.
-    pub fn table<const N: usize>(&mut self, rows: &[[String; N]]) -> io::Result<()> {
-        // One very long name should not push every row off the screen.
-        const WIDTH_MAX: usize = 48;
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-        let widths: [usize; N] =
-            std::array::from_fn(|column| width(column).unwrap_or(0).min(WIDTH_MAX));
-        for (position, row) in rows.iter().enumerate() {
-            let cells: Vec<_> =
-                row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}")).collect();
-            let line = cells.join("  ");
-            if position == 0 { self.heading(line.trim_end())? } else { self.line(line.trim_end())? }
-        }
-        Ok(())
+    pub fn table<const N: usize>(
+        &mut self,
+        headings: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let mut lines = table::lines(headings, rows);
+        self.heading(lines.next().unwrap_or_default())?;
+        lines.try_for_each(|line| self.line(line))
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -80,10 +74,6 @@ impl Page {
 
 fn one_line(text: impl Display) -> String {
     escape::text(text.to_string()).replace('\n', "\\n")
-}
-
-pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    output::json_line(io::stdout(), value)
 }
 
 /// JSON that people will keep in a file, and read.

@@ -5,8 +5,7 @@ use std::{io, path::PathBuf};
 use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
-use world_core::Digest;
-use world_core::prose::count;
+use world_core::{Digest, prose::count};
 use world_sim::{
     Decided, Outcome, System, Trace, World,
     fault::schedule_to_json,
@@ -19,7 +18,7 @@ use super::{
     page::{self, Page, Tone},
     program::{self, ProgramFlags, Recorded},
 };
-use crate::output::Exit;
+use crate::{output, output::Exit};
 
 const DECISIONS_SHOWN: usize = 30;
 const VIOLATIONS_SHOWN: usize = 5;
@@ -85,7 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             trace: &trace,
             system: observed,
         };
-        page::print_json(&Recorded { result, recording: recording.as_ref() })?;
+        output::print_json(&Recorded { result, recording: recording.as_ref() })?;
     } else {
         let mut page = Page::new();
         if args.all {
@@ -107,7 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn deliveries(page: &mut Page, trace: &Trace, scenario: &world_sim::Scenario) -> io::Result<()> {
-    let mut rows = vec![["role", "received", "happened", "event", ""].map(String::from)];
+    let mut rows = Vec::new();
     for (role, received) in
         trace.views.iter().flat_map(|(role, view)| view.iter().map(move |it| (role, it)))
     {
@@ -127,7 +126,7 @@ fn deliveries(page: &mut Page, trace: &Trace, scenario: &world_sim::Scenario) ->
             notes,
         ]);
     }
-    page.table(&rows)?;
+    page.table(["role", "received", "happened", "event", ""], rows)?;
     page.blank()
 }
 
@@ -135,7 +134,7 @@ fn decisions(page: &mut Page, decisions: &[Decided], all: bool) -> io::Result<()
     let is_wrong = |decision: &Decided| decision.value != decision.truth_value;
     let is_short = all || decisions.len() <= DECISIONS_SHOWN;
     let shown = decisions.iter().filter(|it| is_short || is_wrong(it));
-    let mut rows = vec![["at", "actor", "rule", "chooses", ""].map(String::from)];
+    let mut rows = Vec::new();
     for decision in shown.take(if all { usize::MAX } else { DECISIONS_SHOWN }) {
         let entity = decision.entity.as_ref().map(|entity| format!(" for {entity}"));
         let remark = match (is_wrong(decision), decision.harmful) {
@@ -152,8 +151,8 @@ fn decisions(page: &mut Page, decisions: &[Decided], all: bool) -> io::Result<()
             remark,
         ]);
     }
-    if rows.len() > 1 {
-        page.table(&rows)?;
+    if !rows.is_empty() {
+        page.table(["at", "actor", "rule", "chooses", ""], rows)?;
     }
     if !is_short {
         let wrong = decisions.iter().filter(|it| is_wrong(it)).count();

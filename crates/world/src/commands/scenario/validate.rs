@@ -8,9 +8,9 @@ use world_core::diagnostic::{Located, Severity};
 
 use super::{
     input::{Checked, Library},
-    page::{self, Page},
+    page::Page,
 };
-use crate::output::Exit;
+use crate::{output, output::Exit};
 
 /// Report every mistake in scenario files
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     if args.json {
         let mistakes: Vec<_> = files.iter().flat_map(mistakes).collect();
-        page::print_json(&json!({"valid": is_valid, "diagnostics": mistakes}))?;
+        output::print_json(&json!({"valid": is_valid, "diagnostics": mistakes}))?;
     } else {
         files.iter().for_each(Checked::show);
         summaries.iter().try_for_each(|summary| page.line(summary))?;

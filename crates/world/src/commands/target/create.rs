@@ -11,7 +11,10 @@ use world_sandbox::{
 };
 
 use super::show;
-use crate::{commands::project, output::Exit};
+use crate::{
+    commands::{project, sandbox_flags::shown},
+    output::Exit,
+};
 
 /// Make a target. Nothing runs until its first command
 ///
@@ -81,9 +84,6 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let project = project::open()?;
     let Args { memory, processes, disk, timeout, lease, .. } = args;
-    let on_host = |path: &PathBuf| {
-        Raw::new(if path.starts_with("~") { path.clone() } else { project.location.cwd.join(path) })
-    };
     let settings = Template {
         driver: args.driver,
         image: args.image,
@@ -92,7 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         monitor: args.monitor,
         allow_net: args.allow_net,
         allow_ports: args.allow_port,
-        show: args.show.iter().map(on_host).collect(),
+        show: args.show.iter().map(|path| shown(&project.location, path)).collect(),
         inputs: args.input,
         outputs: args.output.into_iter().collect(),
         collectors: args.collector,

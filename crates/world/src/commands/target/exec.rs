@@ -13,9 +13,8 @@ use crate::{
     render::summary,
 };
 
-const FAILED: Exit = Exit(125);
 const TIMED_OUT: Exit = Exit(124);
-const ATTEMPTS_SHOWN_MAX: usize = 10;
+
 /// An image may have no bash.
 const SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
 
@@ -69,11 +68,11 @@ struct How {
 }
 
 pub fn exec(args: Exec) -> Exit {
-    own_status(run(args.how, args.command.into_iter().map(Raw).collect(), args.detach))
+    output::passing_on(run(args.how, args.command.into_iter().map(Raw).collect(), args.detach))
 }
 
 pub fn shell(args: Shell) -> Exit {
-    own_status(run(args.how, ["/bin/sh", "-c", SHELL].map(Raw::new).into(), false))
+    output::passing_on(run(args.how, ["/bin/sh", "-c", SHELL].map(Raw::new).into(), false))
 }
 
 pub fn adb(args: Adb) -> Exit {
@@ -87,14 +86,7 @@ pub fn adb(args: Adb) -> Exit {
         );
         Ok(())
     };
-    own_status(has_device(&args.how).and_then(|()| run(args.how, argv, false)))
-}
-
-fn own_status(result: anyhow::Result<Exit>) -> Exit {
-    result.unwrap_or_else(|error| {
-        output::report(&error);
-        FAILED
-    })
+    output::passing_on(has_device(&args.how).and_then(|()| run(args.how, argv, false)))
 }
 
 fn run(how: How, argv: Vec<Raw>, detach: bool) -> anyhow::Result<Exit> {
@@ -107,10 +99,7 @@ fn run(how: How, argv: Vec<Raw>, detach: bool) -> anyhow::Result<Exit> {
     };
     if detach {
         let entry = project.detach_in_target(&handle, &request)?;
-        output::json_line(
-            io::stdout(),
-            &if how.json { json!({"entry": entry}) } else { json!(entry) },
-        )?;
+        output::print_json(&if how.json { json!({"entry": entry}) } else { json!(entry) })?;
         return Ok(Exit::YES);
     }
     let ran = project.carry_out_in_target(project.begin_in_target(&handle, &request)?, true)?;
@@ -144,10 +133,7 @@ fn run(how: How, argv: Vec<Raw>, detach: bool) -> anyhow::Result<Exit> {
 
 fn explain(ran: &CommandRan, program: &Raw) {
     let name = &ran.target.name;
-    for attempt in ran.unreached.iter().take(ATTEMPTS_SHOWN_MAX) {
-        let when = if attempt.flag.is_some() { " when the target is created" } else { "" };
-        output::tell(summary::describe_attempt(attempt) + when);
-    }
+    summary::tell_attempts(&ran.unreached, " when the target is created");
     match &ran.outcome.end {
         End::NotFound => output::tell(format!(
             "`{program}` was not found in {name}; it has only its inputs and what was pushed"

@@ -5,8 +5,7 @@ use std::{
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde_json::json;
-use world_core::prose::count;
-use world_core::{Digest, Raw, escape, size};
+use world_core::{Digest, Raw, escape, prose::count, size};
 use world_kernel::target::{Direction, FileState, Transfer, parse_name, parse_path};
 
 use super::Which;

@@ -1,4 +1,4 @@
-use std::{io, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use serde_json::json;
@@ -99,8 +99,7 @@ pub fn bundle(args: Bundle) -> anyhow::Result<Exit> {
     };
     project.write_bundle(bundle, &args.file)?;
     match args.json {
-        true => output::json_line(
-            io::stdout(),
+        true => output::print_json(
             &json!({"bundle": bundle, "public_key": project.public_key()?.to_pem()}),
         )?,
         false => tell_written(&args.file),
@@ -143,7 +142,7 @@ fn report_end(project: &Project, run: Option<Run>, args: &Ending) -> anyhow::Res
     }
     if args.json {
         let key = run.as_ref().map(|_| project.public_key()).transpose()?.map(|key| key.to_pem());
-        output::json_line(io::stdout(), &json!({"target": name, "run": run, "public_key": key}))?;
+        output::print_json(&json!({"target": name, "run": run, "public_key": key}))?;
     } else {
         output::tell(run.as_ref().map_or(format!("{name} has had no run"), target::run_line));
         args.bundle.iter().for_each(tell_written);

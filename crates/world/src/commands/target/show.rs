@@ -11,7 +11,7 @@ use super::Which;
 use crate::{
     commands::project,
     output::{self, Exit},
-    render::target,
+    render::{table, target},
 };
 
 /// Describe a target: its policy, its runs, and their incidents, gaps and coverage
@@ -91,22 +91,18 @@ pub fn ls(args: Ls) -> anyhow::Result<Exit> {
         let row = |it: &world_kernel::target::Standing| {
             let (Target { name, generation, .. }, workspace) =
                 (&it.target, it.workspace.clone().unwrap_or("-".into()));
-            let cells = [
+            [
                 format!("{name}@{}", generation.number),
                 it.target.state().into(),
                 generation.spec.driver.name().into(),
                 workspace,
-            ];
-            [&cells[..], &[it.runs.len().to_string(), target::lease(&it.target)]].concat()
+                it.runs.len().to_string(),
+                target::lease(&it.target),
+            ]
         };
-        write!(
-            out,
-            "{}",
-            target::table(
-                &["TARGET", "STATE", "DRIVER", "WORKSPACE", "RUNS", "LEASE"],
-                standings.iter().map(row)
-            )
-        )?;
+        let headings = ["TARGET", "STATE", "DRIVER", "WORKSPACE", "RUNS", "LEASE"];
+        table::lines(headings, standings.iter().map(row))
+            .try_for_each(|line| writeln!(out, "{line}"))?;
     }
     Ok(Exit::YES)
 }
@@ -114,8 +110,7 @@ pub fn ls(args: Ls) -> anyhow::Result<Exit> {
 /// What a command that changed a target says of it.
 pub fn tell_state(project: &Project, target: &Target, as_json: bool) -> anyhow::Result<Exit> {
     if as_json {
-        output::json_line(
-            io::stdout(),
+        output::print_json(
             &project.standing(&Handle { name: target.name.clone(), ..Handle::default() })?,
         )?;
     } else {

@@ -37,12 +37,12 @@ impl Dice {
 
 impl Inputs {
     pub fn new() -> Self {
-        let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/worldline");
+        let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/worldline");
         let read = |name: &str| {
             fs::read_to_string(shared.join(name))
                 .unwrap_or_else(|_| panic!("{name} is missing from {}", shared.display()))
         };
-        let inputs = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join("explore"));
+        let inputs = Self(crate::bench::world().with_file_name("bench-inputs"));
         fs::create_dir_all(inputs.0.join("invariants")).unwrap();
         for name in ["invariants/core.yaml", "invariants/extended.yaml"] {
             fs::write(inputs.0.join(name), read(name)).unwrap();

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     bench::{Bench, median_ms},
-    scenarios::payouts,
+    explore::inputs::payouts,
 };
 
 const SCENARIO: &str = "/worlds?file=payouts.yaml";
@@ -105,7 +105,7 @@ fn printed(bench: &Bench, words: &[&str]) -> String {
 }
 
 fn in_chromium(url: &str, session: &str, pages: &[&str]) -> String {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/sandbox/web.mjs");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/src/web.mjs");
     let output = Command::new("node")
         .args([script, url, session])
         .args(pages)

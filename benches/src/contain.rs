@@ -1,52 +1,11 @@
-//! Times `world` beside its peers, in turn, through the command line. It needs `bwrap` on PATH.
-//!
-//! `cargo bench --bench sandbox [-- SECTION…]`, where a section is `start`, `fork`, `scale`, `output`,
-//! `projects`, `mcp`, `task`, `history` (with the web pages), `clients`, `doors`, `soak`, or `target-` with `lifecycle`, `output`, `observed` or `live`.
-//! Some need what `scripts/install-tools` fetches.
-#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+//! Runs in workspaces, through the command line.
 
-mod bench;
-mod governed;
-#[path = "../explore/inputs.rs"]
-#[expect(dead_code, reason = "one scenario of the explorer's is wanted")]
-mod scenarios;
-mod served;
-mod targets;
-mod web;
+use crate::bench::{Bench, in_turn, median_ms, report};
 
-use bench::{Bench, in_turn, median_ms, report};
+pub const BUBBLEWRAP: &str = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind . /mnt true";
+pub const RUN: &str = "world run -- true";
 
-const BUBBLEWRAP: &str = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind . /mnt true";
-const RUN: &str = "world run -- true";
-
-fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: &[(&str, fn())] = &[
-        ("start", start),
-        ("fork", fork),
-        ("scale", scale),
-        ("output", output),
-        ("projects", projects),
-        ("target-lifecycle", targets::lifecycle),
-        ("target-output", targets::output),
-        ("target-observed", targets::observed),
-        ("target-live", targets::live),
-        ("mcp", governed::mcp),
-        ("task", governed::task),
-        ("history", governed::history),
-        ("clients", served::clients),
-        ("doors", served::doors),
-        ("soak", served::soak),
-    ];
-    for (_, section) in sections
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
-    {
-        section();
-    }
-}
-
-fn start() {
+pub fn start() {
     let bench = Bench::with_files(50);
     bench.time(RUN);
     let [world, peer] = in_turn(200, [&|| bench.time(RUN), &|| bench.time(BUBBLEWRAP)]);
@@ -68,7 +27,7 @@ fn start() {
     );
 }
 
-fn fork() {
+pub fn fork() {
     let bench = Bench::with_files(20_000);
     let [world, peer] = in_turn(5, [&|| bench.first_run(), &|| bench.copy()]);
     report("first `true` in 20,000 files", world, "`cp -a && sync -f`", peer, "1.25");
@@ -104,7 +63,7 @@ fn fork() {
     report("`true` with the 20,000 in an ignored folder", world, "bubblewrap", peer, "");
 }
 
-fn scale() {
+pub fn scale() {
     for files in [20_000, 200_000] {
         let bench = Bench::with_files(files);
         let (first, later) =
@@ -119,7 +78,7 @@ fn scale() {
     }
 }
 
-fn output() {
+pub fn output() {
     let (bench, command) = (Bench::with_files(1), "world run -- head -c 2G /dev/zero");
     let ms = median_ms(3, &|| bench.time(command));
     println!(
@@ -130,7 +89,7 @@ fn output() {
 }
 
 /// Each one's name, how it is set up, its work, and how often that is timed.
-const REAL_PROJECTS: [(&str, &str, &str, usize); 3] = [
+pub const REAL_PROJECTS: [(&str, &str, &str, usize); 3] = [
     ("rust", "echo /target > .gitignore", "cargo test --offline --tests --quiet", 9),
     (
         "python",
@@ -142,20 +101,20 @@ const REAL_PROJECTS: [(&str, &str, &str, usize); 3] = [
 ];
 
 /// With its work in `work.sh`.
-fn with_work(name: &str, setup: &str, command: &str) -> Bench {
+pub fn with_work(name: &str, setup: &str, command: &str) -> Bench {
     let bench = Bench::with_real_project(name);
     bench.shell(&format!("{setup}; echo '{command}' > work.sh; test ! -f package.json || npm pkg set \"scripts.tests-plain=tape 'test/**/*.js'\"; {RUN}"));
     bench
 }
 
-fn work_outside(bench: &Bench) -> std::time::Duration {
+pub fn work_outside(bench: &Bench) -> std::time::Duration {
     let time = bench.time("sh -e work.sh");
     bench.shell("rm -rf target");
     time
 }
 
 /// Each project's own build and tests, inside and outside. Whatever one side builds, the other does not see.
-fn projects() {
+pub fn projects() {
     for (name, setup, command, rounds) in REAL_PROJECTS {
         let bench = with_work(name, setup, command);
         let inside = || {

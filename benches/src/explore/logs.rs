@@ -12,7 +12,7 @@ use rand_chacha::{
     rand_core::{Rng, SeedableRng},
 };
 
-use crate::{children_cpu_time, inputs::Inputs, peak_memory};
+use super::{children_cpu_time, inputs::Inputs, peak_mib};
 
 const RULE: &str = "actors: [{id: payer, role: payouts, rules: [{id: pay, on: request, per: payload.merchant, \
                     window: 10m, when: \"exists(kind='hold', not_corrected)\", then: block, otherwise: pay}]}]";
@@ -37,7 +37,7 @@ pub fn measure(inputs: &Inputs) {
         (Form::JsonLines, 1_000_000, true),
     ] {
         fs::write(&log, text(form, lines)).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_world"));
+        let mut command = Command::new(crate::bench::world());
         command.args(["scenario", "import"]).arg(&log).stderr(Stdio::null());
         command.args(has_rule.then_some(["--mapping".as_ref(), &*mapping]).into_iter().flatten());
         let (runs, cpu_before) = (if lines < 100_000 { 51 } else { 5 }, children_cpu_time());
@@ -56,7 +56,7 @@ pub fn measure(inputs: &Inputs) {
             if has_rule { ", with a rule" } else { "" },
             fs::metadata(&log).unwrap().len() as f64 / 1e6,
             times[times.len() / 2],
-            peak_memory(command.stdout(Stdio::null())) / 1024
+            peak_mib(command.stdout(Stdio::null()))
         );
     }
 }

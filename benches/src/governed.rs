@@ -10,13 +10,13 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    BUBBLEWRAP,
     bench::{Bench, in_turn, median_ms, report},
+    contain::BUBBLEWRAP,
 };
 
 const OFFICIAL: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../../target/tools/node/node_modules/.bin/mcp-server-filesystem"
+    "/../target/tools/node/node_modules/.bin/mcp-server-filesystem"
 );
 const ENTRIES: usize = 1_000_000;
 

@@ -11,9 +11,9 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{children_cpu_time, inputs::Inputs};
+use super::{children_cpu_time, inputs::Inputs};
 
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const ROUNDS: usize = 5;
 
 pub fn measure(_: &Inputs) {
@@ -68,7 +68,7 @@ fn write_project(project: &Path, changes: usize) {
 /// Worlds played, those per second, and microseconds of CPU for each in World and in OPA.
 fn explore(project: &Path, services: &Path, worlds: usize) -> [f64; 4] {
     let world = |line: &str| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_world"));
+        let mut command = Command::new(crate::bench::world());
         command.args(line.split(' ')).current_dir(project).env_clear().env("PATH", services);
         let output = command.env("HOME", project.with_file_name("home")).output().unwrap();
         assert!(output.status.success(), "{output:?}");

@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { createRequire } from "node:module";
 
-const { chromium } = createRequire(new URL("../../../../target/tools/node/", import.meta.url))("@playwright/test");
+const { chromium } = createRequire(new URL("../../target/tools/node/", import.meta.url))("@playwright/test");
 const [url, session, ...addresses] = process.argv.slice(2);
 
 function visit(href) {

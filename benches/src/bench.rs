@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::time::{ClockId, clock_gettime};
 use tempfile::TempDir;
 
 pub struct Bench {
@@ -47,7 +48,7 @@ impl Bench {
     /// A copy of a fetched project, with the Rust that built this benchmark.
     pub fn with_real_project(name: &str) -> Self {
         let fetched = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../../target/tools/projects")
+            .join("../target/tools/projects")
             .canonicalize()
             .unwrap();
         let toolchain = Path::new(env!("CARGO")).parent().unwrap();
@@ -102,20 +103,8 @@ impl Bench {
             .unwrap();
     }
 
-    /// The peak resident memory of the command's own process.
     pub fn peak_mib(&self, line: &str) -> u64 {
-        let mut child = self.command(line.split(' ')).spawn().unwrap();
-        let mut peak_kib = 0;
-        while child.try_wait().unwrap().is_none() {
-            let status =
-                fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-            let now = status.lines().find_map(|line| {
-                line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok()
-            });
-            peak_kib = now.unwrap_or(peak_kib);
-            thread::sleep(Duration::from_micros(200));
-        }
-        u64::div_ceil(peak_kib, 1024)
+        peak_mib(&mut self.command(line.split(' ')))
     }
 
     pub fn shell(&self, script: &str) {
@@ -152,8 +141,31 @@ impl Bench {
     }
 }
 
+/// The peak resident memory of the command's own process.
+pub fn peak_mib(command: &mut Command) -> u64 {
+    let mut child = command.spawn().unwrap();
+    let mut peak_kib = 0;
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let now = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+        peak_kib = now.unwrap_or(peak_kib);
+        thread::sleep(Duration::from_micros(200));
+    }
+    u64::div_ceil(peak_kib, 1024)
+}
+
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap()
+}
+
+pub fn world() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name("world")
+}
+
 fn search_path() -> String {
-    format!("/usr/bin:/bin:{}", Path::new(env!("CARGO_BIN_EXE_world")).parent().unwrap().display())
+    format!("/usr/bin:/bin:{}", world().parent().unwrap().display())
 }
 
 /// The median of each, in milliseconds. They take turns, so that a drifting machine treats them alike.

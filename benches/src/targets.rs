@@ -3,9 +3,8 @@
 use std::{fs, thread, time::Duration};
 
 use crate::{
-    BUBBLEWRAP, REAL_PROJECTS,
     bench::{Bench, in_turn, median_ms, report},
-    with_work, work_outside,
+    contain::{BUBBLEWRAP, REAL_PROJECTS, with_work, work_outside},
 };
 
 const LIVE: u64 = 200;
@@ -127,7 +126,7 @@ fn settled_kib() -> u64 {
 }
 
 fn proportional_kib() -> u64 {
-    let program = fs::canonicalize(env!("CARGO_BIN_EXE_world")).unwrap();
+    let program = fs::canonicalize(crate::bench::world()).unwrap();
     let own = fs::read_dir("/proc")
         .unwrap()
         .flatten()

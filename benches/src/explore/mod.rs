@@ -1,42 +1,23 @@
-//! Measures the explorer. `cargo bench --bench explore -- WORD` runs the parts named by a word:
-//! `worlds`, `commands`, `strategies`, `opa` or `import`. The method is in docs/benchmarks.md.
-#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
+//! The explorer, in process and through the command line.
 
-mod inputs;
-mod logs;
-mod opa;
+pub mod inputs;
+pub mod logs;
+pub mod opa;
 
 use std::{
     fs,
     hint::black_box,
     path::Path,
     process::{Command, Stdio},
-    thread,
     time::{Duration, Instant},
 };
 
 use world_sim::{Model, Options, Search, Selection, Strategy, World};
 
-use crate::inputs::Inputs;
+use self::inputs::Inputs;
+use crate::bench::{peak_mib, thread_cpu_time};
 
-fn main() {
-    let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
-    let inputs = Inputs::new();
-    let parts = [
-        ("worlds", worlds as fn(&Inputs)),
-        ("commands", commands),
-        ("strategies", strategies),
-        ("opa", opa::measure),
-        ("import", logs::measure),
-    ];
-    for (name, part) in parts {
-        if words.is_empty() || words.iter().any(|word| word == name) {
-            part(&inputs);
-        }
-    }
-}
-
-fn worlds(inputs: &Inputs) {
+pub fn worlds(inputs: &Inputs) {
     println!("\n| Worlds per CPU second | Median | Least | Failing |\n|---|--:|--:|--:|");
     for name in ["port_alert", "port_alert_x100", "dense_5000"] {
         let model = inputs.model(name, Selection::All);
@@ -64,7 +45,7 @@ fn worlds(inputs: &Inputs) {
     }
 }
 
-fn commands(inputs: &Inputs) {
+pub fn commands(inputs: &Inputs) {
     println!("\n| Command | Wall | CPU | Peak memory | Result |\n|---|--:|--:|--:|---|");
     let runs: [(&[&str], &str); 10] = [
         (&["explore"], "port_alert"),
@@ -79,8 +60,7 @@ fn commands(inputs: &Inputs) {
         (&["scenario", "run"], "dense_100000"),
     ];
     for (words, name) in runs {
-        let (output, mut command) =
-            (inputs.path("output"), Command::new(env!("CARGO_BIN_EXE_world")));
+        let (output, mut command) = (inputs.path("output"), Command::new(crate::bench::world()));
         command.args(words).arg(inputs.path(name)).arg("--json").stderr(Stdio::null());
         let (mut times, cpu_before) = (Vec::new(), children_cpu_time());
         while times.len() < 3 || times.iter().sum::<Duration>() < Duration::from_secs(1) {
@@ -90,7 +70,7 @@ fn commands(inputs: &Inputs) {
         }
         times.sort();
         let cpu = (children_cpu_time() - cpu_before) / times.len() as u32;
-        let mebibytes = peak_memory(command.stdout(fs::File::create(&output).unwrap())) / 1024;
+        let mebibytes = peak_mib(command.stdout(fs::File::create(&output).unwrap()));
         let [wall, cpu] =
             [times[times.len() / 2], cpu].map(|it| format!("{:.1} ms", it.as_secs_f64() * 1000.0));
         println!(
@@ -114,7 +94,7 @@ fn summary(output: &Path) -> String {
     }
 }
 
-fn strategies(inputs: &Inputs) {
+pub fn strategies(inputs: &Inputs) {
     println!(
         "\n| Scenario | Strategy | Budget | Worlds | Late correction | Causes found, by seed |"
     );
@@ -144,30 +124,9 @@ fn compare(model: &Model, name: &str, strategy: Strategy, budget: Option<u64>) {
     println!("| {name} | {strategy:?} | {budget} | {worlds} | {hits} of 5 | {causes} |");
 }
 
-fn thread_cpu_time() -> Duration {
-    // The kernel brings the count up to date when the thread leaves the processor.
-    thread::sleep(Duration::from_micros(1));
-    let statistics = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
-    Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
-}
-
 /// User and system time of the children that have ended. Linux counts it in hundredths of a second.
 fn children_cpu_time() -> Duration {
     let statistics = fs::read_to_string("/proc/self/stat").unwrap();
     let fields = statistics.rsplit_once(") ").unwrap().1.split(' ');
     Duration::from_millis(fields.skip(13).take(2).map(|it| 10 * it.parse::<u64>().unwrap()).sum())
-}
-
-/// In KiB: the last high-water mark seen before the process ends.
-fn peak_memory(command: &mut Command) -> u64 {
-    let (mut child, mut peak) = (command.spawn().unwrap(), 0);
-    while child.try_wait().unwrap().is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let mark = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-        peak = mark.unwrap_or(peak);
-        thread::sleep(Duration::from_micros(200));
-    }
-    peak
 }

@@ -1,26 +1,18 @@
-//! `cargo bench --bench gate`. The figures and their method: docs/benchmarks.md.
-#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
-
-#[expect(dead_code, reason = "the sandbox's benchmark uses the rest")]
-#[path = "sandbox/bench.rs"]
-mod bench;
+//! Authorizing and attesting.
 
 use std::{fs, hint::black_box, time::Instant};
 
-use bench::{Bench, in_turn, median_ms};
 use jiff::Timestamp;
 use world_gate::{Claim, Expected, GATE, Kind, Policy, Release, authorize};
 use world_store::bundle::PrivateKey;
 
-const REPAIRED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/payout/repaired.yaml");
+use crate::bench::{Bench, in_turn, median_ms};
+
+const REPAIRED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/payout/repaired.yaml");
 const ATTEST: &str =
     "world gate attest --commit HEAD --policy ../policy --key ../key --out ../bundle";
 
-fn main() {
-    let mut sections = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
-    if sections.peek().is_some() && !sections.any(|word| word == "gate") {
-        return;
-    }
+pub fn measure() {
     [10, 10_000, 100_000].into_iter().for_each(authorizing);
     [(50, 41), (500, 21), (20_000, 5)].into_iter().for_each(attesting);
 }

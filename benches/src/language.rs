@@ -1,8 +1,7 @@
-//! `cargo bench --bench language`. The figures and their method: docs/benchmarks.md.
-#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed benchmark")]
+//! The language, in process and through the command line.
 
 use std::{
-    env, fs,
+    fs,
     hint::black_box,
     process::{Command, Stdio},
     time::Duration,
@@ -12,14 +11,10 @@ use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use world_lang::{Limits, Program, Source, Transition};
 
-const WRITE: &str = include_str!("../../../examples/transitions/write.ail");
+const WRITE: &str = include_str!("../../examples/transitions/write.ail");
 const MIB: usize = 1 << 20;
 
-fn main() {
-    let mut sections = env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
-    if sections.peek().is_some() && !sections.any(|word| word == "language") {
-        return;
-    }
+pub fn measure_all() {
     let write = transition(WRITE);
     for (size, bytes) in [
         ("1 KiB", 1 << 10),
@@ -99,7 +94,7 @@ fn command_line() {
                 let stdin = input.map_or(Stdio::null(), |name| {
                     fs::File::open(folder.path().join(name)).unwrap().into()
                 });
-                let mut world = Command::new(env!("CARGO_BIN_EXE_world"));
+                let mut world = Command::new(crate::bench::world());
                 world
                     .args(args.split(' '))
                     .current_dir(&folder)

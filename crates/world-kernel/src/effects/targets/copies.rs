@@ -1,0 +1,58 @@
+//! Pushing and pulling files.
+
+use serde::Deserialize;
+use world_core::{Digest, Raw};
+
+use super::{Which, changing, listed, on_target, outside, refused, to_read};
+use crate::{
+    Result,
+    broker::{
+        Context,
+        effect::{TARGET_EXEC, WRITE},
+        grant::Target as Scope,
+        ledger::Need,
+    },
+    effects::{Payload, Step, paths::LastLink},
+    target::{Direction, Transfer, parse_path},
+};
+
+pub fn push(cx: &Context, payload: Payload) -> Result<Step> {
+    copy(cx, payload, Direction::Push)
+}
+
+pub fn pull(cx: &Context, payload: Payload) -> Result<Step> {
+    copy(cx, payload, Direction::Pull)
+}
+
+fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
+    #[derive(Deserialize)]
+    struct Request {
+        #[serde(flatten)]
+        which: Which,
+        path: Raw,
+        to: Option<Raw>,
+        digest: Option<Digest>,
+    }
+    let Request { which, path, to, digest } = payload.parse()?;
+    let (mut from, mut to) =
+        (parse_path(&path).map_err(refused)?, parse_path(&to.unwrap_or(path)).map_err(refused)?);
+    let need = if direction == Direction::Push {
+        from = Raw::new(cx.resolve(&from, LastLink::Follow)?);
+        to_read(cx, &from)?
+    } else {
+        to = Raw::new(cx.resolve_to_change(&to, LastLink::Keep)?);
+        // What comes may be a folder.
+        Need { effect: WRITE, target: Scope::Path { path: to.to_path_buf(), is_folder: true } }
+    };
+    let transfer = Transfer { direction, workspace: None, from, to, digest };
+    let kind = if direction == Direction::Pull { changing } else { outside };
+    let mut step = on_target(cx, TARGET_EXEC, which, kind, move |cx, handle, _| {
+        let project = cx.project;
+        project.standing(handle)?;
+        // The call's own entry records what a pull changes.
+        let (files, whole) = project.copy_under_lock(cx.lock()?, handle, &transfer, false)?;
+        whole.map(|()| listed(&files))
+    })?;
+    step.needs.push(need);
+    Ok(step)
+}
