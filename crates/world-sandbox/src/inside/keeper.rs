@@ -51,9 +51,9 @@ struct Readied {
     observer: Option<Observer>,
 }
 
-/// Runs the client's errands until it starts its command.
-fn await_start(client: &Channel, built: &Built) -> Result<(Readied, Box<Job>)> {
-    let mut readied: Option<Readied> = None;
+/// Runs the client's errands until it starts its command. There is no job if that was cancelled meanwhile.
+fn await_start(client: &Channel, built: &Built) -> Result<(Readied, Option<Box<Job>>)> {
+    let (mut readied, mut is_wanted) = (None::<Readied>, true);
     loop {
         if let Some(Readied { spawned, .. }) = &readied
             && poll::readable([client.as_fd(), spawned.report.as_fd()], None)[1]
@@ -68,7 +68,11 @@ fn await_start(client: &Channel, built: &Built) -> Result<(Readied, Box<Job>)> {
             (Request::Start { job, time_ms }, _) => {
                 let mut readied = readied.ok_or_else(unexpected).during(Step::Supervise)?;
                 readied.order.enforced.time_ms.max = time_ms;
-                return Ok((readied, job));
+                return Ok((readied, is_wanted.then_some(job)));
+            }
+            (Request::Cancel { .. }, _) => {
+                is_wanted = false;
+                Ok(())
             }
             (Request::Hold, _) => sys::exit(holder::serve(client).is_err().into()),
             (Request::Join, _) => client.send(&Reply::Joined, &[]),
@@ -90,16 +94,13 @@ fn ready(order: Box<Order>, mut fds: Fds, built: &Built) -> Result<Readied> {
 }
 
 fn run(client: &Channel, built: &Built) -> Result<Outcome> {
-    let (Readied { order, spawned, signals, watch, observer }, mut job) =
-        await_start(client, built)?;
+    let (Readied { order, spawned, signals, watch, observer }, job) = await_start(client, built)?;
     let Spawned { pid, listener, client_ends, report } = spawned;
-    for seed in std::mem::take(&mut job.seeds) {
-        plant(&seed).during_for(Step::Supervise, &seed.path)?;
+    let (started, cancelled) = (Instant::now(), job.is_none().then_some(Stop::Cancelled));
+    match job {
+        Some(job) => hand_over(*job, &report)?,
+        None => signal_descendants(Signal::KILL),
     }
-    touch(&std::mem::take(&mut job.touch))?;
-
-    let started = Instant::now();
-    report.send(&job, &[]).during(Step::Supervise)?;
     client
         .send(&Reply::Started, &client_ends.iter().map(AsFd::as_fd).collect::<Vec<_>>())
         .during(Step::Supervise)?;
@@ -132,7 +133,16 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
     let (user, system, peak_memory_bytes) = sys::children_usage();
     let [wall_us, user_us, system_us] =
         [started.elapsed(), user, system].map(|time| time.as_micros() as u64);
-    Ok(Outcome { end, stopped, usage: Usage { wall_us, user_us, system_us, peak_memory_bytes } })
+    let usage = Usage { wall_us, user_us, system_us, peak_memory_bytes };
+    Ok(Outcome { end, stopped: cancelled.or(stopped), usage })
+}
+
+fn hand_over(mut job: Job, process: &Channel) -> Result<()> {
+    for seed in std::mem::take(&mut job.seeds) {
+        plant(&seed).during_for(Step::Supervise, &seed.path)?;
+    }
+    touch(&std::mem::take(&mut job.touch))?;
+    process.send(&job, &[]).during(Step::Supervise)
 }
 
 fn supervise(

@@ -227,8 +227,11 @@ as_each_user! {
 
         let late = agent.call("exec", json!({"command": "sleep 600", "timeout": 1}));
         assert_eq!((&late["exit_code"], &late["timed_out"]), (&124.into(), &true.into()));
-        let server = agent.call("exec", json!({"command": "sleep 600", "wait": 0}));
-        assert_eq!(agent.call("job", json!({"id": server["job"], "kill": true}))["stopped"], "cancelled");
+        // Some of these are killed before they have begun.
+        for _ in 0..40 {
+            let server = agent.call("exec", json!({"command": "sleep 600", "wait": 0}));
+            assert_eq!(agent.call("job", json!({"id": server["job"], "kill": true}))["stopped"], "cancelled");
+        }
 
         let terminate: fn(Agent) = |mut agent| {
             agent.process.signal(rustix::process::Signal::TERM);
