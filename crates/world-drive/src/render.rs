@@ -107,10 +107,10 @@ impl Bindings<'_> {
             (Variable::Entity, _) => self.entity.into(),
             (Variable::Now(unit), _) => time(self.now, *unit),
             (Variable::EventTime(unit), Some((_, stamp))) => time(stamp, *unit),
-            (Variable::Event(Field::Payload(keys)), Some((event, _))) => {
-                let part = keys.iter().try_fold(&event.payload, |value, key| value.get(key));
-                part.cloned().unwrap_or_default()
-            }
+            (Variable::Event(Field::Payload(keys)), Some((event, _))) => match &keys[..] {
+                [] => event.payload.to_value(),
+                _ => event.payload.get(keys).cloned().unwrap_or_default(),
+            },
             (Variable::Event(field), Some((event, _))) => event.get(field).as_name().into(),
             (_, None) => Value::Null,
         }
@@ -164,7 +164,8 @@ mod tests {
         );
         let loaded = world_sim::load(&text, &[], Selection::Listed);
         let scenario = loaded.scenario.unwrap_or_else(|| panic!("{:?}", loaded.diagnostics));
-        let event = Event { payload: json!({"v": value, "n": 7}), ..scenario.truth[0].clone() };
+        let payload = world_sim::payload::Payload::of(json!({"v": value, "n": 7}));
+        let event = Event { payload, ..scenario.truth[0].clone() };
         let bindings =
             Bindings { now: 1_500_000_000, event: Some((&event, 0)), ..Default::default() };
         bindings.request(&scenario.system.as_ref().unwrap().send["k"])

@@ -3,9 +3,9 @@
 use std::{borrow::Cow, cmp::Ordering, fmt, sync::Arc};
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::time::Time;
+use crate::{payload::Payload, time::Time};
 
 pub type Name = Arc<str>;
 
@@ -21,7 +21,7 @@ pub struct Event {
     pub received: Option<Time>,
     pub source: Name,
     pub kind: Name,
-    pub payload: Value,
+    pub payload: Payload,
     pub labels: Vec<Name>,
     pub priority: i64,
     pub geometry: Value,
@@ -100,10 +100,8 @@ impl Event {
             Field::Labels => Scalar::Compound,
             Field::EventTime => Scalar::Integer(self.at.into()),
             Field::Unit | Field::ReceivedTime => Scalar::Missing,
-            Field::Payload(path) => path
-                .iter()
-                .try_fold(&self.payload, |value, key| value.get(key))
-                .map_or(Scalar::Missing, Scalar::from),
+            Field::Payload(path) if path.is_empty() => Scalar::Compound,
+            Field::Payload(path) => self.payload.get(path).map_or(Scalar::Missing, Scalar::from),
         }
     }
 
@@ -117,16 +115,7 @@ impl Event {
             Field::Labels => {
                 self.labels = value.as_array().into_iter().flatten().map(name).collect();
             }
-            Field::Payload(path) => {
-                let slot = path.iter().fold(&mut self.payload, |parent, key| {
-                    if !parent.is_object() {
-                        *parent = Value::Object(Map::new());
-                    }
-                    &mut parent[key.as_str()]
-                });
-                *slot = value.clone();
-                self.payload.sort_all_objects();
-            }
+            Field::Payload(path) => self.payload.set(path, value.clone()),
             _ => {}
         }
     }

@@ -27,7 +27,7 @@ pub(crate) use self::{
     times::DAY,
     write::{node as yaml_of, word},
 };
-use crate::{FILE_BYTES_MAX, Model, event::Name, file::mapping};
+use crate::{FILE_BYTES_MAX, Model, Scenario, event::Name, file::mapping};
 
 /// Of the logs of one import, together.
 pub const SOURCE_BYTES_MAX: usize = 1 << 30;
@@ -185,18 +185,16 @@ pub fn import(sources: &[Source], mapping: &Mapping) -> Result<Imported, ImportE
     }
 
     let is_judged = mapping.text.is_some() || log.decisions.is_some();
-    let events = if is_judged { timeline.events().map_err(ImportError::Log)? } else { Vec::new() };
+    let (count, corrections) = (timeline.rows.len(), timeline.corrections);
+    let span = (timeline.start.into(), timeline.horizon(longest));
+    let events = is_judged.then(|| timeline.into_events()).transpose();
+    let events = events.map_err(ImportError::Log)?.unwrap_or_default();
     let uninformed =
         log.decisions.as_ref().map(|kind| late::uninformed(&events, kind, log.per.as_ref()));
     let uninformed_decisions = uninformed.transpose().map_err(ImportError::Log)?;
     let (mut wrong_decisions, mut diagnostics) = (None, Vec::new());
     if let Some(text) = mapping.text {
-        let (scenario, found) = mapping::complete(
-            text,
-            (timeline.start.into(), timeline.horizon(longest)),
-            events,
-            roles,
-        );
+        let (scenario, found) = mapping::complete(text, span, events, roles);
         let scenario = scenario.ok_or_else(|| ImportError::Mapping(found.clone()))?;
         diagnostics = found;
         if scenario
@@ -204,14 +202,17 @@ pub fn import(sources: &[Source], mapping: &Mapping) -> Result<Imported, ImportE
             .iter()
             .any(|rule| rule.is_modelled() && scenario.roles[rule.role].is_recorded)
         {
-            wrong_decisions = Some(late::wrong(&Model::new(scenario)));
+            // No invariant has a say in what is wrong, so none need be judged.
+            let model = Model::new(Scenario { invariants: Vec::new(), ..scenario });
+            wrong_decisions = Some(late::wrong(&model));
+            // Nobody need wait for millions of events to be freed.
+            rayon::spawn(|| drop(model));
         }
     }
-    let (events, corrections) = (timeline.rows.len(), timeline.corrections);
     Ok(Imported {
         text,
         diagnostics,
-        events,
+        events: count,
         corrections,
         provenance,
         delays,

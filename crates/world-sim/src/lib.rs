@@ -33,6 +33,7 @@ mod file;
 pub mod genome;
 pub mod import;
 pub mod invariant;
+pub mod payload;
 pub mod predicate;
 pub mod program;
 mod reduce;

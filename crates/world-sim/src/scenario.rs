@@ -186,14 +186,23 @@ impl Outage {
 
 impl Truth {
     pub(crate) fn new(mut events: Vec<Event>) -> Self {
-        events.sort_by(|a, b| (a.at, b.priority, &a.id).cmp(&(b.at, a.priority, &b.id)));
-        let mut truth = Self::default();
-        for (index, event) in (0..).zip(&events) {
-            truth.by_id.insert(event.id.clone(), index);
-            truth.by_kind.entry(event.kind.clone()).or_default().push(index);
-            truth.by_source.entry(event.source.clone()).or_default().push(index);
+        let order =
+            |a: &Event, b: &Event| (a.at, b.priority, &a.id).cmp(&(b.at, a.priority, &b.id));
+        // A log is in order but for its ties, and events are large to move.
+        if events.is_sorted_by_key(|event| event.at) {
+            events.chunk_by_mut(|a, b| a.at == b.at).for_each(|ties| ties.sort_by(order));
+        } else {
+            events.sort_by(order);
         }
-        Self { events, ..truth }
+        let grouped = |name_of: fn(&Event) -> &Name| {
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
+            (0..)
+                .zip(&events)
+                .for_each(|(index, it)| groups.entry(name_of(it)).or_default().push(index));
+            groups.into_iter().map(|(name, group)| (name.clone(), group)).collect()
+        };
+        let by_id = events.iter().map(|event| event.id.clone()).zip(0..).collect();
+        Self { by_id, by_kind: grouped(|it| &it.kind), by_source: grouped(|it| &it.source), events }
     }
 
     pub fn len(&self) -> usize {

@@ -307,14 +307,13 @@ fn check_mention(mention: &Mention, scenario: &Scenario) -> Option<Diagnostic> {
 }
 
 fn absent_field(field: &Field, kind: Option<&str>, truth: &Truth) -> Diagnostic {
-    let payloads =
-        truth.within(kind).take(1000).filter_map(|event| truth[event].payload.as_object());
-    let keys: BTreeSet<_> = payloads.flat_map(|payload| payload.keys()).collect();
+    let payloads = truth.within(kind).take(1000).map(|event| &truth[event].payload);
+    let keys: BTreeSet<_> = payloads.flat_map(|it| it.entries()).map(|(key, _)| key).collect();
     let typed = field.to_string();
     let events = kind.map_or("event".into(), |kind| format!("`{kind}` event"));
     let error = Diagnostic::error("unknown-field", format!("no {events} has `{typed}`"));
     let key = typed.trim_start_matches("payload.");
-    match world_core::diagnostic::nearest(key, keys.into_iter().map(String::as_str)) {
+    match world_core::diagnostic::nearest(key, keys) {
         Some(meant) => error.help(format!("did you mean `payload.{meant}`?")),
         None => error,
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use world_core::{Diagnostic, diagnostic::nearest};
 
 use super::{
@@ -16,6 +16,7 @@ use crate::{
     event::{Event, Field, Name, Scalar, parse_timestamp},
     fault::FaultKind,
     invariant::Invariant,
+    payload::Payload,
     scenario::{Delivery, Outage, Role, Scenario, Truth},
     time::{TIME_MAX, Time},
     tolerance::{COPIES_MAX, FAULTS_AT_ONCE_MAX, Tolerance},
@@ -170,7 +171,7 @@ fn events<'a>(reader: &mut Reader<'a>, nodes: &[Node<'a>], horizon: Time) -> Vec
             received: reader.instant(&fields, "received"),
             source: reader.name(&fields, "source").unwrap_or_default(),
             kind,
-            payload: reader.map(&fields, "payload").unwrap_or_else(|| Map::new().into()),
+            payload: reader.map(&fields, "payload").map(Payload::of).unwrap_or_default(),
             labels: reader.names(&fields, "labels"),
             priority: reader
                 .integer(&fields, "priority", i64::MIN.into()..=i64::MAX.into())

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
@@ -10,6 +11,7 @@ use crate::{
     time::{Nanos, brief},
 };
 
+const OCCASIONS_PER_TASK: usize = 16_384;
 const LISTED_MAX: usize = 100;
 const EVENTS_NAMED_MAX: usize = 3;
 
@@ -37,9 +39,17 @@ pub fn wrong(model: &Model) -> Late {
     let rules = scenario.rules.iter().enumerate();
     let rules =
         rules.filter(|(_, rule)| rule.is_modelled() && scenario.roles[rule.role].is_recorded);
-    let (mut of, all) = (0, rules.flat_map(|(rule, _)| world.slots(rule)).map(|(_, it)| it));
-    let mut wrong: Vec<_> =
-        all.inspect(|_| of += 1).filter(|it| it.option != it.truth_option).collect();
+    let occasions = rules.flat_map(|(rule, _)| model.occasions(rule).map(move |it| (rule, it)));
+    let judge = |occasions: &[(usize, u32)]| {
+        let (world, mut of) = (World::new(model), 0);
+        let all = occasions.iter().flat_map(|&(rule, occasion)| world.decisions(rule, occasion));
+        let wrong = all.inspect(|_| of += 1).filter(|it| it.option != it.truth_option);
+        (Vec::from_iter(wrong), of)
+    };
+    let judged: Vec<_> =
+        Vec::from_iter(occasions).par_chunks(OCCASIONS_PER_TASK).map(judge).collect();
+    let of = judged.iter().map(|(_, of)| of).sum();
+    let mut wrong = Vec::from_iter(judged.into_iter().flat_map(|(wrong, _)| wrong));
     wrong.sort_by_key(|decision| decision.at);
     let listed = wrong.iter().take(LISTED_MAX).map(|decision| {
         let violation = world.blame(decision);

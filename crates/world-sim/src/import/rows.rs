@@ -12,6 +12,7 @@ use super::{
 pub use crate::file::EVENTS_MAX;
 use crate::{
     event::{Event, Name},
+    payload,
     time::{SECOND, TIME_MAX, Time},
 };
 
@@ -148,33 +149,38 @@ impl Timeline {
         self.end - self.start + longest_delay.unwrap_or(60 * SECOND)
     }
 
-    pub fn events(&self) -> Result<Vec<Event>, String> {
+    /// As a reader of the scenario's file would get them. The rows are given up as it goes.
+    pub fn into_events(self) -> Result<Vec<Event>, String> {
         // Starting a parser costs as much as a payload does.
         const ROWS_PER_DOCUMENT: usize = 256;
-        let event = |(row, payload): (&Row, Value)| Event {
-            id: row.id.as_deref().unwrap_or_default().into(),
-            at: row.at - self.start,
-            received: row.received.map(|it| it - self.start),
-            source: row.source.clone(),
-            kind: row.kind.clone(),
+        let parse = |(rows, payloads): (&mut [Row], &mut [payload::Payload])| {
+            let mut text = String::new();
+            for row in rows {
+                text.extend(["- {", &std::mem::take(&mut row.payload.text), "}\n"]);
+            }
+            let (list, _) = yaml::parse(&text).map_err(|mistake| mistake.message)?;
+            for (payload, node) in payloads.iter_mut().zip(list.items().unwrap_or_default()) {
+                *payload = payload::Payload::of(node.to_value());
+            }
+            Ok::<_, String>(())
+        };
+        let Self { mut rows, start, .. } = self;
+        let mut payloads = vec![payload::Payload::default(); rows.len()];
+        let stretches = rows.par_chunks_mut(ROWS_PER_DOCUMENT);
+        stretches.zip(payloads.par_chunks_mut(ROWS_PER_DOCUMENT)).try_for_each(parse)?;
+        let event = |(row, payload): (Row, _)| Event {
+            id: row.id.unwrap_or_default().into(),
+            at: row.at - start,
+            received: row.received.map(|it| it - start),
+            source: row.source,
+            kind: row.kind,
             payload,
             labels: Vec::new(),
             priority: 0,
             geometry: Value::Null,
             quality: None,
         };
-        let stretch = |rows: &[Row]| {
-            let text =
-                String::from_iter(rows.iter().flat_map(|row| ["- {", &row.payload.text, "}\n"]));
-            let (list, _) = yaml::parse(&text).map_err(|mistake| mistake.message)?;
-            let payloads = list.items().into_iter().flatten().map(|payload| payload.to_value());
-            Ok(Vec::from_iter(rows.iter().zip(payloads).map(event)))
-        };
-        let stretches: Result<Vec<_>, String> =
-            self.rows.par_chunks(ROWS_PER_DOCUMENT).map(stretch).collect();
-        let mut events = Vec::with_capacity(self.rows.len());
-        stretches?.into_iter().for_each(|stretch| events.extend(stretch));
-        Ok(events)
+        Ok(rows.into_par_iter().zip(payloads).map(event).collect())
     }
 }
 

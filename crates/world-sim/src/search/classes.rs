@@ -67,7 +67,8 @@ impl Cuts {
         for &(y, _, gap) in self.gaps.iter().filter(|(_, x, _)| faces.contains(x)) {
             points.extend(self.constants[y as usize].iter().map(|time| time.saturating_add(gap)));
         }
-        points.sort_unstable();
+        // They are a few ascending runs, which this sort merges.
+        points.sort();
         points.dedup();
         points
     }

@@ -153,7 +153,8 @@ fn literals(scenario: &Scenario) -> Literals {
 
 fn domain(tolerance: &Tolerance, literals: &Literals, event: &Event) -> Vec<Arc<Corruption>> {
     let (mut leaves, mut domain) = (Vec::new(), Vec::new());
-    collect_leaves(&event.payload, &mut Vec::new(), &mut leaves);
+    let payload = event.payload.to_value();
+    collect_leaves(&payload, &mut Vec::new(), &mut leaves);
     for (field, original) in leaves {
         let mut values = Vec::new();
         if tolerance.corrupt_values.is_empty() {

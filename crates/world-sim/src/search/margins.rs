@@ -63,7 +63,7 @@ pub fn margins(model: &Model) -> Vec<Margin> {
     for (rule, definition) in scenario.rules.iter().enumerate() {
         flips.extend(Finder { model, rule, role: definition.role }.flips());
     }
-    flips.sort_by_key(|flip| flip.delay);
+    flips.par_sort_by_key(|flip| flip.delay);
     let margin = |Flip { event, delay, on_time, late }| {
         let (entities, rule) = (&model.plans[on_time.rule].entities, &scenario.rules[on_time.rule]);
         Margin {
@@ -115,7 +115,7 @@ impl Finder<'_> {
         // In batches, since each decision may yield a flip for every message.
         for occasions in occasions.chunks(BATCH) {
             let examined =
-                occasions.par_iter().with_min_len(64).map_init(|| World::new(self.model), examine);
+                occasions.par_iter().with_max_len(16).map_init(|| World::new(self.model), examine);
             for (flips, decision) in examined.flatten_iter().collect::<Vec<_>>() {
                 flips.into_iter().for_each(|flip| keep_least(&mut least, flip));
                 exposed.extend(decision);
@@ -125,7 +125,7 @@ impl Finder<'_> {
             keep_least(&mut least, flip);
         }
         let mut flips: Vec<_> = least.into_values().collect();
-        flips.sort_unstable_by_key(|flip| flip.event);
+        flips.par_sort_unstable_by_key(|flip| flip.event);
         flips
     }
 

@@ -40,7 +40,7 @@ fn triples_of_faults() {
 }
 
 fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64) {
-    let (mut proved, mut failed) = (0, 0);
+    let (mut proved, mut failed, mut drawn) = (0, 0, 0);
     for seed in seeds {
         let mut dice = Dice::new(seed);
         let (model, text) = dice.model(events);
@@ -70,6 +70,7 @@ fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64
             Search::new(&model, Options { strategy, budget: Some(20), seed, ..options }).explore();
         assert_ne!(sampled.verdict, Evidence::ProvedWithinModel);
         for finding in sampled.findings.iter().filter(|it| !it.faults.is_empty()) {
+            drawn += 1;
             let cause = cause_of(&model, finding);
             assert!(
                 expected.keys().any(|known| is_within(known, &cause)),
@@ -77,7 +78,10 @@ fn agree(seeds: std::ops::Range<u64>, events: u64, max_faults: usize, kinds: u64
             );
         }
     }
-    assert!(proved > 0 && failed > 0, "{proved} proved and {failed} failed");
+    assert!(
+        proved > 0 && failed > 0 && drawn > 0,
+        "{proved} proved, {failed} failed, {drawn} drawn"
+    );
 }
 
 /// Requires a search to find exactly the causes that brute force does, at their least delays.

@@ -34,7 +34,7 @@ fn imported(text: &str, settings: &[(&str, &str)]) -> Model {
 }
 
 fn payloads(model: &Model) -> Value {
-    model.scenario.truth.events.iter().map(|event| event.payload.clone()).collect()
+    model.scenario.truth.events.iter().map(|event| event.payload.to_value()).collect()
 }
 
 #[test]
@@ -164,7 +164,8 @@ fn the_rest_of_the_file_settles_dates_and_numbers() {
     ] {
         let rows: String = cells.split('|').map(|cell| format!("2026-03-14;k;{cell}\n")).collect();
         let model = imported(&format!("time;kind;N\n{rows}"), &[]);
-        let values = model.scenario.truth.events.iter().map(|event| event.payload["n"].clone());
+        let values =
+            model.scenario.truth.events.iter().map(|event| event.payload.to_value()["n"].clone());
         assert_eq!(values.collect::<Value>(), expected);
     }
 }
@@ -203,7 +204,7 @@ fn nested_keys_are_columns_too() {
     let model = imported(log, &[("kind", "event.action"), ("id", "user.id")]);
     let event = &model.scenario.truth.events[0];
     assert_eq!(
-        (&*event.id, &*event.kind, &event.payload),
+        (&*event.id, &*event.kind, &event.payload.to_value()),
         ("7", "login", &json!({"user": {"name": "u"}}))
     );
     assert_eq!(model.scenario.start, Some(1_773_522_307_250_000_000));
@@ -252,9 +253,15 @@ fn any_export_gives_the_scenario_of_the_clean_log() {
         let mut dice = Dice::new(seed);
         let rows = made_up(&mut dice);
         let clean = imported(&json_lines(&rows), &[]);
+        assert_eq!(clean.scenario.truth.events.len(), rows.len());
         let note_of = |id: &str| &rows[id[1..].parse::<usize>().unwrap()]["note"];
         assert!(
-            clean.scenario.truth.events.iter().all(|it| it.payload["note"] == *note_of(&it.id))
+            clean
+                .scenario
+                .truth
+                .events
+                .iter()
+                .all(|it| it.payload.to_value()["note"] == *note_of(&it.id))
         );
 
         let (separator, end) =

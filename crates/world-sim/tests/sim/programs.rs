@@ -73,9 +73,9 @@ fn a_program_has_its_own_causes_whatever_its_rule_claims() {
             let model = switch(seed, rule);
             let report = explore(&model, |steps, _| {
                 let last = steps.iter().rev().find_map(|step| step.message.as_ref());
-                usize::from(
-                    last.is_none_or(|it| it.content(&model.scenario.truth).payload["on"] == false),
-                )
+                usize::from(last.is_none_or(|it| {
+                    it.content(&model.scenario.truth).payload.to_value()["on"] == false
+                }))
             });
             assert_eq!(causes(&report), expected, "{seed} {rule}");
             let verdict =

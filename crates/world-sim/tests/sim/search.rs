@@ -9,7 +9,7 @@ use world_sim::{
 
 use crate::{
     generate::Dice,
-    support::{model, schedule, seeds},
+    support::{model, schedule, seeds, story_with},
 };
 
 /// A rule over forty votes, each of its own weight.
@@ -17,11 +17,8 @@ fn votes(when: &str, more: &str) -> Model {
     let events: Vec<_> = (1..=40)
         .map(|it| format!("{{at: {it}s, source: s{}, kind: vote, payload: {{n: {it}}}}}", it % 3))
         .collect();
-    model(&format!(
-        "id: votes\nclock: {{horizon: 100s}}\nroles: [{{id: desk, delivery: {{latency: 1s}}}}]\nevents: [{}]\n{more}\n\
-         actors: [{{id: clerk, role: desk, rules: [{{id: rule, at: 50s, when: \"{when}\", then: act, otherwise: rest}}]}}]",
-        events.join(", ")
-    ))
+    let rule = format!("at: 50s, when: \"{when}\"");
+    story_with("{id: desk, delivery: {latency: 1s}}", &rule, &events.join(", "), more)
 }
 
 fn search(model: &Model) -> Search<'_> {

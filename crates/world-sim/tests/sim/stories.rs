@@ -2,17 +2,10 @@
 
 use world_sim::{Model, Outcome, World};
 
-use crate::support::{model, schedule};
+use crate::support::{schedule, story_with};
 
 fn story(rule: &str, events: &str) -> Model {
     story_with("{id: desk, delivery: {latency: 1s}}", rule, events, "")
-}
-
-fn story_with(role: &str, rule: &str, events: &str, more: &str) -> Model {
-    model(&format!(
-        "id: story\nclock: {{horizon: 100s}}\nroles: [{role}]\nevents: [{events}]\n{more}\n\
-         actors: [{{id: clerk, role: desk, rules: [{{id: rule, then: act, otherwise: rest, {rule}}}]}}]"
-    ))
 }
 
 fn played<'m>(model: &'m Model, faults: &str) -> World<'m> {

@@ -23,3 +23,11 @@ pub fn seeds(usual: u64) -> Range<u64> {
     let (first, end) = range.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
 }
+
+/// One rule of one actor, which acts or rests.
+pub fn story_with(role: &str, rule: &str, events: &str, more: &str) -> Model {
+    model(&format!(
+        "id: story\nclock: {{horizon: 100s}}\nroles: [{role}]\nevents: [{events}]\n{more}\n\
+         actors: [{{id: clerk, role: desk, rules: [{{id: rule, then: act, otherwise: rest, {rule}}}]}}]"
+    ))
+}
