@@ -17,12 +17,21 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex::encode(self.0)
+        self.spelled(|text| text[PREFIX.len()..].into())
     }
 
     /// The first twelve hex digits, for people to read.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
+    }
+
+    /// Without allocating, since each entry of the log names a dozen.
+    fn spelled<T>(&self, body: impl FnOnce(&str) -> T) -> T {
+        let mut text = [0; PREFIX.len() + 64];
+        let (prefix, digits) = text.split_at_mut(PREFIX.len());
+        prefix.copy_from_slice(PREFIX.as_bytes());
+        hex::encode_to_slice(self.0, digits).expect("there are two digits for each byte");
+        body(str::from_utf8(&text).expect("it is ASCII"))
     }
 }
 
@@ -69,7 +78,7 @@ impl FromStr for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{PREFIX}{}", self.hex())
+        self.spelled(|text| f.write_str(text))
     }
 }
 
@@ -81,7 +90,7 @@ impl fmt::Debug for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        self.spelled(|text| serializer.serialize_str(text))
     }
 }
 

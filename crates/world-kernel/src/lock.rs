@@ -45,12 +45,12 @@ impl Project {
     }
 
     /// Good only for one workspace's files, budgets and calls.
-    pub(crate) fn lock_workspace(&self, layers: &Layers) -> Result<Lock> {
+    pub(crate) fn lock_workspace(&self, id: &str, layers: &Layers) -> Result<Lock> {
         let own = File::open(&layers.path).and_then(|own| own.lock().map(|()| own));
         let workspace = Some(own.at(&layers.path)?);
         let lock =
             Lock { _project: wait_for_lock(&self.state_path, false, self.notify)?, workspace };
-        if self.needs_recovery()? {
+        if !self.dead_intents(Some(id))?.is_empty() {
             drop(lock);
             return self.lock();
         }

@@ -20,7 +20,7 @@ use crate::{
 
 impl Project {
     pub(crate) fn recover(&self, lock: &Lock) -> Result<()> {
-        for pending in self.dead_intents()? {
+        for pending in self.dead_intents(None)? {
             match pending {
                 Pending::Host { started, undoing, journal } => {
                     let edited_since =
@@ -44,18 +44,20 @@ impl Project {
     }
 
     pub(crate) fn needs_recovery(&self) -> Result<bool> {
-        Ok(!self.dead_intents()?.is_empty() || self.has_targets_to_recover()?)
+        Ok(!self.dead_intents(None)?.is_empty() || self.has_targets_to_recover()?)
     }
 
     /// Whoever changes the host holds the lock throughout, so such an intent found under it is dead.
-    fn dead_intents(&self) -> Result<Vec<Pending>> {
+    /// With a workspace, the calls and runs of others are left out.
+    pub(crate) fn dead_intents(&self, within: Option<&str>) -> Result<Vec<Pending>> {
         let mut dead = Vec::new();
         for pending in self.pending()? {
             let is_live = match &pending {
                 Pending::Host { .. } => false,
                 Pending::Call { workspace, owner, .. }
                 | Pending::Run { workspace, run: owner, .. } => {
-                    self.layers(workspace)?.is_running(owner)?
+                    within.is_some_and(|own| own != workspace)
+                        || self.layers(workspace)?.is_running(owner)?
                 }
             };
             dead.extend((!is_live).then_some(pending));

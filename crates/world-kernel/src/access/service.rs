@@ -129,8 +129,10 @@ impl Caller {
 
     /// The same caller, acting in a workspace that it may see.
     pub fn within(&self, name: &str) -> Result<Self> {
-        let found =
-            self.project()?.workspace_named(name)?.filter(|workspace| self.may_see(&workspace.id));
+        let found = match &self.token.bound {
+            Some((own, _)) => self.project()?.open_workspace(own)?.filter(|own| own.name == name),
+            None => self.project()?.workspace_named(name)?,
+        };
         let workspace = found.ok_or_else(|| {
             Error::NotFound(format!("there is no workspace named `{}`", escape::line(name)))
         })?;

@@ -35,7 +35,8 @@ pub struct Receipt {
 
 impl Caller {
     pub fn head(&self) -> Result<Head> {
-        Ok(self.project()?.store.head()?)
+        let store = &self.project()?.store;
+        Ok(store.read(|| store.head())?)
     }
 
     pub fn entries(&self, from: u64, limit: usize) -> Result<Page<Entry, u64>> {

@@ -50,7 +50,9 @@ impl Caller {
 
     pub fn workspace(&self) -> Result<Summary> {
         let project = self.project()?;
-        self.summarize(&project, project.bound_workspace(self.own_workspace()?)?)
+        project
+            .store
+            .read(|| self.summarize(&project, project.bound_workspace(self.own_workspace()?)?))
     }
 
     pub fn changes(&self) -> Result<Changes> {

@@ -10,10 +10,11 @@ use std::{
 
 use serde_json::Value;
 use world_core::{Digest, escape};
-use world_store::{Blob, Transaction};
+use world_store::Blob;
 
 use super::{
     Bench, Call, Cancel, Denial, EffectRecord, Grant, Origin, Reply, Request, Session, Status,
+    appender::Addition,
     grant::Target,
     ledger::Ledger,
     plan::{self, Plan, refusal},
@@ -142,7 +143,7 @@ impl Context<'_> {
     /// Enough of the lock to edit the workspace's files, so that other workspaces are edited meanwhile.
     pub fn lock_files(&mut self) -> Result<&Lock> {
         let bench = self.bench.clone();
-        self.hold(|project| project.lock_workspace(&bench.site.layers))
+        self.hold(|project| project.lock_workspace(&bench.site.id, &bench.site.layers))
     }
 
     fn hold(&mut self, take: impl FnOnce(&Project) -> Result<Lock>) -> Result<&Lock> {
@@ -178,13 +179,15 @@ impl Context<'_> {
     pub(super) fn keep(&mut self, value: &Value) -> Digest {
         let masked = self.bench.site.known.masked(value);
         self.call.masked |= masked.is_some();
-        let blob = Blob::new(masked.as_ref().unwrap_or(value).to_string().into_bytes());
+        let blob = Blob::new(
+            serde_json::to_vec(masked.as_ref().unwrap_or(value)).expect("it is JSON already"),
+        );
         let digest = blob.digest();
         self.objects.push(blob);
         digest
     }
 
-    fn plan_and_broker(&mut self, tool: &Tool, args: &Value) -> Result<Reply> {
+    fn plan_and_broker(&mut self, tool: &Arc<Tool>, args: &Value) -> Result<Reply> {
         let ledger = self.ledger()?;
         let (goal, access) =
             (ledger.authority.goal.as_ref().map(|(entry, _)| *entry), tool.denied_access(&ledger));
@@ -230,7 +233,7 @@ impl Context<'_> {
     /// Authorizes the whole plan, and carries it out in order. Returns the first answer if the call turns out to be a repeat.
     fn broker(
         &mut self,
-        tool: &Tool,
+        tool: &Arc<Tool>,
         mut steps: Vec<Step>,
         outputs: &mut [Value],
     ) -> Result<Option<Reply>> {
@@ -340,7 +343,7 @@ impl Context<'_> {
         body
     }
 
-    fn conclude(&mut self, body: Value, tool: Option<&Tool>) -> Result<Reply> {
+    fn conclude(&mut self, body: Value, tool: Option<&Arc<Tool>>) -> Result<Reply> {
         self.call.output = Some(self.keep(&body));
         let is_pure_read = self.lock.is_none() && self.call.started.is_none();
         let mut call = self.call.clone();
@@ -354,21 +357,15 @@ impl Context<'_> {
         Ok(Reply::new(entry, &self.call, body))
     }
 
-    /// Objects and their entry go in together, so this needs no lock. It does not sync.
-    pub(super) fn append(&mut self, event: Event, tool: Option<&Tool>) -> Result<u64> {
-        let objects = std::mem::take(&mut self.objects);
-        let body = |tx: &Transaction| -> Result<u64> {
-            let mut last = None;
-            for blob in objects.iter().chain(tool.map(Tool::blob)) {
-                if last.replace(blob.digest()) != Some(blob.digest()) {
-                    tx.put_blob(blob)?;
-                }
-            }
-            Ok(state::record(tx, event)?.index)
-        };
+    /// With the objects that were kept since the last entry. It needs no lock, and does not sync.
+    pub(super) fn append(&mut self, event: Event, tool: Option<&Arc<Tool>>) -> Result<u64> {
+        let (objects, tool) = (std::mem::take(&mut self.objects), tool.cloned());
         crash::point("before a commit");
-        let index = self.project.store.stage(body)?;
-
+        let index = self
+            .session
+            .pool
+            .appender
+            .append(&self.project.store, Addition { event, objects, tool })?;
         crash::point("after a commit");
         Ok(index)
     }

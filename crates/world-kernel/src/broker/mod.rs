@@ -4,6 +4,7 @@
 //! Request -> plan (pure) -> authorize -> intent -> effect -> outcome -> Reply
 //! ```
 
+mod appender;
 pub(crate) mod approval;
 mod bench;
 mod call;

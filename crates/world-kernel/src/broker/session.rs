@@ -14,15 +14,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use world_core::locked;
 
-use super::{Bench, Grant, Job, Reply, approval, call, ledger::Ledger, record};
+use super::{Bench, Grant, Job, Reply, appender::Appender, approval, call, ledger::Ledger, record};
 use crate::{
     Error, Location, Notice, Policy, Project, Result,
     tools::{Listed, Toolbox},
     workspace::check_name,
 };
 
-/// Each connection has a cache of its own, so those of a burst are not all kept.
-const IDLE_MAX: usize = 32;
+/// Each connection has a cache of its own, so those of a burst go once it is over.
+const IDLE_KEPT: usize = 16;
+const IDLE_TIME_MAX: Duration = Duration::from_secs(1);
 /// How soon a wait notices that its caller is gone.
 pub(super) const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -90,7 +91,9 @@ pub struct Session {
 pub(crate) struct Pool {
     location: Location,
     notify: fn(Notice),
-    idle: Mutex<Vec<Project>>,
+    /// Each with when it came back, earliest first.
+    idle: Mutex<Vec<(Project, Instant)>>,
+    pub(super) appender: Appender,
 }
 
 pub(crate) struct Lent {
@@ -244,11 +247,11 @@ impl Cancel {
 
 impl Pool {
     pub fn new(location: Location, notify: fn(Notice)) -> Arc<Self> {
-        Arc::new(Self { location, notify, idle: Mutex::default() })
+        Arc::new(Self { location, notify, idle: Mutex::default(), appender: Appender::default() })
     }
 
     pub fn lend(self: &Arc<Self>) -> Result<Lent> {
-        let idle = locked(&self.idle).pop();
+        let idle = locked(&self.idle).pop().map(|(project, _)| project);
         let project = idle.map_or_else(|| Project::open(self.location.clone(), self.notify), Ok)?;
         Ok(Lent { pool: self.clone(), project: Some(project) })
     }
@@ -265,8 +268,11 @@ impl Deref for Lent {
 impl Drop for Lent {
     fn drop(&mut self) {
         let mut idle = locked(&self.pool.idle);
-        if idle.len() < IDLE_MAX {
-            idle.extend(self.project.take());
-        }
+        idle.extend(self.project.take().map(|project| (project, Instant::now())));
+        let spare = &idle[..idle.len().saturating_sub(IDLE_KEPT)];
+        let unused = spare.partition_point(|(_, since)| since.elapsed() > IDLE_TIME_MAX);
+        // Closing takes a while, and the pool need not wait for it.
+        let _closing = Vec::from_iter(idle.drain(..unused));
+        drop(idle);
     }
 }

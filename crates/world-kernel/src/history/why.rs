@@ -186,7 +186,7 @@ impl Project {
                 hint,
             ));
         }
-        let line = self.blame(workspace, path, content, number)?;
+        let line = self.store.read(|| self.blame(workspace, path, content, number))?;
         let mut why = line.entry.map_or(Ok(Why::default()), |entry| self.why_entry(entry))?;
         if let Some(Event::ApplyFinished { started, .. }) =
             line.applied.and_then(|entry| self.checked(&mut why, entry))

@@ -58,6 +58,8 @@ enum Kind {
 
 enum Answer {
     Json(Describe, fn(&Asked, &Cancel) -> Result<Response, Failure>),
+    /// It takes less time than handing it to another thread would, whatever the store holds.
+    Brief(Describe, fn(&Asked) -> Result<Response, Failure>),
     /// With its media type.
     Stream(&'static str, fn(&Asked, &Sink<Bytes>) -> Result<(), Failure>),
 }
@@ -111,6 +113,7 @@ async fn answer(
             )
             .await
         }
+        Answer::Brief(_, handle) => handle(&asked),
         Answer::Stream(kind, handle) => {
             blocking::download(kind, move |sink| handle(&asked, sink)).await
         }

@@ -62,7 +62,7 @@ pub const ALL: &[Route] = &[
         "/v1/head",
         "The log's length and root",
         &[],
-        Answer::Json(Schemas::subschema_for::<Head>, |asked, _| ok(asked.caller.head()?)),
+        Answer::Brief(Schemas::subschema_for::<Head>, |asked| ok(asked.caller.head()?)),
     ),
     get(
         "/v1/log",

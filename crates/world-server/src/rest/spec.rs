@@ -32,7 +32,9 @@ pub fn openapi() -> Value {
     for route in routes::ALL {
         let is_call = route.path == "/v1/calls";
         let answer = match route.answer {
-            Answer::Json(describe, _) => content(json!(describe(&mut schemas))),
+            Answer::Json(describe, _) | Answer::Brief(describe, _) => {
+                content(json!(describe(&mut schemas)))
+            }
             Answer::Stream(kind, _) => json!({kind: {}}),
         };
         let failure = if is_call {
