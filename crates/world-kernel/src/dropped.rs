@@ -1,7 +1,7 @@
-//! The folders of workspaces in which nothing was written. Removing even such empty layers can take
-//! as long as a short run, so they are set aside, and a process of its own removes several at a time.
+//! Folders that nobody needs any more, and nobody should wait for: cleanrooms, and layers that hold
+//! no file. They are set aside, and a process of its own removes them.
 
-use std::os::fd::AsFd;
+use std::{io, os::fd::AsFd, path::Path};
 
 use world_sandbox::{detached, files::Folder};
 
@@ -10,17 +10,42 @@ use crate::{Project, Result, layers::WORKSPACES, lock::Lock};
 const DROPPED: &str = "dropped";
 const ROLE: &str = "world-sweeper";
 const WAITING_MAX: usize = 8;
+const FEW: usize = 100;
 
 impl Project {
     pub(crate) fn drop_layers(&self, _: &Lock, id: &str) -> Result<()> {
-        let (all, dropped) = (self.state.enter(WORKSPACES)?, self.state.make_folders(DROPPED)?);
-        all.rename(id.as_ref(), &dropped, id.as_ref())?;
-        if dropped.list()?.len() >= WAITING_MAX {
-            // What one sweeper misses, the next removes.
-            let _ = detached::start(ROLE, |sweeper| _ = sweeper.env_clear())
-                .and_then(|(sweeper, _departing)| sweeper.send(&(), &[self.state.as_fd()]));
+        Ok(self.drop_empty(&Path::new(WORKSPACES).join(id))?)
+    }
+
+    /// Its files are gone when this returns. Only a few empty folders may be left for later.
+    pub(crate) fn drop_with_files(&self, _: &Lock, path: &Path) -> io::Result<()> {
+        let Some((above, id)) = self.state.parent_of(path)? else { return Ok(()) };
+        let emptied = above.folder(id).and_then(|own| own.remove_few_files(&mut { FEW }));
+        match emptied {
+            Ok(true) if self.drop_empty(path).is_ok() => Ok(()),
+            _ => above.remove_all(id),
+        }
+    }
+
+    /// Removing even empty layers can take as long as a short run, so several go at a time.
+    fn drop_empty(&self, path: &Path) -> io::Result<()> {
+        if self.set_aside(path)?.list()?.len() >= WAITING_MAX {
+            self.start_sweeper();
         }
         Ok(())
+    }
+
+    /// `path` is within the state, and ends in an id. Returns the folder that holds all such.
+    pub(crate) fn set_aside(&self, path: &Path) -> io::Result<Folder> {
+        let (above, id) = self.state.parent_of(path)?.ok_or(io::ErrorKind::NotFound)?;
+        let dropped = self.state.make_folders(DROPPED)?;
+        above.rename(id, &dropped, id).map(|()| dropped)
+    }
+
+    /// What one sweeper misses, the next removes.
+    pub(crate) fn start_sweeper(&self) {
+        let _ = detached::start(ROLE, |sweeper| _ = sweeper.env_clear())
+            .and_then(|(sweeper, _departing)| sweeper.send(&(), &[self.state.as_fd()]));
     }
 }
 

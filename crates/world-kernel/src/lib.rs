@@ -79,6 +79,7 @@ pub use run::{Cleanroom, Executed, Ran, RunRequest};
 pub use sources::Sources;
 pub use state::{Undoable, Workspace};
 pub use tools::{Listed as ListedTool, Published, Vetted, Z3, imported_file};
+pub use whole_file::WholeFile;
 pub use workspace::Listed;
 
 /// World starts its sandboxes and supervisors by executing the present program again. In such a process this never returns.

@@ -11,10 +11,10 @@ use world_sandbox::Guards;
 use world_store::{Collected, Entry, Head, Store, Verified};
 
 use crate::{
-    Error, Location, Project, Result,
+    Error, Location, Project, Result, WholeFile,
     error::At,
     project::{STORE_FILE, make_private, new_id},
-    state, whole_file,
+    state,
 };
 
 const PREFIX_LENGTH_MIN: usize = 6;
@@ -106,11 +106,10 @@ impl Project {
                 "A backup never replaces a file.",
             ));
         }
-        let store = &self.store;
-        whole_file::write(&file, |copy| {
-            store.read(|| store.back_up(copy.path()).and_then(|()| store.head()))
-        })
-        .at(&file)
+        let (store, whole) = (&self.store, WholeFile::private(&file).at(&file)?);
+        whole
+            .fill(|copy| store.read(|| store.back_up(copy.path()).and_then(|()| store.head())))
+            .at(&file)
     }
 
     /// Makes a verified backup the project's store. The state that was there is moved aside, not removed,

@@ -51,8 +51,12 @@ pub fn report(error: &anyhow::Error) {
 }
 
 pub fn show_mistakes(file: &str, text: &str, diagnostics: &[Diagnostic]) {
+    show_diagnostics(file, text, &diagnostics[..diagnostics.len().min(MISTAKES_SHOWN_MAX)]);
+}
+
+pub fn show_diagnostics(file: &str, text: &str, diagnostics: &[Diagnostic]) {
     let color = Palette::of(&io::stderr()).color;
-    for diagnostic in diagnostics.iter().take(MISTAKES_SHOWN_MAX) {
+    for diagnostic in diagnostics {
         let _ = writeln!(io::stderr(), "{}\n", diagnostic.render(file, text, color));
     }
 }

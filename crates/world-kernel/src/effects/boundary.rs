@@ -9,7 +9,7 @@ use world_core::{Digest, Raw};
 use super::{
     Act, Binding, Payload, Proposal, Step,
     exec::report,
-    output::Excerpt,
+    output::Wanted,
     paths::{LastLink, file_target},
 };
 use crate::{
@@ -132,7 +132,7 @@ impl Request {
 
 fn not_passed(cx: &Context, check: &Checked) -> Result<Value> {
     let job = cx.bench.jobs().into_iter().find(|job| job.id == check.job);
-    let mut answer = report(cx, check.job, job, Excerpt::Ends, None)?;
+    let mut answer = report(cx, check.job, job, &Wanted::ends(None))?;
     answer["ok"] = false.into();
     match check.passed {
         Some(_) => {

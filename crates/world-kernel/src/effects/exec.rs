@@ -13,7 +13,7 @@ use world_sandbox::{
 
 use super::{
     Act, Payload, Step,
-    output::{Excerpt, describe},
+    output::{Wanted, describe},
     paths::{LastLink, missing},
 };
 use crate::{
@@ -34,7 +34,7 @@ const TIMEOUT_DEFAULT: u64 = 1800;
 const WAIT_DEFAULT: u64 = 30;
 /// Clients give a call up after 60 s.
 const WAIT_MAX: u64 = 45;
-pub(super) const SHOWN_DEFAULT: usize = 4000;
+
 /// The kernel's limit on one argument.
 const COMMAND_BYTES_MAX: usize = (128 << 10) - 1;
 const LISTED_MAX: usize = 5;
@@ -95,23 +95,29 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
         if job.wait(cx.patience(patience(wait)), cx.cancel).is_none() && cx.cancel.is_cancelled() {
             end(&job);
         }
-        report(cx, job.id, Some(job), Excerpt::Ends, max_bytes)
+        report(cx, job.id, Some(job), &Wanted::ends(max_bytes))
     };
     Ok(Step { needs, act: Act::Run(Box::new(run)) })
+}
+
+/// What is asked of a job, in a workspace or in a target.
+#[derive(Deserialize)]
+pub(super) struct Inquiry {
+    #[serde(default)]
+    pub kill: bool,
+    pub wait: Option<u64>,
+    #[serde(flatten)]
+    pub output: Wanted,
 }
 
 pub fn job(_: &Context, payload: Payload) -> Result<Step> {
     #[derive(Deserialize)]
     struct Request {
         id: u64,
-        #[serde(default)]
-        kill: bool,
-        wait: Option<u64>,
-        stream: Option<String>,
-        offset: Option<u64>,
-        max_bytes: Option<usize>,
+        #[serde(flatten)]
+        inquiry: Inquiry,
     }
-    let Request { id, kill, wait, stream, offset, max_bytes } = payload.parse()?;
+    let Request { id, inquiry: Inquiry { kill, wait, output } } = payload.parse()?;
     Step::new(
         EXEC,
         Target::whole(),
@@ -123,7 +129,7 @@ pub fn job(_: &Context, payload: Payload) -> Result<Step> {
                 Some(job) => drop(job.wait(Some(patience(wait)), cx.cancel)),
                 None => {}
             }
-            let answer = report(cx, id, job, Excerpt::asked(stream, offset), max_bytes)?;
+            let answer = report(cx, id, job, &output)?;
             // It may tell of an end that is not on disk yet.
             cx.project.store.sync()?;
             Ok(answer)
@@ -163,8 +169,7 @@ pub(super) fn report(
     cx: &Context,
     id: u64,
     job: Option<Arc<Job>>,
-    excerpt: Excerpt,
-    max_bytes: Option<usize>,
+    wanted: &Wanted,
 ) -> Result<Value> {
     let store = &cx.project.store;
     let unreached =
@@ -190,7 +195,7 @@ pub(super) fn report(
         }
     };
     answer["job"] = id.into();
-    describe(&mut answer, &tapes, excerpt, max_bytes.unwrap_or(SHOWN_DEFAULT));
+    describe(&mut answer, &tapes, wanted);
     let unreached = unreached.unwrap_or_default();
     if !unreached.is_empty() {
         answer["network"] = unreached

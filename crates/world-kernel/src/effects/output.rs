@@ -1,32 +1,33 @@
 //! Cuts a command's output down to what a client will pass on, and counts what is left out.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::run::{Recorder, Tape};
 
 const NAMES: [&str; 2] = ["stdout", "stderr"];
+const SHOWN_BYTES_DEFAULT: usize = 4000;
 const SHOWN_BYTES_MAX: usize = 1 << 20;
 
-pub enum Excerpt {
-    /// The start and the end of both streams.
-    Ends,
-    Page {
-        errors: bool,
-        offset: u64,
-    },
+/// With an offset, a page of one stream. Without, the start and the end of both.
+#[derive(Deserialize)]
+pub struct Wanted {
+    stream: Option<String>,
+    offset: Option<u64>,
+    /// For the text as JSON spells it.
+    max_bytes: Option<usize>,
 }
 
-impl Excerpt {
-    pub fn asked(stream: Option<String>, offset: Option<u64>) -> Self {
-        let errors = stream.as_deref() == Some("stderr");
-        offset.map_or(Self::Ends, |offset| Self::Page { errors, offset })
+impl Wanted {
+    pub fn ends(max_bytes: Option<usize>) -> Self {
+        Self { stream: None, offset: None, max_bytes }
     }
 }
 
-/// `room` is for the text as JSON spells it.
-pub fn describe(answer: &mut Value, tapes: &[Tape; 2], excerpt: Excerpt, room: usize) {
-    let room = room.clamp(64, SHOWN_BYTES_MAX);
-    if let Excerpt::Page { errors, offset } = excerpt {
+pub fn describe(answer: &mut Value, tapes: &[Tape; 2], wanted: &Wanted) {
+    let room = wanted.max_bytes.unwrap_or(SHOWN_BYTES_DEFAULT).clamp(64, SHOWN_BYTES_MAX);
+    if let Some(offset) = wanted.offset {
+        let errors = wanted.stream.as_deref() == Some("stderr");
         let (name, stream) = (NAMES[usize::from(errors)], tapes[usize::from(errors)].recorder());
         let (start, bytes) = front(&stream, offset, room);
         answer[name] = String::from_utf8_lossy(&bytes).into();
@@ -117,12 +118,12 @@ mod tests {
         fn every_byte_is_shown_or_counted_and_the_pages_join_up(text in "[a\né😀\"\u{1}]{0,300}", room in 64..400usize) {
             let mut tapes = [(); 2].map(|()| Tape::new(Recorder::new(&Default::default())));
             tapes[0].write_all(text.as_bytes()).unwrap();
-            let ask = |excerpt| {
+            let ask = |offset| {
                 let mut answer = json!({});
-                describe(&mut answer, &tapes, excerpt, room);
+                describe(&mut answer, &tapes, &Wanted { offset, ..Wanted::ends(Some(room)) });
                 answer
             };
-            let ends = ask(Excerpt::Ends);
+            let ends = ask(None);
             let (shown, omitted) = (ends["stdout"].as_str().unwrap(), ends["stdout_omitted_bytes"].as_u64());
             match omitted.and_then(|count| shown.split_once(&format!("\n[{count} bytes omitted]\n"))) {
                 Some((head, tail)) => prop_assert!(text.starts_with(head) && text.ends_with(tail) && (head.len() + tail.len()) as u64 + omitted.unwrap() == text.len() as u64),
@@ -132,7 +133,7 @@ mod tests {
 
             let (mut joined, mut next) = (String::new(), Some(0));
             while let Some(offset) = next {
-                let page = ask(Excerpt::Page { errors: false, offset });
+                let page = ask(Some(offset));
                 joined += page["stdout"].as_str().unwrap();
                 next = page["next_offset"].as_u64();
             }

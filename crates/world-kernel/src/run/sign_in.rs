@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use world_sandbox::net::{CredentialSource, post_json};
 
-use crate::{git::read_regular, whole_file};
+use crate::{WholeFile, git::read_regular};
 
 const REFRESH_AHEAD_SECONDS: i64 = 60;
 
@@ -86,7 +86,7 @@ impl Tokens {
             return Ok(saved);
         }
         // Made first: if the folder cannot be written, the token is not spent.
-        whole_file::write(&self.file, |mut file| {
+        WholeFile::private(&self.file)?.fill(|mut file| {
             let request = json!({"grant_type": "refresh_token", "refresh_token": text_at(&saved, kind.refresh_token)?, "client_id": kind.client_id});
             let (answer, now) = (post_json(kind.token_url, &request)?, Timestamp::now());
             text_at(&answer, "/access_token")?;

@@ -23,8 +23,8 @@ use super::{
     spec::check_ceilings,
 };
 use crate::{
-    Error, Event, Project, Result, Workspace, crash, error::At, lock::Lock, project::new_id,
-    whole_file, workspace::check_name,
+    Error, Event, Project, Result, WholeFile, Workspace, crash, error::At, lock::Lock,
+    project::new_id, workspace::check_name,
 };
 
 const TARGETS_MAX: usize = 1000;
@@ -207,8 +207,8 @@ impl Project {
             let sink = File::options().write(true).open(file).at(file)?;
             return self.store.export_bundle(bundle, BufWriter::new(sink)).at(file);
         }
-        whole_file::write(file, |sink| self.store.export_bundle(bundle, BufWriter::new(sink)))
-            .at(file)
+        let whole = WholeFile::private(file).at(file)?;
+        whole.fill(|sink| self.store.export_bundle(bundle, BufWriter::new(sink))).at(file)
     }
 
     /// Has its supervisor catch up with the log, and with any command whose caller has died.
@@ -250,9 +250,7 @@ impl Project {
         let generation =
             Box::new(self.plan_generation(lock, Some(&old), spec, self.workspace_of(&old)?)?);
         self.commit(lock, [old.event(Act::Reset { generation })])?;
-        if let Some(all) = if_present(self.state.folder(TARGETS))? {
-            all.remove_all(old.generation.id.as_ref()).at(self.state_path.join(old.folder()))?;
-        }
+        self.drop_with_files(lock, &old.folder()).at(self.state_path.join(old.folder()))?;
         self.current(&old.name)
     }
 

@@ -85,15 +85,30 @@ impl Folder {
         Ok(bytes)
     }
 
-    /// Removes an entry and all in it, at any depth and whatever its modes.
+    /// Removes an entry and all in it, at any depth and whatever its modes. Others may be removing it too.
     pub fn remove_all(&self, name: &OsStr) -> io::Result<()> {
         if !holds_more(self.remove(name))? {
             return Ok(());
         }
-        let top = self.open_up(name)?;
-        let mut hoisted = 0;
-        while top.empty_into(&top, &mut hoisted, 0)? {}
+        if let Some(top) = if_present(self.open_up(name))? {
+            let mut hoisted = 0;
+            while if_present(top.empty_into(&top, &mut hoisted, 0))? == Some(true) {}
+        }
         self.remove(name)
+    }
+
+    /// Removes all but the folders from one of at most `count` entries. Tells whether it could.
+    pub fn remove_few_files(&self, count: &mut usize) -> io::Result<bool> {
+        for (name, kind) in self.list()? {
+            let Some(left) = count.checked_sub(1) else { return Ok(false) };
+            *count = left;
+            if kind != FileType::Directory {
+                self.remove(&name)?;
+            } else if !self.open_up(&name)?.remove_few_files(count)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Moves what lies too deep up into `top` for a later pass, and tells whether it did.
@@ -105,8 +120,11 @@ impl Folder {
                 continue;
             }
             if depth < PASS_DEPTH {
-                if holds_more(fs::unlinkat(self, &*name, AtFlags::REMOVEDIR).map_err(Into::into))? {
-                    self.open_up(&name)?.empty_into(top, hoisted, depth + 1)?;
+                let removed = fs::unlinkat(self, &*name, AtFlags::REMOVEDIR).map_err(Into::into);
+                if if_present(holds_more(removed))? == Some(true) {
+                    if_present(
+                        self.open_up(&name).and_then(|it| it.empty_into(top, hoisted, depth + 1)),
+                    )?;
                     self.remove(&name)?;
                 }
             } else {
@@ -139,5 +157,38 @@ fn holds_more(removed: io::Result<()>) -> io::Result<bool> {
     match removed {
         Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTEMPTY) => Ok(true),
         removed => removed.map(|()| false),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    fn with_tree(files: usize) -> (tempfile::TempDir, Folder) {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = Folder::open(scratch.path()).unwrap();
+        for number in 0..files {
+            let folder = top.make_folders(format!("tree/{}/{number}", number % 10)).unwrap();
+            folder.create("file".as_ref(), 0o600).unwrap();
+        }
+        (scratch, top)
+    }
+
+    #[test]
+    fn two_can_remove_one_tree_at_once() {
+        let (_scratch, top) = with_tree(300);
+        let remove = || top.remove_all("tree".as_ref()).unwrap();
+        thread::scope(|scope| (scope.spawn(remove), remove()).1);
+        assert_eq!(top.list().unwrap(), []);
+    }
+
+    #[test]
+    fn few_files_are_removed_and_many_are_noticed() {
+        let (scratch, top) = with_tree(2);
+        assert!(!with_tree(2).1.remove_few_files(&mut 6).unwrap());
+        assert!(top.remove_few_files(&mut 7).unwrap());
+        assert_eq!(scratch.path().join("tree/1/1").read_dir().unwrap().count(), 0);
     }
 }

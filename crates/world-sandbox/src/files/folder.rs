@@ -165,8 +165,11 @@ impl Folder {
 
     /// Removes a file, a link or an empty folder. It is no error if there is none.
     pub fn remove(&self, name: &OsStr) -> io::Result<()> {
-        match fs::unlinkat(self, name, AtFlags::empty()) {
-            Err(Errno::ISDIR) => Ok(fs::unlinkat(self, name, AtFlags::REMOVEDIR)?),
+        let removed = match fs::unlinkat(self, name, AtFlags::empty()) {
+            Err(Errno::ISDIR) => fs::unlinkat(self, name, AtFlags::REMOVEDIR),
+            removed => removed,
+        };
+        match removed {
             Err(Errno::NOENT) => Ok(()),
             removed => Ok(removed?),
         }

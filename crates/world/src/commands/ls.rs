@@ -7,7 +7,7 @@ use world_kernel::Listed;
 use super::project;
 use crate::{
     output::{self, Exit},
-    render::shell_line,
+    render::{shell_line, table},
 };
 
 /// List the project's workspaces, latest first
@@ -35,20 +35,17 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             out,
             &json!({"workspaces": all.iter().map(describe).collect::<Vec<_>>()}),
         )?;
-    } else if let Some(width) = all.iter().map(|listed| listed.workspace.name.len().max(4)).max() {
-        writeln!(out, "{:width$}  CHANGES  IGNORED  {:8}  COMMAND", "NAME", "USED")?;
-        for Listed { workspace, live, changes, command } in all {
-            let used = if live { "running".into() } else { age(workspace.used_at) };
-            writeln!(
-                out,
-                "{:width$}  {changes:7}  {:7}  {used:8}  {}",
-                workspace.name,
-                workspace.written.ignored,
-                shell_line(&command, 60)
-            )?;
-        }
-    } else {
+    } else if all.is_empty() {
         output::tell("this project has no workspace");
+    } else {
+        let rows = all.into_iter().map(|Listed { workspace, live, changes, command }| {
+            let used = if live { "running".into() } else { age(workspace.used_at) };
+            let [changes, ignored] =
+                [changes as u64, workspace.written.ignored].map(|count| format!("{count:7}"));
+            [workspace.name, changes, ignored, used, shell_line(&command, 60)]
+        });
+        table::lines(["NAME", "CHANGES", "IGNORED", "USED", "COMMAND"], rows)
+            .try_for_each(|line| writeln!(out, "{line}"))?;
     }
     Ok(Exit::YES)
 }

@@ -53,6 +53,8 @@ fn a_bundle_verifies_elsewhere_and_its_damage_is_named() {
         check_independently().succeeded(),
         "https://in-toto.io/Statement/v1 urn:world:run:v1\n"
     );
+    lab.sh("ln -s $TOP/b.tar link");
+    lab.target("stop t --bundle link").ended(2, "it is not a regular file");
 
     let stranger = rig.sibling();
     let verify = |script: &str| {
@@ -144,13 +146,10 @@ fn a_run_with_a_damaged_entry_is_still_sealed_and_says_so() {
     let lab = Lab::new(&rig, None);
     lab.create("");
     lab.exec("true");
-    let store = rusqlite::Connection::open(lab.state().join("store.sqlite")).unwrap();
-    store
-        .execute_batch(
-            "UPDATE log SET body = x'00' WHERE instr(body, CAST('target.command_started' AS BLOB))",
-        )
-        .unwrap();
-    drop(store);
+    crate::store::tamper(
+        &lab,
+        "UPDATE log SET body = x'00' WHERE instr(body, CAST('target.command_started' AS BLOB))",
+    );
     assert_eq!(each(&lab.seal()["gaps"], "signal"), ["log"]);
 }
 

@@ -10,8 +10,8 @@ use crate::{
     broker::{Context, effect::TARGET_EXEC},
     effects::{
         Payload, Step,
-        exec::{SHOWN_DEFAULT, check_line, patience, time_allowed},
-        output::{Excerpt, describe},
+        exec::{Inquiry, check_line, patience, time_allowed},
+        output::{Wanted, describe},
     },
     run::Tape,
     target::{CommandRequest, Progress, parse_path},
@@ -45,7 +45,7 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
         if cx.cancel.is_cancelled() {
             progress = cx.project.end_in_target(&handle.name, job)?;
         }
-        report(cx, &handle.name, job, progress, Excerpt::Ends, max_bytes)
+        report(cx, &handle.name, job, progress, &Wanted::ends(max_bytes))
     })
 }
 
@@ -55,14 +55,10 @@ pub fn job(cx: &Context, payload: Payload) -> Result<Step> {
         #[serde(flatten)]
         which: Which,
         job: u64,
-        #[serde(default)]
-        kill: bool,
-        wait: Option<u64>,
-        stream: Option<String>,
-        offset: Option<u64>,
-        max_bytes: Option<usize>,
+        #[serde(flatten)]
+        inquiry: Inquiry,
     }
-    let Request { which, job, kill, wait, stream, offset, max_bytes } = payload.parse()?;
+    let Request { which, job, inquiry: Inquiry { kill, wait, output } } = payload.parse()?;
     on_target(cx, TARGET_EXEC, which, looking, move |cx, handle, _| {
         let progress = match kill {
             true => cx.project.end_in_target(&handle.name, job)?,
@@ -71,7 +67,7 @@ pub fn job(cx: &Context, payload: Payload) -> Result<Step> {
             })?,
         };
 
-        report(cx, &handle.name, job, progress, Excerpt::asked(stream, offset), max_bytes)
+        report(cx, &handle.name, job, progress, &output)
     })
 }
 
@@ -80,23 +76,20 @@ fn report(
     name: &str,
     job: u64,
     progress: Progress,
-    excerpt: Excerpt,
-    max_bytes: Option<usize>,
+    wanted: &Wanted,
 ) -> Result<Value> {
     let mut answer = json!({"job": job});
     match progress {
         Progress::Running(start) => {
             answer["status"] = "running".into();
             let tapes = start.map(|bytes| Tape::of(&bytes));
-            show_output(&mut answer, &tapes, excerpt, max_bytes);
+            show_output(&mut answer, &tapes, wanted);
         }
         Progress::Ended { outcome, streams, run } => {
             let status = outcome.as_ref().map(|outcome| outcome.exit_status());
             (answer["ok"], answer["exit_code"]) = (json!(status == Some(0)), json!(status));
             answer["status"] = json!(if outcome.is_some() { "ended" } else { "indeterminate" });
-            streams
-                .map(|streams| add_output(cx, &mut answer, &streams, excerpt, max_bytes))
-                .transpose()?;
+            streams.map(|streams| add_output(cx, &mut answer, &streams, wanted)).transpose()?;
             let own = run.incidents.iter().filter(|logged| {
                 logged.incident.is_fatal() || logged.incident.evidence.contains(&job)
             });
@@ -112,16 +105,15 @@ pub(super) fn add_output(
     cx: &Context,
     answer: &mut Value,
     [output, errors]: &[Output; 2],
-    excerpt: Excerpt,
-    max_bytes: Option<usize>,
+    wanted: &Wanted,
 ) -> Result<()> {
     let load = |stream| Tape::load(&cx.project.store, Some(stream));
-    show_output(answer, &[load(output)?, load(errors)?], excerpt, max_bytes);
+    show_output(answer, &[load(output)?, load(errors)?], wanted);
     Ok(())
 }
 
-fn show_output(answer: &mut Value, tapes: &[Tape; 2], excerpt: Excerpt, max_bytes: Option<usize>) {
-    describe(answer, tapes, excerpt, max_bytes.unwrap_or(SHOWN_DEFAULT));
+fn show_output(answer: &mut Value, tapes: &[Tape; 2], wanted: &Wanted) {
+    describe(answer, tapes, wanted);
     for stream in ["stdout", "stderr"] {
         if let Some(more) = answer.get_mut(format!("{stream}_more")) {
             *more = json!({"tool": "target_exec", "job": more["id"], "stream": stream, "offset": more["offset"]});

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Error, Result,
     broker::{Context, effect::TARGET_MANAGE, grant::Target as Scope, ledger::Need},
-    effects::{Payload, Step, output::Excerpt},
+    effects::{Payload, Step, output::Wanted},
     target::{Creation, Cursor, Input, Run, Target, Template, parse_name, parse_path},
 };
 
@@ -98,7 +98,7 @@ pub fn manage(cx: &Context, payload: Payload) -> Result<Step> {
                 let mut answer = json!({"ok": captured.failure.is_none(), "job": captured.entry, "failure": captured.failure});
                 captured
                     .streams
-                    .map(|streams| add_output(cx, &mut answer, &streams, Excerpt::Ends, None))
+                    .map(|streams| add_output(cx, &mut answer, &streams, &Wanted::ends(None)))
                     .transpose()?;
                 answer
             }

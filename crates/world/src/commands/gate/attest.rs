@@ -9,10 +9,7 @@ use world_core::{Raw, escape};
 use world_gate::{AttestOptions, Evidence, Expected, Progress, Submitted};
 use world_store::bundle::PrivateKey;
 
-use super::{
-    files::{self, Pending},
-    verdict::Report,
-};
+use super::{files, verdict::Report};
 use crate::{
     commands::{project, scenario::input},
     output::{self, Exit},
@@ -73,9 +70,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         export: args.export,
         progress: Some(&tell),
     };
-    drop(Pending::new(&args.out)?);
+    files::check_writable(&args.out)?;
     let bundle = world_gate::attest(&project::locate()?, &args.commit, &policy, &key, &options)?;
-    Pending::new(&args.out)?.finish(&bundle)?;
+    files::write(&args.out, &bundle)?;
     output::tell(format!("the evidence is in {}", Raw::new(&args.out)));
 
     let evidence = Evidence::open(&bundle, &[key.public()]);

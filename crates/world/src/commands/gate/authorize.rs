@@ -10,10 +10,7 @@ use world_core::Raw;
 use world_gate::{BUNDLE_BYTES_MAX, Code, Evidence, Expected, Reason};
 use world_store::bundle::{PrivateKey, PublicKey};
 
-use super::{
-    files::{self, Pending},
-    verdict::Report,
-};
+use super::{files, verdict::Report};
 use crate::output::{self, Exit};
 
 /// Decide whether a bundle's evidence allows a commit to be released; it needs no network
@@ -79,7 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             Some(key) => serde_json::to_string(&verdict.statement().sign(&key)?)?,
             None => serde_json::to_string(&verdict.statement())?,
         };
-        Pending::new(path)?.finish(format!("{text}\n").as_bytes())?;
+        files::write(path, format!("{text}\n").as_bytes())?;
     }
     args.report.show(&verdict, ["AUTHORIZED", "DENIED"])
 }

@@ -1,47 +1,25 @@
 //! The files that the gate's commands read and write.
 
-use std::{
-    fs::{File, Permissions},
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io, path::Path};
 
-use anyhow::{Context, anyhow, ensure};
-use tempfile::NamedTempFile;
+use anyhow::{Context, anyhow};
 use world_core::{Diagnostic, Hasher, Raw};
 use world_gate::{Artifact, Policy, PolicyOrigin, PolicyText};
+use world_kernel::WholeFile;
 
 use crate::output;
 
-/// A file that appears whole or not at all. It is begun early, so that a bad path is found before the work is done.
-pub struct Pending {
-    path: PathBuf,
-    file: NamedTempFile,
+/// Finds a bad path before the work is done.
+pub fn check_writable(path: &Path) -> anyhow::Result<()> {
+    WholeFile::shared(path).map(drop).with_context(|| cannot_write(path))
 }
 
-impl Pending {
-    pub fn new(path: &Path) -> anyhow::Result<Self> {
-        let (path, cannot) =
-            (std::path::absolute(path)?, || format!("cannot write {}", Raw::new(path)));
-        let is_replaceable = path.symlink_metadata().map_or(true, |found| found.is_file());
-        ensure!(is_replaceable, "{}: it is not a regular file", cannot());
-        let folder = path.parent().unwrap_or(&path);
-        let file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-        Ok(Self {
-            file: file.map_err(|error| io::Error::from(error.kind())).with_context(cannot)?,
-            path,
-        })
-    }
+pub fn write(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    WholeFile::shared(path).and_then(|file| file.write(content)).with_context(|| cannot_write(path))
+}
 
-    pub fn finish(mut self, content: &[u8]) -> anyhow::Result<()> {
-        let written = self.file.write_all(content).and_then(|()| self.file.as_file().sync_all());
-        written
-            .and_then(|()| Ok(self.file.persist(&self.path)?))
-            .and_then(|_| File::open(self.path.parent().unwrap_or(&self.path))?.sync_all())
-            .with_context(|| format!("cannot write {}", Raw::new(&self.path)))
-    }
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", Raw::new(path))
 }
 
 pub fn policy(source: &Path) -> anyhow::Result<(Policy, PolicyOrigin)> {

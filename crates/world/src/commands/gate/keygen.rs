@@ -5,7 +5,7 @@ use serde_json::json;
 use world_core::Raw;
 use world_store::bundle::PrivateKey;
 
-use super::files::Pending;
+use super::files;
 use crate::output::{self, Exit};
 
 /// Make a key pair for signing evidence; neither file may exist
@@ -30,9 +30,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         std::path::absolute(&args.private)? != std::path::absolute(&args.public)?,
         "the two halves need two files"
     );
-    let (key, public) = (PrivateKey::generate()?, Pending::new(&args.public)?);
+    files::check_writable(&args.public)?;
+    let key = PrivateKey::generate()?;
     key.write_new(&args.private).context(Raw::new(&args.private))?;
-    public.finish(key.public().to_pem().as_bytes())?;
+    files::write(&args.public, key.public().to_pem().as_bytes())?;
     let id = key.public().id();
     match args.json {
         true => output::print_json(&json!({"id": id, "pem": key.public().to_pem()}))?,

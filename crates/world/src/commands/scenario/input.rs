@@ -1,8 +1,7 @@
 //! Finds and reads a scenario, its invariants and schedules, and shows what is wrong with them.
 
 use std::{
-    fs::{self},
-    io::{self, Write},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +9,7 @@ use anyhow::Context;
 use world_core::{Diagnostic, diagnostic::Severity};
 use world_sim::{FILE_BYTES_MAX, Fault, LIBRARY_FOLDERS, Model, Scenario, Selection};
 
-use crate::output::Palette;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -100,11 +99,7 @@ impl Checked {
     }
 
     pub fn show(&self) {
-        let color = Palette::of(&io::stderr()).color;
-        for diagnostic in &self.diagnostics {
-            let _ =
-                writeln!(io::stderr(), "{}\n", diagnostic.render(&self.name, &self.text, color));
-        }
+        output::show_diagnostics(&self.name, &self.text, &self.diagnostics);
     }
 }
 
