@@ -8,10 +8,13 @@ use std::{
 };
 
 use world_core::locked;
-use world_sandbox::files::{Folder, if_present, layer};
+use world_sandbox::{
+    files::{Folder, if_present, layer},
+    threads::thread_count,
+};
 use world_store::{Change, Kind, Node, PART_SIZE, Store};
 
-use crate::{Error, Result, error::At, nodes, snapshot::thread_count};
+use crate::{Error, Result, error::At, nodes};
 
 const BATCH_BYTES: u64 = 512 << 10;
 

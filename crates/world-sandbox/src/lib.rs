@@ -23,6 +23,7 @@ pub mod poll;
 mod program;
 mod redact;
 mod sys;
+pub mod threads;
 mod wire;
 
 pub use error::{Error, Result, Step};

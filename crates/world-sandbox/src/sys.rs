@@ -38,7 +38,7 @@ pub fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
 
 /// `None` is the child. The caller must have only one thread.
 pub fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: Init never starts a thread, and a keeper starts its own only after its one fork.
+    // SAFETY: Init has joined its threads before it serves, and a keeper starts its own only after its one fork.
     Ok(Pid::from_raw(checked(unsafe { libc::fork() })? as i32))
 }
 

@@ -8,13 +8,13 @@ use std::{
 };
 
 use world_core::{Raw, locked};
-use world_sandbox::files::{Folder, if_present};
+use world_sandbox::{
+    files::{Folder, if_present},
+    threads::thread_count,
+};
 use world_store::{Blob, Class, Kind, PART_SIZE, Store, Transaction};
 
-use super::{
-    index::{Entry, Stamp},
-    thread_count,
-};
+use super::index::{Entry, Stamp};
 use crate::{Result, error::At, git::config};
 
 /// Readers hand files to the one writer in batches of about this size.

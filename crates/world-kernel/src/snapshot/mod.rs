@@ -8,7 +8,10 @@ use std::path::Path;
 
 use index::Entry;
 use world_core::{Digest, Raw};
-use world_sandbox::files::{Folder, Status};
+use world_sandbox::{
+    files::{Folder, Status},
+    threads::thread_count,
+};
 use world_store::{Class, Tree};
 
 use crate::{
@@ -21,7 +24,6 @@ const PARALLEL_ENTRIES_MIN: u64 = 2000;
 const SECRET_FILES_MAX: usize = 100;
 /// For the project, and for git metadata outside it.
 pub const INDEX_FILES: [&str; 2] = ["index", "git-index"];
-const THREADS_MAX: usize = 8;
 
 pub struct Snapshot {
     pub area: Area,
@@ -82,10 +84,4 @@ pub(crate) fn in_parallel<T: Send>(body: impl FnOnce() -> T + Send) -> T {
         Ok(pool) => pool.install(body),
         Err(_) => body(),
     }
-}
-
-pub(crate) fn thread_count() -> usize {
-    rustix::thread::sched_getaffinity(None)
-        .map_or(1, |cores| cores.count() as usize)
-        .min(THREADS_MAX)
 }

@@ -2,7 +2,9 @@
 
 use std::{
     collections::HashMap,
-    fs, thread,
+    fs::{self, File},
+    io::Read,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -53,11 +55,15 @@ pub fn descendants() -> Vec<Process> {
 
 pub fn read(name: &str) -> Option<Process> {
     let pid = name.parse().ok()?;
-    let stat = fs::read(format!("/proc/{name}/stat")).ok()?;
+    // A held program waits for this, and one read gives the whole line.
+    let mut line = [0; 2048];
+    let length = File::open(format!("/proc/{name}/stat")).ok()?.read(&mut line).ok()?;
+    let stat = &line[..length];
     // The program's name comes in brackets and may hold anything, so count from its end.
     let fields: Vec<_> = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?)
         .ok()?
-        .split_whitespace()
+        .split_ascii_whitespace()
+        .take(22)
         .collect();
     let number = |position: usize| fields.get(position)?.parse::<u64>().ok();
     let ticks: u64 = (11..15).filter_map(number).sum();

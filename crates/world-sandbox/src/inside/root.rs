@@ -110,13 +110,19 @@ impl Root {
     /// `lent` holds an idmapped mount for each of the layout's roots, or none at all.
     pub fn finish(mut self, layout: &Layout, lent: Vec<OwnedFd>) -> Result<Built> {
         let sources = Sources::open(&self.host, layout, lent)?;
-        layout.mounts.iter().try_for_each(|mount| self.add(mount, &sources))?;
+        let mut overlays = sources.overlays(&layout.mounts)?.into_iter();
+        layout.mounts.iter().try_for_each(|mount| self.add(mount, &sources, &mut overlays))?;
         let own = sources.folder(&layout.own).during(Step::Mounts)?;
         self.pivot().during(Step::Mounts)?;
         Ok(Built { writable_mounts: self.writable_mounts, ..Built::of(layout, own) })
     }
 
-    fn add(&mut self, Mount { at, source }: &Mount, sources: &Sources) -> Result<()> {
+    fn add(
+        &mut self,
+        Mount { at, source }: &Mount,
+        sources: &Sources,
+        overlays: &mut impl Iterator<Item = OwnedFd>,
+    ) -> Result<()> {
         let attached = match source {
             Source::Cover => self.cover(at, b""),
             Source::Link(target) => {
@@ -137,9 +143,8 @@ impl Root {
                     self.attach_writable(mount, at)
                 })
             }
-            Source::Overlay { lower, layers, masked, .. } => {
-                let mount = sources.overlay(lower, layers, masked).during_for(Step::Overlay, at)?;
-                self.attach_writable(mount, at)
+            Source::Overlay { .. } => {
+                self.attach_writable(overlays.next().expect("one was made for each"), at)
             }
         };
         attached.during_for(Step::Layout, at)

@@ -18,6 +18,7 @@ use crate::{
 const ROUND_MIN: Duration = Duration::from_millis(50);
 /// A measurement is not repeated until this many times its cost has passed.
 const REST_FACTOR: u32 = 100;
+const DISK_ROOM_AMPLE: u64 = 1 << 30;
 
 pub struct Watchdog<'a> {
     order: &'a Order,
@@ -52,7 +53,9 @@ impl<'a> Watchdog<'a> {
 
     /// A command that fails at a limit may be gone before the next round. `has_failed` is its own word.
     pub fn check_at_end(&mut self, has_failed: bool) -> Option<Stop> {
-        self.measured = None;
+        // Measuring takes as long as a short command, and can be spared while the limit is far away.
+        let max = self.order.enforced.disk_bytes.max;
+        self.measured.take_if(|(size, ..)| max.saturating_sub(*size) < DISK_ROOM_AMPLE);
         match self.order.with_observer {
             true => self.check().or_else(|| self.out_of_processes(has_failed)),
             false => (has_failed && self.killed_in_container()).then_some(Stop::Memory),

@@ -56,10 +56,16 @@ as_each_user! {
             printf '#!/bin/sh\necho mine\n' > tools/bin/mine; chmod +x tools/bin/mine"#);
         rig.add_to_path(&["tools/bin", "", "code"]);
         rig.export("PIP_INDEX_URL", "https://me:CANARY@example.test/simple");
-        let mut running = rig.start(&[], "echo ready; read go; ! grep -rs --exclude=world CANAR[Y] ~ /run /proc/self/environ || exit 1; mine; grep jobs ~/.cargo/config.toml; npm config get fund; go env GOPROXY");
+        let mut running = rig.start(&[], "echo ready; read go; ! grep -rqs --exclude=world CANAR[Y] ~ /run /proc/self/environ || exit 1; mine; grep jobs ~/.cargo/config.toml; npm config get fund; go env GOPROXY");
         rig.sh("echo CANARY > ~/.cargo/credentials");
         running.proceed();
         assert_eq!(running.finish().succeeded(), "mine\njobs = 1\nfalse\nhttps://example.test\n");
+    }
+
+    fn each_folder_and_file_that_is_shown_holds_its_own_content(rig) {
+        rig.sh("cd ~; mkdir .a .b .cargo; echo CANARY > .cargo/credentials.toml; for n in a b; do touch .$n/$n; echo $n > $n; done");
+        rig.add_to_path(&[".a", ".b"]);
+        assert_eq!(rig.sh("world run -q --show ~/a --show ~/b -- sh -c 'cd; find .a .b .cargo -type f; cat a b'"), ".a/a\n.b/b\na\nb\n");
     }
 
     fn npm_pip_and_uv_work_offline_from_warm_caches_that_stay_as_they_were(rig) {
