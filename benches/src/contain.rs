@@ -23,7 +23,7 @@ pub fn start() {
         world,
         "bubblewrap",
         peer,
-        "",
+        "2.5",
     );
 }
 
@@ -90,7 +90,7 @@ pub fn output() {
 
 /// Each one's name, how it is set up, its work, and how often that is timed.
 pub const REAL_PROJECTS: [(&str, &str, &str, usize); 3] = [
-    ("rust", "echo /target > .gitignore", "cargo test --offline --tests --quiet", 9),
+    ("rust", "echo /target > .gitignore", "cargo test --offline --tests --quiet", 21),
     (
         "python",
         "printf '.venv\\n__pycache__\\n' > .gitignore; python3 -m venv .venv; .venv/bin/pip install -q --no-index -f $FETCHED/wheels .",

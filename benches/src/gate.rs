@@ -77,7 +77,11 @@ fn attesting((files, rounds): (usize, usize)) {
             "echo 'release: {{tests: {{{tests}}}, scenarios: repaired.yaml}}' > ../policy"
         ))
     };
-    let checks = || bench.time("bash -ec true") + bench.time("world explore repaired.yaml");
+    let checks = || {
+        // The gate's copy is removed behind it, which must not slow what is timed next.
+        bench.shell("while ls $WORLD_HOME/projects/*/dropped | grep -q .; do sleep 0.01; done");
+        bench.time("bash -ec true") + bench.time("world explore repaired.yaml")
+    };
     let clone = || {
         bench.shell("rm -rf ../clone");
         bench.time("git clone -q --shared . ../clone")

@@ -13,14 +13,19 @@ use std::{
         fs::{PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
-use world_core::{Raw, size};
+use world_core::{Raw, locked, size};
 use world_kernel::extension::Files;
+use world_sandbox::threads::side_by_side;
 
 use crate::{
     Error, Result,
-    git::{Commit, Git, Mode, Objects, entries, is_plain_name},
+    git::{Commit, Entry, Git, Mode, Objects, entries, is_plain_name},
     loose::{self, LooseFiles},
     policy::pattern::FilePattern,
 };
@@ -29,6 +34,8 @@ use crate::{
 const ENTRIES_MAX: usize = 2_000_000;
 const BYTES_MAX: u64 = 64 << 30;
 const LINK_BYTES_MAX: u64 = 4096;
+/// Each thread has a git of its own to start.
+const BLOBS_PER_THREAD_MIN: usize = 200;
 
 pub struct Checkout {
     pub commit: Commit,
@@ -36,17 +43,18 @@ pub struct Checkout {
     /// All but the folders, sorted, with their sizes.
     files: Vec<(PathBuf, u64)>,
     entries: usize,
-    bytes: u64,
+    bytes: AtomicU64,
 }
 
 impl Checkout {
     /// `repository` is the top of the working folder, beneath which submodules are found. `top` is empty.
     pub fn write(repository: &Path, commit: &str, top: PathBuf) -> Result<Self> {
-        let mut objects = Objects::of(&Git::at(repository)?)?;
+        let git = Git::at(repository)?;
+        let mut objects = Objects::of(&git)?;
         let commit = objects.commit(commit)?;
         let tree = commit.tree.clone();
-        let mut checkout = Self { commit, top, files: Vec::new(), entries: 0, bytes: 0 };
-        checkout.add(repository, &mut objects, (PathBuf::new(), tree))?;
+        let mut checkout = Self { commit, top, files: Vec::new(), entries: 0, bytes: 0.into() };
+        checkout.add(repository, (&git, objects), (PathBuf::new(), tree))?;
         checkout.files.sort();
         Ok(checkout)
     }
@@ -61,7 +69,7 @@ impl Checkout {
             write_blob(&top.join(path), Mode::File, &mut &content[..]).map_err(at(path))?;
             listed.push((path.into(), content.len() as u64));
         }
-        Ok(Self { commit: loose::commit(files), top, files: listed, entries: 0, bytes: 0 })
+        Ok(Self { commit: loose::commit(files), top, files: listed, entries: 0, bytes: 0.into() })
     }
 
     pub fn files(&self) -> &[(PathBuf, u64)] {
@@ -91,7 +99,7 @@ impl Checkout {
     fn add(
         &mut self,
         repository: &Path,
-        objects: &mut Objects,
+        (git, mut objects): (&Git, Objects),
         root: (PathBuf, String),
     ) -> Result<()> {
         let (mut folders, mut blobs) = (vec![root], Vec::new());
@@ -118,31 +126,48 @@ impl Checkout {
                 }
             }
         }
-        let ids: Vec<_> = blobs.iter().map(|(_, entry)| &*entry.id).collect();
+        let idle = Mutex::new(Some(objects));
+        let write = |some: &[(PathBuf, Entry)]| {
+            let objects = locked(&idle).take();
+            self.write_blobs(objects.map_or_else(|| Objects::of(git), Ok)?, some)
+        };
+        let written = side_by_side(&blobs, BLOBS_PER_THREAD_MIN, write)?;
+        self.files.extend(written);
+        Ok(())
+    }
+
+    fn write_blobs(
+        &self,
+        mut objects: Objects,
+        blobs: &[(PathBuf, Entry)],
+    ) -> Result<Vec<(PathBuf, u64)>> {
+        let (ids, mut written) =
+            (Vec::from_iter(blobs.iter().map(|(_, entry)| &*entry.id)), Vec::new());
         objects.each(&ids, "blob", |position, bytes, content| {
             let (path, entry) = &blobs[position];
-            self.bytes += bytes;
-            if self.bytes > BYTES_MAX {
+            let bytes = bytes.min(BYTES_MAX + 1);
+            if self.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > BYTES_MAX {
                 return Err(Error::refused(
                     format!("the commit holds more than {}", size::format(BYTES_MAX)),
                     "",
                 ));
             }
-            self.files.push((path.clone(), bytes));
+            written.push((path.clone(), bytes));
             write_blob(&self.top.join(path), entry.mode, content).map_err(at(path))
-        })
+        })?;
+        Ok(written)
     }
 
     fn add_submodule(&mut self, repository: &Path, path: PathBuf, commit: &str) -> Result<()> {
         let found = Git::at(&repository.join(&path)).and_then(|git| {
             let mut objects = Objects::of(&git)?;
-            objects.commit(commit).map(|commit| (objects, commit.tree))
+            objects.commit(commit).map(|commit| (git, objects, commit.tree))
         });
-        let (mut objects, tree) = found.map_err(|_| {
+        let (git, objects, tree) = found.map_err(|_| {
             let message = format!("the submodule {} lacks its commit {commit}", Raw::new(&path));
             Error::refused(message, "`git submodule update --init --recursive` fetches it.")
         })?;
-        self.add(repository, &mut objects, (path, tree))
+        self.add(repository, (&git, objects), (path, tree))
     }
 }
 

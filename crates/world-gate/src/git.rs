@@ -15,8 +15,8 @@ use world_kernel::{HostGit, Location};
 
 use crate::{Error, Result};
 
-/// So few requests fit into a pipe, so they can all be sent before an answer is read.
-const BATCH: usize = 50;
+/// Twice so many requests fit into the smallest pipe, so they can be sent before an answer is read.
+const BATCH: usize = 30;
 pub const OBJECT_BYTES_MAX: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
@@ -189,7 +189,10 @@ impl Objects {
         let mut header = String::new();
         for (position, id) in ids.iter().enumerate() {
             if position % BATCH == 0 {
-                self.requests.write_all(batches.next().unwrap_or_default().as_bytes())?;
+                // One batch ahead, so that git never waits to be asked.
+                for batch in batches.by_ref().take(if position == 0 { 2 } else { 1 }) {
+                    self.requests.write_all(batch.as_bytes())?;
+                }
             }
             header.clear();
             self.answers.read_line(&mut header)?;

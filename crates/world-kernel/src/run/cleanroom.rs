@@ -35,7 +35,7 @@ const SHARED: &str = "shared";
 const EXCERPT_BYTES: usize = 512 << 10;
 const ATTEMPTS_MAX: usize = 100;
 
-/// Dropping it removes all that it held.
+/// Dropping it has all that it held removed.
 pub struct Cleanroom {
     project: Mutex<Project>,
     policy: Policy,
@@ -188,8 +188,10 @@ impl Drop for Cleanroom {
         if locked(&self.held).take().is_some() {
             let _ = Sandbox::await_end(&self.shared.folder);
         }
-        if let Some((above, name)) = self.path.parent().zip(self.path.file_name()) {
-            let _ = Folder::open(above).and_then(|above| above.remove_all(name));
+        let project = locked(&self.project);
+        let own = Path::new(CLEANROOMS).join(self.path.file_name().unwrap_or_default());
+        if project.set_aside(&own).is_ok() {
+            project.start_sweeper();
         }
     }
 }
