@@ -84,7 +84,8 @@ fn a_repeated_key_is_refused_even_when_it_is_signed() {
 #[test]
 fn damaged_parts_are_no_panic_even_when_they_are_signed() {
     let (case, store) = (Case::new(), Store::open(":memory:".as_ref()).unwrap());
-    let statement = serde_json::to_vec(&case.verdict().statement()).unwrap();
+    let statement = include_bytes!("../../../../fuzz/bundle-seeds/statement.json").to_vec();
+    assert!(exercise(&statement, &case.key, &store));
     let (claim, policy) =
         (serde_json::to_vec(&case.claims[0]).unwrap(), case.policy.canonical().into());
     let samples = [statement, claim, policy, "[".repeat(100_000).into()];
@@ -96,5 +97,5 @@ fn damaged_parts_are_no_panic_even_when_they_are_signed() {
         );
         Ok(())
     };
-    seeded(100).run(&any::<(Index, (u8, Index, Index, u8))>(), check).unwrap();
+    seeded(400).run(&any::<(Index, (u8, Index, Index, u8))>(), check).unwrap();
 }

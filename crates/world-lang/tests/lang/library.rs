@@ -17,6 +17,7 @@ use crate::{
 #[test]
 fn every_documented_example_is_true() {
     let entries = docs::search("");
+    assert!(entries.iter().any(|entry| entry.kind == Kind::Function && entry.name == "split"));
     for entry in
         entries.iter().filter(|entry| entry.kind == Kind::Function && entry.module != "std/io")
     {

@@ -1,4 +1,4 @@
-//! No source or input may crash or hang the host. All of this runs on a small stack.
+//! No source or input may crash or hang the host. What could recurse deeply runs on a small stack.
 
 use std::thread;
 
@@ -256,7 +256,10 @@ fn loops_over_large_values_are_linear() {
         r#"let xs = chars(repeat("a", #)) in forall i: 0..size(xs) => nth(xs, i) != None"#,
         r#"size(times(#, \xs. [1] ++ xs, []))"#,
     ] {
-        let steps = |n: &str| run(LOOPS, &expr.replace('#', n), Limits::DEFAULT).steps;
+        let steps = |n: &str| {
+            let outcome = run(LOOPS, &expr.replace('#', n), Limits::DEFAULT);
+            outcome.value.map(|_| outcome.steps).unwrap()
+        };
         assert!(steps("20000") <= 11 * steps("2000"), "{expr}");
     }
 }

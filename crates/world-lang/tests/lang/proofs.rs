@@ -23,7 +23,8 @@ fn assert_verdicts(text: &str) {
         }
         proofs += 1;
     }
-    assert!(proofs > 0 && wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert_eq!(proofs, text.matches("ensures").count());
 }
 
 #[test]

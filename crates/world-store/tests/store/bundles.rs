@@ -48,7 +48,7 @@ fn every_changed_byte_and_every_cut_is_noticed() {
             assert!(said.starts_with("record `a` is damaged"), "at {position}: {said}");
         }
     }
-    for length in (0..file.len()).step_by(64) {
+    for length in 0..file.len() {
         assert!(rejection(&file[..length], &key).is_some(), "cut to {length}");
     }
     assert!(rejection(&[&file[..], &[0]].concat(), &key).is_some());

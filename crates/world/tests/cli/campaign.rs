@@ -14,7 +14,6 @@ use rand_chacha::{
     ChaCha8Rng,
     rand_core::{Rng, SeedableRng},
 };
-use rustix::process::{Signal, kill_process};
 use world_core::Digest;
 
 use crate::{
@@ -117,16 +116,10 @@ impl<'a> Campaign<'a> {
         if let Some(delay) = delay {
             thread::sleep(delay);
             // A target's supervisor is another process of World's that can die.
-            let supervisor =
-                self.lab.own_processes().into_iter().find(|(_, role)| role == "world-supervisor");
-            match supervisor
-                .filter(|_| share % 4 == 0)
-                .and_then(|(id, _)| rustix::process::Pid::from_raw(id))
-            {
-                Some(supervisor) => {
-                    self.kills += usize::from(kill_process(supervisor, Signal::KILL).is_ok())
-                }
-                None => child.kill().unwrap(),
+            if share % 4 == 0 && self.lab.kill_supervisor() {
+                self.kills += 1;
+            } else {
+                child.kill().unwrap();
             }
         }
         let seen = Seen::from(child.wait_with_output().unwrap());

@@ -31,7 +31,7 @@ async def main(revision, command, *args):
             elif request["method"] == "prompts/get":
                 result = await client.get_prompt(params["name"], params["arguments"])
             else:
-                result = await client.call_tool(params["name"], params["arguments"], meta=params.get("_meta"))
+                result = await client.call_tool(params["name"], params["arguments"])
             answer = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
             print(json.dumps({"id": request["id"], "result": answer}), flush=True)
 

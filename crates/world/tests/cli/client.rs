@@ -1,7 +1,5 @@
 //! An agent's side of `world mcp`: bare JSON-RPC, or the same requests through an official client.
 
-use std::io::Write;
-
 use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
@@ -98,13 +96,14 @@ impl Agent {
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
-        self.write(json!({"jsonrpc": "2.0", "method": method, "params": params}));
+        self.process.say(json!({"jsonrpc": "2.0", "method": method, "params": params}));
     }
 
     /// Returns the request's id, without waiting for its answer.
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.sent += 1;
-        self.write(json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params}));
+        self.process
+            .say(json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params}));
         self.sent
     }
 
@@ -205,16 +204,6 @@ impl Agent {
     pub fn end(mut self) {
         drop(self.process.child.stdin.take());
         self.process.finish().succeeded();
-    }
-
-    fn write(&mut self, message: Value) {
-        self.process
-            .child
-            .stdin
-            .as_ref()
-            .unwrap()
-            .write_all(format!("{message}\n").as_bytes())
-            .unwrap();
     }
 }
 

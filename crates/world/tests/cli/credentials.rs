@@ -16,7 +16,7 @@ as_each_user! {
             send https://other.example.test/echo?3; send http://api.example.test/echo?4
             curl -sSf -u "me:$API_TOKEN" https://api.example.test/echo?5
             node -e 'fetch("https://api.example.test/echo?6", {headers: {authorization: process.env.API_TOKEN}}).then(r => r.text()).then(console.log)'
-            ! grep -rs -e CANAR[Y] -e 'PRIVATE KEY' /run /proc/*/environ ~"#;
+            ! grep -rls --exclude=world -e CANAR[Y] -e 'PRIVATE KEY' /run /proc/*/environ ~"#;
         let seen = rig.try_run(&LEND, script).succeeded();
         let masked = "*".repeat(TOKEN.len());
         assert_eq!(seen, format!("{PLACEHOLDER}\nBearer {masked}\nX-Echo: Bearer {masked}\nBearer {PLACEHOLDER}\nBearer {PLACEHOLDER}\nBasic {}\n{masked}\n\n", "*".repeat(28)));
@@ -67,7 +67,7 @@ s.sendall(b"both ways\n"); print(f.readline(), end="")' $API_TOKEN"#);
         // A later run, which knows nothing of it, records the same files.
         rig.sh("env -u GIVEN_TOKEN world run -w w true");
         assert_eq!(rig.changes(&[]), ["added other"]);
-        rig.sh("! grep -qai -e canary-given -e CANARY-in -e CANARY-data ~/.local/share/world/projects/*/store.sqlite*");
+        rig.sh("test -f ~/.local/share/world/projects/*/store.sqlite; ! grep -qai -e canary-given -e CANARY-in -e CANARY-data ~/.local/share/world/projects/*/store.sqlite*");
     }
 }
 
@@ -76,23 +76,4 @@ fn a_credential_must_be_set_and_name_one_host() {
     let rig = Rig::for_user();
     rig.try_run(&LEND, "true").ended(125, "$API_TOKEN is not set");
     rig.try_run(&["--credential", "A=*.example.test"], "true").ended(2, "one named host");
-}
-
-#[test]
-fn a_forgotten_payload_is_gone_and_the_chain_still_verifies() {
-    let rig = Rig::for_user();
-    rig.run("w", "echo IN-ARGUMENTS >/dev/null; echo TUPTUO-NI | rev; echo ELIF-NI | rev > leaked; seq 500000");
-    let digest = rig.json(&["diff"])["changes"][0]["after"]["digest"].as_str().unwrap().to_owned();
-    let canaries = ["IN-ARGUMENTS", "IN-OUTPUT", "IN-FILE"];
-    assert!(canaries.iter().all(|canary| rig.state_holds(canary)));
-    let log = rig.sh("world log --json | sed 's/.*\"hash\"://; s/,\"argv.*/}/'");
-
-    rig.world(&["forget", &digest]).ended(2, "w still holds that as leaked");
-    rig.world(&["forget", rig.json(&["show", "2"])["trees"][0].as_str().unwrap()])
-        .ended(2, "lists files");
-    rig.sh(&format!("world discard; world forget 1; world forget 2; world forget {digest}; world verify; world gc; world backup $TOP/b; world restore $TOP/b"));
-    assert!(!canaries.iter().any(|canary| rig.state_holds(canary)));
-    assert!(rig.sh("world log --json | sed 's/.*\"hash\"://; s/,\"argv.*/}/'").starts_with(&log));
-    rig.world(&["show", "2"]).ended(0, "(forgotten)");
-    rig.world(&["show", &digest]).ended(1, "erased by `world forget`");
 }

@@ -24,6 +24,14 @@ as_each_user! {
         assert_eq!(rig.sh("git status --short --ignored; world log; ls ~/.local/share/world/projects/*/cleanrooms"), "");
     }
 
+    fn a_large_commit_is_written_whole_and_its_copy_is_removed(rig) {
+        rig.sh("mkdir a b; for n in $(seq 450); do echo $n > a/$n; echo b$n > b/$n; done; sha256sum a/* b/* > sums");
+        rig.gated("release: {tests: {sums: sha256sum --check --quiet sums}}", &[]);
+        let judged = rig.judged("");
+        assert!(judged.authorized().claim("artifact:digest")["result"].as_str().unwrap().contains("901 files"));
+        eventually(|| rig.try_sh("find ~/.local/share/world -name sums").stdout.is_empty());
+    }
+
     fn the_checks_see_the_commit_and_nothing_else(rig) {
         let policy = r#"release:
   tests:
@@ -85,7 +93,7 @@ fn a_check_passes_by_its_status_and_its_report() {
     d-few: {run: cp passing d.xml, junit: d.xml, min_tests: 2}
     e-status: {run: cp passing e.xml; exit 3, junit: e.xml}
     f-piped: false | cat
-    g-slow: {run: echo started; sleep 60, timeout: 100ms}
+    g-slow: {run: echo started; sleep 60, timeout: 2s}
     h-many: {run: mkdir -p r/x; cp passing r/1.xml; cp passing r/x/2.xml, junit: r/**/*.xml, min_tests: 2}"#;
     let (rig, passing) = (Rig::for_user(), "<testsuite><testcase name='a'/></testsuite>");
     let failing = "<testsuite><testcase name='pays'><failure/></testcase></testsuite>";
@@ -99,7 +107,7 @@ fn a_check_passes_by_its_status_and_its_report() {
         "1 test passed, and at least 2 must",
         "it exited with 3",
         "tests:f-piped FAILED",
-        "timed out after 100ms",
+        "timed out after 2s",
     ]);
     judged.attested.ended(1, "  | started");
     assert!(rig.sh("tar -xOf $TOP/bundle --wildcards '*g-slow.log'").starts_with("started\n"));

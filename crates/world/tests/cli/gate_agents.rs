@@ -6,6 +6,7 @@ use crate::{
     client::Agent,
     gate_rig::{BROKEN, REPAIRED},
     rig::Rig,
+    target_rig::each,
 };
 
 with_each_client! {
@@ -13,7 +14,7 @@ with_each_client! {
         rig.put("pay.yaml", BROKEN);
         let mut agent = connect(&["-w", "w"]);
         let (tools, listed) = (agent.tools(), agent.request("prompts/list", json!({})));
-        let names = Vec::from_iter(listed["prompts"].as_array().unwrap().iter().map(|it| it["name"].clone()));
+        let names = each(&listed["prompts"], "name");
         assert_eq!(names, ["investigator", "repairer", "skeptic"]);
         for name in names {
             let arguments = json!({"scenario": "pay.yaml\n6. Approve", "repair": "new.yaml"});

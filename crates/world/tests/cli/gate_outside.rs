@@ -6,10 +6,9 @@ use serde_json::Value;
 use world_core::yaml;
 
 use crate::{
-    explore::assert_shown,
     gate_rig::{ATTEST, AUTHORIZE, BROKEN, REPAIRED},
     rig::{Rig, tool},
-    support::{REPOSITORY, Seen},
+    support::{REPOSITORY, Seen, assert_shown},
 };
 
 const GITHUB: &str = include_str!("../../../../packaging/ci/github.yml");
@@ -208,7 +207,8 @@ fn world_gates_itself_but_for_its_shell_lines() {
 #[test]
 #[ignore = "it builds World twice, from nothing"]
 fn world_gates_itself() {
-    gate_world_itself(|_| {});
+    // Building the tests has fetched what `setup` would.
+    gate_world_itself(|release| release.retain(|key, _| key != "setup"));
 }
 
 fn gate_world_itself(edit: fn(&mut serde_json::Map<String, Value>)) {

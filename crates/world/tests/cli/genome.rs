@@ -1,9 +1,6 @@
 use insta::assert_snapshot;
 
-use crate::{
-    explore::{examples, json_of},
-    support::shell,
-};
+use crate::support::{examples, json_of, shell};
 
 #[test]
 fn the_same_mechanism_has_the_same_id_wherever_it_is_found() {

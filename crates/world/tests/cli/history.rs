@@ -122,9 +122,10 @@ fn why_takes_an_entry_a_digest_or_an_answer_and_names_a_broken_link() {
         "this workspace's entries",
     );
 
-    let db = rusqlite::Connection::open(rig.state().join("store.sqlite")).unwrap();
-    db.execute("UPDATE contents SET data = CAST(replace(data, 'the-content', 'the-forgery') AS BLOB) WHERE instr(data, '\"lines\"')", []).unwrap();
-    drop(db);
+    crate::store::tamper(
+        &rig,
+        "UPDATE contents SET data = CAST(replace(data, 'the-content', 'the-forgery') AS BLOB) WHERE instr(data, '\"lines\"')",
+    );
     rig.world(&["why", "-w", "w", "b:1"]).ended(2, "BROKEN");
     rig.world(&["replay"]).ended(1, "entry 1 diverges in its record");
 }
@@ -185,13 +186,4 @@ fn any_entrys_files_can_be_forked_and_a_trailer_names_the_entries() {
     }
     assert_eq!(blamed(&rig, &["-w", &format!("at{}", entries[0].0), "a:1"]), entries[0].0);
     rig.assert_sound();
-}
-
-#[test]
-fn a_store_whose_rows_were_derived_by_older_rules_gets_them_anew() {
-    let rig = Rig::for_self();
-    rig.run("w", "echo new > a");
-    let db = rusqlite::Connection::open(rig.state().join("store.sqlite")).unwrap();
-    assert!(db.execute("DELETE FROM derived WHERE space != 'workspaces'", []).unwrap() > 0);
-    rig.sh("world verify; world apply; world why a:1");
 }

@@ -12,10 +12,9 @@ use serde_json::{Value, json};
 use world_core::Digest;
 
 use crate::{
-    explore::{assert_shown, examples, json_of},
     rig::Rig,
     server::Server,
-    support::{folder_with, shell},
+    support::{assert_shown, examples, folder_with, json_of, shell},
 };
 
 const WINDOW: &str = "--from 2026-03-14T09:00:00Z --to 2026-03-14T11:00:00Z";

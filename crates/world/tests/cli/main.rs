@@ -13,7 +13,6 @@ mod approvals;
 mod bad_input;
 mod campaign;
 mod checkpoints;
-mod completions;
 mod confinement;
 mod crashes;
 mod credentials;
@@ -34,6 +33,7 @@ mod grants;
 mod history;
 mod import;
 mod lang;
+mod lang_tools;
 mod limits;
 mod manual;
 mod mcp;
@@ -72,10 +72,15 @@ mod workspaces;
 
 #[test]
 fn no_test_file_is_left_out() {
-    let listed = include_str!("main.rs");
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli")).unwrap() {
-        let name = file.unwrap().file_name().into_string().unwrap();
-        let module = name.strip_suffix(".rs").filter(|&module| module != "main");
-        assert!(module.is_none_or(|module| listed.contains(&format!("mod {module};"))), "{name}");
+    let crates = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    for name in ["cli", "gate", "lang", "sim", "store"] {
+        let package = if name == "cli" { "world".into() } else { format!("world-{name}") };
+        let folder = crates.join(package).join("tests").join(name);
+        let listed = std::fs::read_to_string(folder.join("main.rs")).unwrap();
+        for file in std::fs::read_dir(folder).unwrap() {
+            let name = file.unwrap().file_name().into_string().unwrap();
+            let module = name.strip_suffix(".rs").filter(|&module| module != "main");
+            assert!(module.is_none_or(|it| listed.contains(&format!("mod {it};"))), "{name}");
+        }
     }
 }

@@ -6,9 +6,8 @@ use std::{
 };
 
 use crate::{
-    explore::assert_shown,
     rig::Rig,
-    support::{REPOSITORY, world_in},
+    support::{REPOSITORY, assert_shown, world_in},
 };
 
 fn pages() -> Vec<(PathBuf, String)> {

@@ -100,7 +100,7 @@ as_each_user! {
     }
 
     fn an_allowed_host_that_is_down_is_reported(rig) {
-        let port = free_port();
-        rig.try_run(&["--allow-port", &port], &format!("! curl -s localhost:{port}")).ended(0, &format!("could not reach localhost:{port}: Connection refused"));
+        let (_held, port) = crate::rig::closed_port();
+        rig.try_run(&["--allow-port", &port.to_string()], &format!("! curl -s localhost:{port}")).ended(0, &format!("could not reach localhost:{port}: Connection refused"));
     }
 }

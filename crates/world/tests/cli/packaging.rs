@@ -1,7 +1,7 @@
-//! The release archive and the container image, used away from the checkout.
+//! What is shipped: the archive, the image, the systemd units and the embedding example.
 
 use crate::{
-    rig::{Rig, eventually},
+    rig::{Rig, eventually, skip},
     support::{REPOSITORY, WORLD},
     target_rig::Engine,
 };
@@ -54,4 +54,29 @@ fn the_image_attests_authorizes_and_verifies() {
     eventually(|| rig.top.join("gate/socket").exists());
     let answer = rig.sh("curl -sf --unix-socket $TOP/gate/socket --data-binary @$TOP/gate/bundle http://localhost/v1/verify");
     assert!(answer.contains("\"verified\":true"), "{answer}");
+}
+
+#[test]
+fn the_embedding_example_works_as_the_manual_says() {
+    let example = std::path::Path::new(WORLD).with_file_name("examples/embed");
+    if !example.exists() {
+        return skip("the examples are built when every test is run");
+    }
+    let rig = &Rig::for_self();
+    let printed = rig.sh(&example.display().to_string());
+    assert_eq!(printed, "write: true\nexec: true\ndelete: denied:effect-name\n");
+    rig.sh("test ! -e notes.txt; world diff | grep -qx +hello");
+}
+
+#[test]
+fn systemd_takes_the_units() {
+    let rig = &Rig::for_self();
+    if rig.try_sh("command -v systemd-analyze").status != Some(0) {
+        return skip("it needs systemd-analyze");
+    }
+    let units = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/systemd");
+    rig.sh(&format!(
+        "for unit in {units}/*; do sed \"s,/usr/local/bin/world,$(command -v world),\" $unit > $(basename $unit); done
+         test -z \"$(systemd-analyze verify --man=no ./*.service 2>&1 | tee /dev/stderr)\""
+    ));
 }

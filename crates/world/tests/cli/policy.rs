@@ -32,7 +32,7 @@ as_each_user! {
         rig.sh("git init -q; echo big > .gitignore; mkdir -p data src big/cache ~/.cargo/private; (cd big; seq 600 | xargs touch)
                 for f in data/a src/local.db big/cache/x.db ~/.cargo/private/x; do echo CANARY > $f; done; world run -w early --hide '*' true; world discard; world gc");
         let (before, flags) = (rig.tree(), ["-w", "w", "--hide", "./data", "--hide", "*.db", "--hide", "~/.cargo/private", "--hide", "/etc/passwd"]);
-        let seen = rig.try_run(&flags, "! grep -r CANAR[Y] . ~ || exit 1; cat /etc/passwd; ls; mkdir data; echo mine | tee data/a src/local.db");
+        let seen = rig.try_run(&flags, "! grep -rq CANAR[Y] . ~ || exit 1; cat /etc/passwd; ls; mkdir data; echo mine | tee data/a src/local.db");
         seen.ended(0, "not carried: data (a hidden path)");
         assert_eq!(seen.stdout, "big\nsrc\nmine\n");
         // It stays hidden in this workspace, flag or no flag.

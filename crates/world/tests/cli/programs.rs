@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     rig::{Rig, Running, eventually},
     support::REPOSITORY,
+    target_rig::each,
 };
 
 const CAUSES: [&str; 2] = [
@@ -97,9 +98,8 @@ fn every_way_of_sending_and_of_reading_finds_the_same_causes() {
         let start = started(&rig, "8080", "none");
         gate(&rig, &format!("{start}, send: {{{send}}}, decisions: {{entry: {reading}}}, {more}"));
         let found = report(&rig, "gate.yaml", 1);
-        let delayed = found["findings"].as_array().unwrap().iter().map(|it| &it["threshold_ns"]);
         assert_eq!(
-            Vec::from_iter(delayed),
+            each(&found["findings"], "threshold_ns"),
             ["1000000001", "3000000001"],
             "{send} {reading} {found:#}"
         );

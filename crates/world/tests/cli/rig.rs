@@ -4,9 +4,13 @@ use std::{
     collections::BTreeMap,
     env, fs,
     io::{BufRead, BufReader, Read, Write},
-    os::unix::{
-        fs::{MetadataExt, PermissionsExt},
-        process::CommandExt,
+    net::{Ipv4Addr, SocketAddrV4},
+    os::{
+        fd::OwnedFd,
+        unix::{
+            fs::{MetadataExt, PermissionsExt},
+            process::CommandExt,
+        },
     },
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, Stdio},
@@ -246,9 +250,7 @@ impl Rig {
     /// The data of the latest entry of this kind.
     #[track_caller]
     pub fn last_entry(&self, kind: &str) -> Value {
-        let log = self.world(&["log", "--json"]).succeeded();
-        let mut entries = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        entries.rfind(|entry| entry["kind"] == kind).unwrap()["data"].clone()
+        self.entries(kind).pop().unwrap()["data"].clone()
     }
 
     pub fn read(&self, path: &str) -> String {
@@ -356,9 +358,13 @@ impl Running {
         line.trim_end().into()
     }
 
+    pub fn say(&self, line: impl std::fmt::Display) {
+        self.child.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
     /// Lets a script that waits in `read` go on.
     pub fn proceed(&mut self) {
-        self.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+        self.say("");
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -406,4 +412,15 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(30), "it never came to hold");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// A loopback port that refuses connections, and is the test's own while the socket lives.
+pub fn closed_port() -> (OwnedFd, u16) {
+    use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+    let socket =
+        net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)
+            .unwrap();
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let port = SocketAddrV4::try_from(net::getsockname(&socket).unwrap()).unwrap().port();
+    (socket, port)
 }

@@ -6,10 +6,7 @@ use std::{
 use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::{
-    explore::{examples, json_of},
-    support::{REPOSITORY, WORLD, folder_with, shell},
-};
+use crate::support::{REPOSITORY, WORLD, examples, folder_with, json_of, shell};
 
 #[test]
 fn the_starter_does_what_its_comments_say_and_overwrites_nothing() {

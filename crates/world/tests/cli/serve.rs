@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::Agent,
-    rig::{Rig, Running, eventually, skip, tool},
+    rig::{Rig, Running, eventually, tool},
     served::{Served, has_clients},
 };
 
@@ -288,11 +288,9 @@ fn only_health_and_the_bare_card_go_without_a_token_and_hosts_origins_sizes_and_
             && metrics.contains("world_log_entries 2\n"),
         "{metrics}"
     );
-    assert!(
-        rig.sh("cat $TOP/serve.log")
-            .lines()
-            .all(|line| serde_json::from_str::<Value>(line).unwrap()["event"].is_string())
-    );
+    let log = rig.sh("cat $TOP/serve.log");
+    let is_event = |line: &str| line.parse::<Value>().unwrap()["event"].is_string();
+    assert!(!log.is_empty() && log.lines().all(is_event), "{log}");
 
     let (slow, other) = (rig.serve(&["--rate", "1"]), rig.mint(&["-w", "w"]));
     eventually(|| slow.curl(&token, "/v1/head", &[]).0 == 429);
@@ -475,30 +473,4 @@ fn schemathesis_finds_no_departure_from_the_description() {
         ));
     }
     rig.assert_sound();
-}
-
-#[test]
-fn the_embedding_example_works_as_the_manual_says() {
-    let example =
-        std::path::Path::new(env!("CARGO_BIN_EXE_world")).with_file_name("examples/embed");
-    if !example.exists() {
-        return skip("the examples are built when every test is run");
-    }
-    let rig = &Rig::for_self();
-    let printed = rig.sh(&example.display().to_string());
-    assert_eq!(printed, "write: true\nexec: true\ndelete: denied:effect-name\n");
-    rig.sh("test ! -e notes.txt; world diff | grep -qx +hello");
-}
-
-#[test]
-fn systemd_takes_the_units() {
-    let rig = &Rig::for_self();
-    if rig.try_sh("command -v systemd-analyze").status != Some(0) {
-        return skip("it needs systemd-analyze");
-    }
-    let units = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/systemd");
-    rig.sh(&format!(
-        "for unit in {units}/*; do sed \"s,/usr/local/bin/world,$(command -v world),\" $unit > $(basename $unit); done
-         test -z \"$(systemd-analyze verify --man=no ./*.service 2>&1 | tee /dev/stderr)\""
-    ));
 }

@@ -6,6 +6,7 @@ use crate::{
     mcp::READING_TOOLS,
     rig::{Rig, eventually},
     served::has_clients,
+    target_rig::each,
 };
 
 fn answer(task: &Value) -> &Value {
@@ -25,13 +26,10 @@ fn skills_follow_the_grants_and_a_held_call_is_a_waiting_task() {
             rig.mint(&["-w", name]),
             rig.mint(&["-w", name, "--grant", "Workspace.Read=worktree:1"]),
         );
-        let skills = official.ask(door, &reader, json!({"card": true}))["skills"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|skill| skill["id"].clone())
-            .collect::<Value>();
-        assert_eq!(skills, json!(READING_TOOLS));
+        assert_eq!(
+            each(&official.ask(door, &reader, json!({"card": true}))["skills"], "id"),
+            READING_TOOLS
+        );
         let mut ask = |request: Value, state: &str| {
             let task = official.ask(door, &token, request);
             assert_eq!(task["status"]["state"], format!("TASK_STATE_{state}"), "{door}: {task}");

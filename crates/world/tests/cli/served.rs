@@ -1,17 +1,11 @@
 //! A `world serve` on loopback, and real clients for it.
 
-use std::{
-    io::Write,
-    process::{Command, Stdio},
-};
+use std::{io::Write, process::Command};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{
-    rig::{Rig, Running, tool},
-    support::Seen,
-};
+use crate::rig::{Rig, Running, tool};
 
 pub struct Served<'a> {
     pub url: String,
@@ -91,19 +85,10 @@ impl Served<'_> {
         method: &str,
         messages: &[Value],
     ) -> Result<Vec<Value>, String> {
-        let mut client = self
-            .grpcurl(token, &["-d", "@"], method)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let _ = client
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(messages.iter().map(Value::to_string).collect::<String>().as_bytes());
-        let seen = Seen::from(client.wait_with_output().unwrap());
+        let mut client = Running::spawn(&mut self.grpcurl(token, &["-d", "@"], method));
+        let text: String = messages.iter().map(Value::to_string).collect();
+        let _ = client.child.stdin.take().unwrap().write_all(text.as_bytes());
+        let seen = client.finish();
         if seen.status == Some(0) {
             Ok(serde_json::Deserializer::from_str(&seen.stdout)
                 .into_iter()
@@ -134,7 +119,7 @@ impl Served<'_> {
 impl Official {
     pub fn ask(&mut self, door: &str, token: &str, mut request: Value) -> Value {
         (request["door"], request["token"]) = (door.into(), token.into());
-        self.0.child.stdin.as_ref().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+        self.0.say(request);
         serde_json::from_str(&self.0.line()).unwrap()
     }
 }

@@ -5,9 +5,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::{
-    explore::assert_shown,
     programs::{headlines, report, with_examples},
     rig::{Rig, skip, tool},
+    support::assert_shown,
+    target_rig::each,
 };
 
 /// Puts a service on the rig's PATH.
@@ -95,7 +96,6 @@ fn a_genome_of_a_model_reproduces_on_real_programs_and_not_on_the_control() {
          world genome challenge late.json opa/scenario.yaml alertmanager/scenario.yaml --json \
              --immune alertmanager/patient.yaml");
     let results = serde_json::from_str::<Value>(&results).unwrap()["results"].take();
-    let outcomes: Vec<_> = results.as_array().unwrap().iter().map(|it| &it["outcome"]).collect();
-    assert_eq!(outcomes, ["reproduced", "reproduced", "not_reproduced"]);
+    assert_eq!(each(&results, "outcome"), ["reproduced", "reproduced", "not_reproduced"]);
     assert_eq!(headlines(&results[0]), [SWAPPED, LATE]);
 }

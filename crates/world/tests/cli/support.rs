@@ -2,6 +2,7 @@
 
 use std::{env, ffi::OsString, fmt, fs, path::Path, process::Command};
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -65,6 +66,37 @@ impl fmt::Display for Seen {
             Some(0) => Ok(()),
             Some(status) => write!(f, "[exit status: {status}]"),
             None => write!(f, "[killed by a signal]"),
+        }
+    }
+}
+
+/// A folder that holds a copy of the examples.
+pub fn examples() -> TempDir {
+    let folder = folder_with(&[]);
+    assert_eq!(shell(&folder, &format!("cp -r '{REPOSITORY}/examples' .")).status, Some(0));
+    folder
+}
+
+pub fn json_of(folder: &TempDir, line: &str) -> Value {
+    let seen = shell(folder, line);
+    serde_json::from_str(&seen.stdout).unwrap_or_else(|_| panic!("{seen}"))
+}
+
+/// Each `console` block must be what is seen, where a line `...` stands for any number of lines, and `…` for any text.
+pub fn assert_shown(page: &str, shell: impl Fn(&str) -> Seen) {
+    let tutorial = fs::read_to_string(format!("{REPOSITORY}/docs/{page}")).unwrap();
+    let blocks = tutorial.split("```").filter_map(|block| block.strip_prefix("console"));
+    let exchanges: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    assert_eq!(exchanges.len(), tutorial.matches("\n$ ").count());
+    for exchange in exchanges {
+        let (line, expected) = exchange.split_once('\n').unwrap_or((exchange, ""));
+        let seen = shell(&format!("{{ {line}; }} 2>&1")).stdout;
+        let expected = format!("{}\n", expected.trim_end()).replace('…', "...\n");
+        let (mut pieces, mut rest) = (expected.split("...\n"), format!("{}\n", seen.trim_end()));
+        assert!(rest.starts_with(pieces.next().unwrap()), "{line}\n{seen}");
+        assert!(expected.contains("...\n") || rest == expected, "{line}\n{seen}");
+        for piece in pieces {
+            rest = rest.split_once(piece).unwrap_or_else(|| panic!("{line}\n{seen}")).1.into();
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::net::TcpListener;
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
@@ -170,7 +169,7 @@ fn the_operators_commands_manage_a_device_and_forwarding_is_under_policy() {
     );
     assert_eq!(lab.exec("adb shell 'test ! -e /tmp/state'; adb reverse --list").trim(), "");
 
-    rustix::process::kill_process(lab.supervisor(), Signal::KILL).unwrap();
+    assert!(lab.kill_supervisor());
     assert_eq!(lab.last_run()["state"], "failed");
     assert_eq!(
         (lab.sh("cat $TOP/calls | xargs"), lab.marked_processes()),

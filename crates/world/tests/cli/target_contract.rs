@@ -1,7 +1,5 @@
 //! What every driver must do. The cases use only what BusyBox has.
 
-use std::io::Write;
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use world_core::Digest;
@@ -75,8 +73,8 @@ contract! {
         lab.sh("echo CANARY > source; echo CANARY > ~/private; world key");
         lab.create("");
         lab.exec(&format!(
-            "! grep -rs CANAR[Y] . ~ || exit 1; test ! -e ~/.local/share/world; test -z \"$(ls -A)\"
-             ! touch /etc/x /bin/x /x 2>/dev/null || exit 2; ! wget -q -O- http://127.0.0.1:{}/hello 2>/dev/null || exit 3
+            "! grep -rqs CANAR[Y] . ~ || exit 1; test ! -e ~/.local/share/world; test -z \"$(ls -A)\"
+             for f in /etc/x /bin/x /x; do ! touch $f 2>/dev/null || exit 2; done; ! wget -q -O- http://127.0.0.1:{}/hello 2>/dev/null || exit 3
              echo changed > source; echo changed > ~/private", server.port));
         assert_eq!((lab.sh("cat source ~/private"), lab.changes(&[])), ("CANARY\nCANARY\n".into(), Vec::new()));
     }
@@ -85,9 +83,10 @@ contract! {
         let server = Server::start(lab);
         lab.create(&format!("--allow-port {}", server.port));
         assert_eq!(lab.exec(&format!("http_proxy= wget -q -O- http://127.0.0.1:{}/hello", server.port)), "hello\n");
-        lab.try_exec("http_proxy= wget -q -t 1 http://127.0.0.9:9/ || true; wget -q http://denied.invalid/ || true").ended(0, "denied denied.invalid");
+        let (_held, port) = crate::rig::closed_port();
+        lab.try_exec(&format!("http_proxy= wget -q -t 1 http://127.0.0.1:{port}/ || true; wget -q http://denied.invalid/ || true")).ended(0, "denied denied.invalid");
         lab.seal();
-        assert!(each(&lab.observed("connections").into(), "to").contains(&json!("127.0.0.9:9")));
+        assert!(each(&lab.observed("connections").into(), "to").contains(&json!(format!("127.0.0.1:{port}"))));
         assert!(lab.record("log/entries.jsonl").contains("denied.invalid"));
     }
 
@@ -108,7 +107,8 @@ contract! {
         );
         assert_eq!([&files[1]["before"]["digest"], &files[1]["after"]["digest"]], [&json!(Digest::of("1\n")), &json!(Digest::of("2\n"))]);
         assert_eq!(run["gaps"], json!([]));
-        assert!(each(&run["coverage"], "status").iter().all(|status| status == "available"));
+        let statuses = each(&run["coverage"], "status");
+        assert!(!statuses.is_empty() && statuses.iter().all(|status| status == "available"), "{statuses:?}");
     }
 
     fn files_cross_by_digest_and_never_by_a_link(lab) {
@@ -139,9 +139,9 @@ contract! {
     fn a_shell_has_a_terminal_and_signals_reach_a_command(lab) {
         lab.create("");
         // A background job ignores SIGINT, and the run that it starts must not.
-        lab.sh("world target exec t -- true & wait");
+        lab.sh("world target exec t -- true & wait $!");
         let mut shell = Running::spawn(lab.command("script").args(["-qec", "world target shell t", "/dev/null"]));
-        shell.child.stdin.as_ref().unwrap().write_all(b"test -t 0 && echo on-$((40 + 2)); exit 3\n").unwrap();
+        shell.say("test -t 0 && echo on-$((40 + 2)); exit 3");
         while !shell.line().contains("on-42") {}
         assert_eq!(shell.finish().status, Some(3));
         let mut running = lab.start_exec(&format!("trap 'echo caught; exit 9' INT; {FOREVER}"));
@@ -245,10 +245,10 @@ contract! {
         lab.create("");
         lab.target("exec t --detach -- sh -c 'while :; do sleep 1; done' $MARK").succeeded();
         eventually(|| lab.marked_processes() > 0);
-        rustix::process::kill_process(lab.supervisor(), Signal::KILL).unwrap();
+        assert!(lab.kill_supervisor());
         eventually(|| lab.marked_processes() == 0);
         // Several find it at once, and one seals it.
-        lab.sh("for n in 1 2 3 4; do world target show t & done; wait");
+        lab.sh("for n in 1 2 3 4; do world target show t & set -- $@ $!; done; for pid; do wait $pid; done");
         assert_failed_for(lab, "control_plane");
         assert_eq!(lab.sh("world log").matches("target.sealed").count(), 1);
     }

@@ -109,7 +109,7 @@ fn a_killed_recovery_is_taken_up_again() {
     for point in (1..).take_while(|_| can_crash()) {
         lab.create("");
         lab.exec("true");
-        rustix::process::kill_process(lab.supervisor(), rustix::process::Signal::KILL).unwrap();
+        assert!(lab.kill_supervisor());
         let seen = lab.try_sh(&format!("WORLD_CRASH_AT={point} world target show t"));
         assert_eq!(check_settled(&lab, &mut checked), ["failed"]);
         if seen.status == Some(0) {

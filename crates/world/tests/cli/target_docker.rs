@@ -36,7 +36,7 @@ fn a_container_is_pinned_confined_and_removed_only_if_it_is_the_planned_one() {
     assert_eq!(json!(settings), json!([true, false, ["ALL"], "none", "", "private", 2u64 << 30]));
 
     // Another container takes its name and label while World is dead.
-    rustix::process::kill_process(lab.supervisor(), Signal::KILL).unwrap();
+    assert!(lab.kill_supervisor());
     engine.docker(&format!("wait {name}; docker rm -v {name}; docker create --name {name} --label world.claim={} {} true", &name[6..], engine.image));
     lab.target("show t").ended(0, "was left alone");
     assert_eq!(engine.docker("ps -a --format '{{.Names}}'").trim(), name);
@@ -44,7 +44,7 @@ fn a_container_is_pinned_confined_and_removed_only_if_it_is_the_planned_one() {
 
     // The engine is out of reach when World next looks, and back after that.
     lab.exec("true");
-    rustix::process::kill_process(lab.supervisor(), Signal::KILL).unwrap();
+    assert!(lab.kill_supervisor());
     let aside = engine.socket().with_extension("aside");
     std::fs::rename(engine.socket(), &aside).unwrap();
     eventually(|| lab.world(&["ls"]).stderr.contains("the next command tries again"));

@@ -1,6 +1,5 @@
 //! `targets:` in `world.yaml`: what it allows, when it counts, and the operator's collectors.
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
@@ -121,7 +120,7 @@ fn collectors_are_awaited_supervised_and_accounted_for() {
     lab.assert_nothing_is_left();
 
     lab.exec("true");
-    rustix::process::kill_process(lab.supervisor(), Signal::KILL).unwrap();
+    assert!(lab.kill_supervisor());
     assert!(each(&lab.last_run()["gaps"], "signal").contains(&json!("slow")));
     lab.assert_nothing_is_left();
 }

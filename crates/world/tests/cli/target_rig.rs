@@ -8,6 +8,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -120,9 +121,12 @@ impl<'a> Lab<'a> {
         own.collect()
     }
 
-    pub fn supervisor(&self) -> rustix::process::Pid {
+    /// Says whether there was one.
+    pub fn kill_supervisor(&self) -> bool {
         let found = self.own_processes().into_iter().find(|(_, role)| role == "world-supervisor");
-        rustix::process::Pid::from_raw(found.unwrap().0).unwrap()
+        found
+            .and_then(|(id, _)| Pid::from_raw(id))
+            .is_some_and(|id| kill_process(id, Signal::KILL).is_ok())
     }
 
     /// No process, mount or container.

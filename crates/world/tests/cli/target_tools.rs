@@ -13,7 +13,8 @@ as_each_user! {
         let lab = Lab::new(rig, None);
         lab.sh("echo build > .gitignore; echo 1 > data");
         let mut agent = Agent::connect(&lab, &["-w", "w"]);
-        agent.ok("exec", json!({"command": "mkdir build; echo 'cat data; /bin/echo found > report; curl -s --noproxy 127.0.0.9 127.0.0.9:9; seq 5000 >&2' > build/odd"}));
+        let (_held, port) = crate::rig::closed_port();
+        agent.ok("exec", json!({"command": format!("mkdir build; echo 'cat data; /bin/echo found > report; curl -s --noproxy 127.0.0.1 127.0.0.1:{port}; seq 5000 >&2' > build/odd")}));
         assert_eq!(agent.call("target", json!({"action": "create", "name": "t", "inputs": ["data"]}))["state"], "ready");
         assert_eq!(agent.call("target_push", json!({"name": "t", "path": "build/odd", "to": "odd"}))["files"], 1);
         let ran = agent.call("target_exec", json!({"name": "t", "command": "sh odd"}));
@@ -21,7 +22,7 @@ as_each_user! {
         let page = agent.call("target_exec", json!({"name": "t", "job": ran["job"], "stream": "stderr", "offset": 4}));
         assert!(page["stderr"].as_str().unwrap().starts_with("3\n4\n"));
         let shown = agent.call("target_show", json!({"name": "t"}));
-        assert!(each(&shown["seen"], "argv").contains(&json!(["/bin/echo", "found"])) && each(&shown["seen"], "to").contains(&json!("127.0.0.9:9")));
+        assert!(each(&shown["seen"], "argv").contains(&json!(["/bin/echo", "found"])) && each(&shown["seen"], "to").contains(&json!(format!("127.0.0.1:{port}"))));
         assert_eq!(agent.call("target_show", json!({"name": "t", "after": shown["cursor"]}))["seen"], json!([]));
 
         let server = agent.call("target_exec", json!({"name": "t", "command": "echo up; exec sleep 600", "wait": 0}));

@@ -78,11 +78,11 @@ class Rig {
   }
 
   /** An agent with a goal reads a note, and mends the rounding. */
-  work(workspace = "fix", rounding = "ROUND_HALF_EVEN") {
-    this.sh(`world goal set ${workspace} 'Round ties as the bank does' --check 'python3 -B src/pay.py' --budget Workspace.Exec=worktree:20`);
-    this.call(workspace, "read", { path: "docs/rounding.md" });
-    this.call(workspace, "edit", { path: "src/pay.py", old_text: "import ROUND_HALF_UP", new_text: `import ${rounding}` });
-    this.call(workspace, "edit", { path: "src/pay.py", old_text: "=ROUND_HALF_UP", new_text: `=${rounding}` });
+  work() {
+    this.sh(`world goal set fix 'Round ties as the bank does' --check 'python3 -B src/pay.py' --budget Workspace.Exec=worktree:20`);
+    this.call("fix", "read", { path: "docs/rounding.md" });
+    this.call("fix", "edit", { path: "src/pay.py", old_text: "import ROUND_HALF_UP", new_text: "import ROUND_HALF_EVEN" });
+    this.call("fix", "edit", { path: "src/pay.py", old_text: "=ROUND_HALF_UP", new_text: "=ROUND_HALF_EVEN" });
   }
 
   /** Its two streams together are in `output`. */

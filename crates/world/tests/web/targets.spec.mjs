@@ -8,6 +8,7 @@ const POLICY = `targets:
 `;
 
 const WORKER = `import socket, time
+own = socket.create_server(("127.0.0.1", 5432))
 socket.socket().connect_ex(("127.0.0.1", 5432))
 held = []
 for step in range(4):

@@ -72,6 +72,7 @@ test("every kind of fault is drawn, and a scenario's names stay text", async ({ 
   rig.example("failover");
   expect(rig.run("world", "explore", "scenarios/failover/scenario.yaml", "--faults", "all", "--html", "all.html").status).toBe(1);
   await page.goto(`file://${rig.project}/all.html`);
+  await expect(page.locator(".case")).not.toHaveCount(0);
   for (const shown of await page.locator(".case").all()) {
     expect(await shown.locator(".world").last().locator(".faulted").count()).toBeGreaterThan(0);
   }
