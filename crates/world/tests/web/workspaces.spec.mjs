@@ -88,7 +88,8 @@ test("all of a large diff can be reached, and a conflict or a bad address is exp
   await page.getByRole("link", { name: "Next files (13 left)" }).click();
   await expect(page.locator(".file", { hasText: "zero" })).toContainText("binary");
   await page.locator(".file", { hasText: "zwide" }).getByRole("link", { name: / more$/ }).click();
-  await expect(page.locator(".line code")).toHaveText(`${"0".repeat(2000)}END`);
+  // As a list, it waits out the page before, which has many lines.
+  await expect(page.locator(".line code")).toHaveText([`${"0".repeat(2000)}END`]);
   await page.getByRole("link", { name: "All 63 changed files" }).click();
   await page.getByLabel("Filter by path").fill("zlong");
   await page.keyboard.press("Enter");
