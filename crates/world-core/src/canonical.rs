@@ -15,13 +15,10 @@ pub enum CanonicalError {
 }
 
 pub fn to_string(value: &impl Serialize) -> Result<String, CanonicalError> {
-    of_value(&serde_json::to_value(value)?)
-}
-
-pub fn of_value(value: &Value) -> Result<String, CanonicalError> {
-    Ok(match is_plain(value)? {
-        true => serde_json::to_string(value)?,
-        false => serde_json_canonicalizer::to_string(value)?,
+    let value = serde_json::to_value(value)?;
+    Ok(match is_plain(&value)? {
+        true => serde_json::to_string(&value)?,
+        false => serde_json_canonicalizer::to_string(&value)?,
     })
 }
 

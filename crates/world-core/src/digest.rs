@@ -17,21 +17,12 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        self.spelled(|text| text[PREFIX.len()..].into())
+        hex::encode(self.0)
     }
 
     /// The first twelve hex digits, for people to read.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
-    }
-
-    /// Without allocating, since each entry of the log names a dozen.
-    fn spelled<T>(&self, body: impl FnOnce(&str) -> T) -> T {
-        let mut text = [0; PREFIX.len() + 64];
-        let (prefix, digits) = text.split_at_mut(PREFIX.len());
-        prefix.copy_from_slice(PREFIX.as_bytes());
-        hex::encode_to_slice(self.0, digits).expect("there are two digits for each byte");
-        body(str::from_utf8(&text).expect("it is ASCII"))
     }
 }
 
@@ -78,7 +69,7 @@ impl FromStr for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.spelled(|text| f.write_str(text))
+        write!(f, "{PREFIX}{}", self.hex())
     }
 }
 
@@ -90,7 +81,7 @@ impl fmt::Debug for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.spelled(|text| serializer.serialize_str(text))
+        serializer.collect_str(self)
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior, config::DbConfig};
 
 use crate::{Error, Result, folding::Folding};
 
@@ -34,9 +34,6 @@ pub struct Store {
 
 /// Writers queue here, and are woken in turn. Left to SQLite, they would sleep and try again.
 pub(crate) struct Turn<'a>(&'a File);
-
-/// An open transaction, which is rolled back unless it was committed.
-struct Begun<'a>(&'a Connection);
 
 /// Proof of being inside [`Store::write`] or [`Store::stage`]. It reads like the store, and sees its own writes.
 pub struct Transaction<'a>(&'a Store);
@@ -62,11 +59,11 @@ impl Store {
             store.migrate(migrations)?;
         }
         // Writing over the log's old blocks is cheaper to sync than growing it, so up to 8 MiB are kept.
-
         store
             .db
             .execute_batch("PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 0")?;
         store.db.set_prepared_statement_cache_capacity(32);
+        // Opened now, since another connection may commit for this one, which must hear of a failed write-back.
         store.wal()?;
         Ok(store)
     }
@@ -131,9 +128,10 @@ impl Store {
             self.syncs_commits.set(Some(synced));
         }
         let turn = self.take_turn()?;
-        let begun = Begun::by(&self.db, "BEGIN IMMEDIATE")?;
+        let begun = rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)
+            .map_err(Error::from)?;
         let value = body(&Transaction(self))?;
-        begun.commit()?;
+        begun.commit().map_err(Error::from)?;
         drop(turn);
         self.fold_if_due();
         Ok(value)
@@ -145,7 +143,8 @@ impl Store {
 
     /// Lets `body` read one moment's state, whatever others write meanwhile.
     pub fn read<T, E: From<Error>>(&self, body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        let _begun = self.db.is_autocommit().then(|| Begun::by(&self.db, "BEGIN")).transpose()?;
+        let begun = self.db.is_autocommit().then(|| self.db.unchecked_transaction());
+        let _begun = begun.transpose().map_err(Error::from)?;
         body()
     }
 
@@ -179,26 +178,6 @@ impl Store {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let _ = self.0.unlock();
-    }
-}
-
-/// The library's own guard would compile its statements each time.
-impl<'a> Begun<'a> {
-    fn by(db: &'a Connection, begin: &str) -> Result<Self> {
-        db.prepare_cached(begin)?.execute([])?;
-        Ok(Self(db))
-    }
-
-    fn commit(self) -> Result<()> {
-        Ok(self.0.prepare_cached("COMMIT")?.execute([]).map(drop)?)
-    }
-}
-
-impl Drop for Begun<'_> {
-    fn drop(&mut self) {
-        if !self.0.is_autocommit() {
-            let _ = self.0.prepare_cached("ROLLBACK").and_then(|mut it| it.execute([]));
-        }
     }
 }
 

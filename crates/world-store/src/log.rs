@@ -62,7 +62,7 @@ impl Transaction<'_> {
         let index = self.log_size()?;
         let previous = self.hash_before(index)?;
         let body = Body { index, time: Timestamp::now(), content, previous };
-        let (bytes, body) = body.spelled()?;
+        let bytes = canonical::to_string(&body)?.into_bytes();
         let hash = leaf_hash(&bytes);
         let row = params![index, bytes, hash.0, self.subtree_ending_at(index, hash)?.0];
         self.db.prepare_cached("INSERT INTO log VALUES (?, ?, ?, ?)")?.execute(row)?;
@@ -155,16 +155,6 @@ impl Store {
 }
 
 impl Body {
-    /// Its data is lent to the text, and not copied.
-    fn spelled(mut self) -> Result<(Vec<u8>, Self)> {
-        let data = self.content.data.take();
-        let mut whole = serde_json::to_value(&self).map_err(canonical::CanonicalError::from)?;
-        whole["data"] = data;
-        let text = canonical::of_value(&whole)?;
-        self.content.data = whole["data"].take();
-        Ok((text.into_bytes(), self))
-    }
-
     fn into_entry(self, hash: Digest) -> Entry {
         Entry {
             index: self.index,

@@ -34,7 +34,6 @@ const TIMEOUT_DEFAULT: u64 = 1800;
 const WAIT_DEFAULT: u64 = 30;
 /// Clients give a call up after 60 s.
 const WAIT_MAX: u64 = 45;
-
 /// The kernel's limit on one argument.
 const COMMAND_BYTES_MAX: usize = (128 << 10) - 1;
 const LISTED_MAX: usize = 5;
