@@ -27,6 +27,14 @@ impl Project {
         }
     }
 
+    /// Its files go at once, but nobody waits for that.
+    pub(crate) fn drop_soon(&self, path: &Path) -> io::Result<()> {
+        // Setting it aside takes room, which a full disk lacks.
+        self.set_aside(path).map(|_| self.start_sweeper()).or_else(|_| {
+            self.state.parent_of(path)?.map_or(Ok(()), |(above, id)| above.remove_all(id))
+        })
+    }
+
     /// Removing even empty layers can take as long as a short run, so several go at a time.
     fn drop_empty(&self, path: &Path) -> io::Result<()> {
         if self.set_aside(path)?.list()?.len() >= WAITING_MAX {
@@ -36,14 +44,14 @@ impl Project {
     }
 
     /// `path` is within the state, and ends in an id. Returns the folder that holds all such.
-    pub(crate) fn set_aside(&self, path: &Path) -> io::Result<Folder> {
+    fn set_aside(&self, path: &Path) -> io::Result<Folder> {
         let (above, id) = self.state.parent_of(path)?.ok_or(io::ErrorKind::NotFound)?;
         let dropped = self.state.make_folders(DROPPED)?;
         above.rename(id, &dropped, id).map(|()| dropped)
     }
 
     /// What one sweeper misses, the next removes.
-    pub(crate) fn start_sweeper(&self) {
+    fn start_sweeper(&self) {
         let _ = detached::start(ROLE, |sweeper| _ = sweeper.env_clear())
             .and_then(|(sweeper, _departing)| sweeper.send(&(), &[self.state.as_fd()]));
     }

@@ -190,9 +190,7 @@ impl Drop for Cleanroom {
         }
         let project = locked(&self.project);
         let own = Path::new(CLEANROOMS).join(self.path.file_name().unwrap_or_default());
-        if project.set_aside(&own).is_ok() {
-            project.start_sweeper();
-        }
+        let _ = project.drop_soon(&own);
     }
 }
 
