@@ -105,13 +105,10 @@ async fn answer(
     }
     let body = read_body(body, if route.body.is_some() { BODY_BYTES_MAX } else { 1024 }).await?;
     let asked = Asked { caller, values, headers: head.headers, body };
+    let deadline = asked.optional(DEADLINE_HEADER)?.map(Duration::from_millis);
     match route.answer {
         Answer::Json(_, handle) => {
-            blocking::run(
-                asked.optional(DEADLINE_HEADER)?.map(Duration::from_millis),
-                move |cancel| handle(&asked, cancel),
-            )
-            .await
+            blocking::run(deadline, move |cancel| handle(&asked, cancel)).await
         }
         Answer::Brief(_, handle) => handle(&asked),
         Answer::Stream(kind, handle) => {
