@@ -103,14 +103,45 @@ impl Expr {
         }
     }
 
+    /// Its value, if that follows from the terms whose value is known.
+    pub(crate) fn certainty<'a>(
+        &'a self,
+        known: &impl Fn(&'a Self) -> Option<bool>,
+    ) -> Option<bool> {
+        let joined = |terms: &'a [Self], decisive: bool| {
+            let mut otherwise = Some(!decisive);
+            for term in terms {
+                match term.certainty(known) {
+                    Some(value) if value == decisive => return Some(decisive),
+                    value => otherwise = value.and(otherwise),
+                }
+            }
+            otherwise
+        };
+        match self {
+            Self::Or(terms) => joined(terms, true),
+            Self::And(terms) => joined(terms, false),
+            Self::Not(term) => term.certainty(known).map(|holds| !holds),
+            Self::Truthy(_) | Self::Compare(..) => known(self),
+        }
+    }
+
+    /// Visits each term, with the call on its left.
+    pub(crate) fn terms<'a>(&'a self, visit: &mut impl FnMut(usize, &'a Self)) {
+        match self {
+            Self::Or(terms) | Self::And(terms) => terms.iter().for_each(|it| it.terms(visit)),
+            Self::Not(term) => term.terms(visit),
+            Self::Truthy(call) | Self::Compare(call, ..) => visit(*call, self),
+        }
+    }
+
     /// Visits each comparison of a call with a literal.
     pub(crate) fn literals<'a>(&'a self, visit: &mut impl FnMut(usize, &'a Value)) {
-        match self {
-            Self::Or(terms) | Self::And(terms) => terms.iter().for_each(|it| it.literals(visit)),
-            Self::Not(term) => term.literals(visit),
-            Self::Compare(call, _, Operand::Literal(literal)) => visit(*call, literal),
-            Self::Truthy(_) | Self::Compare(..) => {}
-        }
+        self.terms(&mut |call, term| {
+            if let Self::Compare(_, _, Operand::Literal(literal)) = term {
+                visit(call, literal);
+            }
+        });
     }
 }
 

@@ -266,8 +266,21 @@ impl<'m> World<'m> {
 impl Model {
     /// The option that a rule chooses on a view.
     pub(super) fn decide(&self, inbox: Inbox, rule: usize, entity: Entity, at: Time) -> usize {
+        let (value_of, rule) = (self.values(inbox, rule, entity, at), &self.scenario.rules[rule]);
+        let case = rule.cases.iter().find(|(predicate, _)| predicate.holds(&value_of));
+        case.map_or(rule.otherwise, |(_, option)| *option)
+    }
+
+    /// What each of a rule's calls gives on a view.
+    pub(crate) fn values<'a>(
+        &'a self,
+        inbox: Inbox<'a>,
+        rule: usize,
+        entity: Entity,
+        at: Time,
+    ) -> impl Fn(usize) -> Scalar<'a> {
         let (probes, rule) = (&self.plans[rule].probes, &self.scenario.rules[rule]);
-        let value_of = |call: usize| {
+        move |call: usize| {
             let total = |probe| inbox.total(&inbox.lane.probes[probe], entity, at);
             let greatest = || inbox.greatest(&inbox.lane.probes[probes[call]], entity, at);
             let read =
@@ -283,8 +296,6 @@ impl Model {
                     Scalar::Integer(greatest().map_or(i128::MAX, |it| i128::from(at) - it.weight))
                 }
             }
-        };
-        let case = rule.cases.iter().find(|(predicate, _)| predicate.holds(&value_of));
-        case.map_or(rule.otherwise, |(_, option)| *option)
+        }
     }
 }

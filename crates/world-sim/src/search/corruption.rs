@@ -153,8 +153,7 @@ fn literals(scenario: &Scenario) -> Literals {
 
 fn domain(tolerance: &Tolerance, literals: &Literals, event: &Event) -> Vec<Arc<Corruption>> {
     let (mut leaves, mut domain) = (Vec::new(), Vec::new());
-    let payload = event.payload.to_value();
-    collect_leaves(&payload, &mut Vec::new(), &mut leaves);
+    collect_leaves(&mut event.payload.entries(), &mut Vec::new(), &mut leaves);
     for (field, original) in leaves {
         let mut values = Vec::new();
         if tolerance.corrupt_values.is_empty() {
@@ -174,20 +173,19 @@ fn domain(tolerance: &Tolerance, literals: &Literals, event: &Event) -> Vec<Arc<
 
 /// The values of a payload that a field can name.
 fn collect_leaves<'a>(
-    value: &'a Value,
+    entries: &mut dyn Iterator<Item = (&'a str, &'a Value)>,
     path: &mut Vec<String>,
     leaves: &mut Vec<(Field, &'a Value)>,
 ) {
-    match value {
-        Value::Object(map) => {
-            for (key, child) in map.iter().filter(|(key, _)| !key.is_empty() && !key.contains('.'))
-            {
-                path.push(key.clone());
-                collect_leaves(child, path, leaves);
-                path.pop();
+    for (key, value) in entries.filter(|(key, _)| !key.is_empty() && !key.contains('.')) {
+        path.push(key.into());
+        match value {
+            Value::Object(map) => {
+                collect_leaves(&mut map.iter().map(|(key, it)| (&**key, it)), path, leaves)
             }
+            _ => leaves.push((Field::Payload(path.clone()), value)),
         }
-        _ => leaves.push((Field::Payload(path.clone()), value)),
+        path.pop();
     }
 }
 

@@ -13,12 +13,12 @@ use crate::{
     event::Scalar,
     fault::FaultKind,
     predicate::{Comparison, Expr, Function, Operand},
-    scenario::Firing,
+    scenario::{Firing, Rule},
     time::Time,
 };
 
 /// The least and the greatest value that a call can take.
-type Bounds<'a> = (Scalar<'a>, Scalar<'a>);
+pub(super) type Bounds<'a> = (Scalar<'a>, Scalar<'a>);
 
 /// How far a total can fall, and how far it can rise.
 type Swing = [i128; 2];
@@ -133,28 +133,30 @@ impl Slack<'_> {
             };
             Some((Scalar::Integer(low.max(0)), Scalar::Integer(high)))
         };
-        let mut cases = rule.cases.iter().map(|(predicate, _)| certainty(predicate, &bounds_of));
-        cases.find(|holds| *holds != Some(false)) != Some(None)
+        certain_option(rule, &|term| within(term, &bounds_of)).is_some()
     }
 }
 
-/// The predicate's value, if it is the same wherever the calls lie within their bounds.
-fn certainty<'a>(
-    predicate: &'a Expr,
+/// The rule's option, if that follows from the terms whose value is known.
+pub(super) fn certain_option<'a>(
+    rule: &'a Rule,
+    known: &impl Fn(&'a Expr) -> Option<bool>,
+) -> Option<usize> {
+    for (predicate, option) in &rule.cases {
+        if predicate.certainty(known)? {
+            return Some(*option);
+        }
+    }
+    Some(rule.otherwise)
+}
+
+/// A term's value, if it is the same wherever the calls lie within their bounds.
+pub(super) fn within<'a>(
+    term: &'a Expr,
     bounds_of: &impl Fn(usize) -> Option<Bounds<'a>>,
 ) -> Option<bool> {
-    let joined = |terms: &'a [Expr], decisive: bool| {
-        let values: Vec<_> = terms.iter().map(|term| certainty(term, bounds_of)).collect();
-        if values.contains(&Some(decisive)) {
-            Some(decisive)
-        } else {
-            (!values.contains(&None)).then_some(!decisive)
-        }
-    };
-    let (call, comparison, (least, most)) = match predicate {
-        Expr::Or(terms) => return joined(terms, true),
-        Expr::And(terms) => return joined(terms, false),
-        Expr::Not(term) => return certainty(term, bounds_of).map(|holds| !holds),
+    let (call, comparison, (least, most)) = match term {
+        Expr::Or(_) | Expr::And(_) | Expr::Not(_) => return None,
         Expr::Truthy(call) => {
             (call, Comparison::NotEqual, (Scalar::Integer(0), Scalar::Integer(0)))
         }

@@ -361,13 +361,24 @@ fn margins_are_the_least_delays_that_change_a_decision() {
 fn margins_of_a_long_stream() {
     let predicates = [
         "count() > 5",
-        "sum(payload.v) > 7",
+        "sum(payload.v) > 3",
         "latest(payload.v) = 0",
         "latest(id, by=payload.v) > 'k-040'",
         "age() > 3ns",
+        "sum(payload.v, payload.v < 1) < -2 or count(payload.v = 2) > count(payload.v = 1)",
+        "latest(payload.v) > 1 and count() > 3",
+        "latest(payload.v) > latest(payload.v, by=event_time)",
+        "count(received_time < 90ns) > 20",
     ];
+    let firings = [
+        "on: k, window: 10ns",
+        "on: k",
+        "on: k, after: 2ns, window: 9ns",
+        "every: 7ns, window: 10ns",
+    ];
+    let mut count = 0;
     for (seed, (when, firing)) in
-        (0..).zip(predicates.iter().flat_map(|it| [(it, "on: k"), (it, "every: 7ns")]))
+        (0..).zip(predicates.iter().flat_map(|it| firings.map(|firing| (it, firing))))
     {
         let mut dice = Dice::new(seed);
         let events: Vec<_> = (0..70)
@@ -375,13 +386,13 @@ fn margins_of_a_long_stream() {
                 format!(
                     "{{at_ns: {}, source: s, kind: k, payload: {{v: {}}}}}",
                     dice.below(190),
-                    dice.below(4)
+                    dice.below(4) as i64 - 1
                 )
             })
             .collect();
         let model = support::model(&format!(
             "id: stream\nclock: {{horizon: 200ns}}\nroles: [{{id: desk, delivery: {{jitter: 2ns}}}}]\nevents: [{}]\n\
-             actors: [{{id: clerk, role: desk, rules: [{{id: rule, {firing}, window: 10ns, when: \"{when}\", then: act, otherwise: rest}}]}}]",
+             actors: [{{id: clerk, role: desk, rules: [{{id: rule, {firing}, when: \"{when}\", then: act, otherwise: rest}}]}}]",
             events.join(", ")
         ));
         let mut world = World::new(&model);
@@ -404,6 +415,36 @@ fn margins_of_a_long_stream() {
             .into_iter()
             .map(|it| (it.event_id, it.threshold_ns.0))
             .collect();
-        assert!(!found.is_empty() && found == expected, "{when}, {firing}: {found:?} {expected:?}");
+        assert_eq!(found, expected, "{when}, {firing}");
+        count += found.len();
+    }
+    assert!(count > 1500, "{count}");
+}
+
+/// Trying each message at each later instant would take hours.
+#[test]
+fn margins_of_a_long_stream_in_which_little_changes() {
+    const EVENTS: i64 = 30_000;
+    let events = (0..EVENTS).map(|it| {
+        let heat = if it == EVENTS - 2 { 99 } else { it % 50 };
+        format!("{{id: e{it}, at_ns: {}, source: s, kind: k, payload: {{heat: {heat}}}}}", it * 10)
+    });
+    let (events, horizon) = (Vec::from_iter(events).join(", "), EVENTS * 10);
+    for (rule, first_flips_at) in [
+        ("window: 100ns, when: count() > 20", horizon + 1),
+        ("window: 100ns, when: age() > 50ns", horizon + 1),
+        ("when: latest(payload.heat) > 90", horizon - 20),
+    ] {
+        let model = support::model(&format!(
+            "id: calm\nclock: {{horizon_ns: {horizon}}}\nroles: [{{id: desk}}]\nevents: [{events}]\n\
+             actors: [{{id: clerk, role: desk, rules: [{{id: rule, on: k, {rule}, then: act, otherwise: rest}}]}}]"
+        ));
+        let margins = world_sim::margins(&model);
+        let first = margins.iter().find(|it| &*it.event_id == "e0").unwrap();
+        assert_eq!(
+            (margins.len() as i64, first.threshold_ns.0),
+            (EVENTS, first_flips_at),
+            "{rule}"
+        );
     }
 }
