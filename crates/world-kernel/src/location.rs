@@ -90,19 +90,37 @@ impl Location {
 
     /// Like [`Location::pattern_from_cwd`], for a pattern that must be of the project's files.
     pub fn pattern_in_project(&self, typed: String) -> Result<String> {
-        let is_path = typed.starts_with('/') && Path::new(&typed).starts_with(&self.root);
+        let is_path =
+            typed.starts_with('/') && self.within_project(typed.as_ref(), typed.as_ref()).is_ok();
         let pattern = self.pattern_from_cwd(typed.clone());
         if pattern == typed && !is_path && ![".", "..", "./", "../"].contains(&&*typed) {
             return Ok(pattern);
         }
-        let within = self.within_project(&normalize(&self.cwd.join(pattern)), typed.as_ref())?;
+        let absolute = normalize(&self.cwd.join(pattern));
+        let within = self
+            .through_links(&absolute)
+            .map_or_else(|| self.within_project(&absolute, typed.as_ref()), Ok)?;
         Ok(if within == Path::new("") { "*".into() } else { format!("/{}", within.display()) })
     }
 
     /// `absolute` is what the user's `typed` path came to.
     pub(crate) fn within_project(&self, absolute: &Path, typed: &Path) -> Result<PathBuf> {
-        let outside = |_| Error::refused(format!("{} is outside the project", Raw::new(typed)), "");
-        absolute.strip_prefix(&self.root).map(Path::to_owned).map_err(outside)
+        let spelled = || absolute.strip_prefix(&self.root).ok().map(Path::to_owned);
+        let is_top = || (resolve(absolute) == self.root).then(PathBuf::new);
+        let outside = || Error::refused(format!("{} is outside the project", Raw::new(typed)), "");
+        spelled().or_else(|| self.through_links(absolute)).or_else(is_top).ok_or_else(outside)
+    }
+
+    /// Where in the project an absolute path lies, if links among its folders lead there.
+    pub(crate) fn through_links(&self, absolute: &Path) -> Option<PathBuf> {
+        let folder = absolute.parent().filter(|_| absolute.is_absolute())?;
+        let real = resolve(folder).join(absolute.file_name()?);
+        real.strip_prefix(&self.root).ok().filter(|_| real != absolute).map(Path::to_owned)
+    }
+
+    /// A path as it was typed, from the project's top.
+    pub fn path_from_top(&self, typed: &Path) -> Result<PathBuf> {
+        self.within_project(&normalize(&self.cwd.join(typed)), typed)
     }
 
     /// An empty folder beside the projects' state, for trying the sandbox on the disk that it will use.

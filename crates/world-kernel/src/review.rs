@@ -11,7 +11,7 @@ use world_store::{Change, Node, TreeReader};
 
 use crate::{
     Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run,
-    git::config::is_config_name, location::normalize, lock::Lock, rules::is_git_path,
+    git::config::is_config_name, lock::Lock, rules::is_git_path,
 };
 
 /// With `HEAD` and `objects`, since they would make a repository of settings that were applied earlier.
@@ -152,13 +152,19 @@ impl Project {
                 )?,
             };
             if !taken.iter().any(|change| change.path.starts_with(&path)) {
+                let hint = match workspace.base.secret_files.contains(&Raw::new(&path)) {
+                    true => {
+                        "The host's own file there is secret or hidden, and World never replaces that."
+                    }
+                    false => "`world diff --stat` lists its changes.",
+                };
                 return Err(Error::refused(
                     format!(
                         "{} has no change at {} that World can carry",
                         workspace.name,
                         Raw::new(typed)
                     ),
-                    "`world diff --stat` lists its changes.",
+                    hint,
                 ));
             }
             chosen.extend(taken);
@@ -167,7 +173,7 @@ impl Project {
     }
 
     fn carried_path(&self, typed: &Path) -> Result<PathBuf> {
-        match self.location.within_project(&normalize(&self.location.cwd.join(typed)), typed)? {
+        match self.location.path_from_top(typed)? {
             path if is_git_path(&path) => Err(Error::refused(
                 format!("{} is git's own metadata, which World never carries", Raw::new(typed)),
                 "",

@@ -42,6 +42,15 @@ impl Rules {
         })))
     }
 
+    /// Of patterns that a person typed. Names such as `app/[id]` are common, so a bracket also stands for itself.
+    pub fn typed(patterns: &str) -> Self {
+        let mut text = patterns.to_owned();
+        if patterns.contains('[') {
+            text = format!("{text}\n{}", text.replace("\\[", "[").replace('[', "\\["));
+        }
+        Self::default().with(Path::new(""), text.into())
+    }
+
     /// `within` is the class of the folder that holds `path`.
     pub fn classify(
         &self,

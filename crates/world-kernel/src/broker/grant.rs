@@ -1,6 +1,6 @@
 //! A grant: the right to one effect, within a scope and a budget.
 
-use std::{fmt, path::Path, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -92,7 +92,7 @@ impl Grant {
         let anchor = if self.scope.starts_with(['*', '/']) { "" } else { "/" };
         let text =
             if self.scope == WORKTREE { "*".into() } else { format!("{anchor}{}", self.scope) };
-        Rules::default().with(Path::new(""), text.into())
+        Rules::typed(&text)
     }
 
     /// The effect's name may be any, since a published tool may ask for one of its own.

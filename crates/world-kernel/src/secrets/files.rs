@@ -13,6 +13,9 @@ const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "dist", "defaults"];
 const CLOUD_KEY_WORDS: &[&str] =
     &["credentials", "service-account", "service_account", "serviceaccount", "client_secret"];
+/// Editors and people leave copies of a file under such names.
+const COPY_ENDINGS: &[&str] =
+    &["~", "#", ".swp", ".swo", ".bak", ".backup", ".old", ".orig", ".save"];
 const CONTENT_BYTES_MAX: u64 = 1 << 20;
 
 /// The paths in the project that a policy hides, whether or not git tracks them.
@@ -29,18 +32,17 @@ impl Hidden {
             let on_host = text
                 .strip_prefix("~/")
                 .map_or_else(|| text.into(), |rest| location.home.join(rest));
-            match on_host
-                .strip_prefix(&location.root)
-                .ok()
-                .and_then(Path::to_str)
-                .or(text.strip_prefix("./"))
-            {
-                Some(in_project) => format!("/{in_project}\n"),
-                None => format!("{text}\n"),
-            }
+            let spelled = on_host.strip_prefix(&location.root).ok().and_then(Path::to_str);
+            let real =
+                location.through_links(&on_host).map(|path| format!("/{}\n", path.display()));
+            real.unwrap_or_default()
+                + &match spelled.or(text.strip_prefix("./")) {
+                    Some(in_project) => format!("/{in_project}\n"),
+                    None => format!("{text}\n"),
+                }
         };
         let patterns: String = hide.iter().map(pattern).collect();
-        Self { rules: Rules::default().with(Path::new(""), patterns.clone().into()), patterns }
+        Self { rules: Rules::typed(&patterns), patterns }
     }
 
     pub fn covers(&self, path: &Path, is_folder: bool) -> bool {
@@ -53,6 +55,14 @@ pub fn is_secret(folder: &Folder, name: &OsStr) -> bool {
     let lower = name.to_string_lossy().to_ascii_lowercase();
     let content =
         || String::from_utf8_lossy(&read_start(folder, name, CONTENT_BYTES_MAX)).into_owned();
+    let is_like = |lower: &str| is_like_a_secret(lower, &content);
+    let copied = COPY_ENDINGS.iter().find_map(|ending| lower.strip_suffix(ending));
+    is_like(&lower)
+        || copied
+            .is_some_and(|rest| is_like(rest) || rest.strip_prefix(['.', '#']).is_some_and(is_like))
+}
+
+fn is_like_a_secret(lower: &str, content: &impl Fn() -> String) -> bool {
     let holds = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
     if lower.starts_with(".env.")
         || lower.starts_with(".env-")
@@ -70,9 +80,9 @@ pub fn is_secret(folder: &Folder, name: &OsStr) -> bool {
             .lines()
             .any(|line| holds(line, &["_auth", "_password", "npmAuth"]) && !line.contains("${"))
     } else if lower.ends_with(".json") {
-        holds(&lower, CLOUD_KEY_WORDS) && holds(&content(), &["PRIVATE KEY", "\"client_secret\""])
+        holds(lower, CLOUD_KEY_WORDS) && holds(&content(), &["PRIVATE KEY", "\"client_secret\""])
     } else {
-        NAMES.contains(&&*lower)
+        NAMES.contains(&lower)
             || ENDINGS.iter().any(|ending| lower.ends_with(ending))
             || (SSH_KEYS.iter().any(|key| lower.starts_with(key)) && !lower.ends_with(".pub"))
     }
@@ -92,12 +102,17 @@ mod tests {
         for name in [".env", ".ENV.local", "prod.env", "id_ed25519_work", "master.key", "tls.pem"] {
             assert!(secret(name, "x"), "{name}");
         }
+        for name in [".env~", "#.env#", ".id_rsa.swp", "prod.env.bak", ".netrc.orig", "tls.pem~"] {
+            assert!(secret(name, "x"), "{name}");
+        }
         for name in [
             ".env.example",
             "sample.env",
             "id_rsa.pub",
             "env.rs",
             "key.rs",
+            "main.rs~",
+            ".env.example.bak",
             ".npmrc",
             "credentials.json",
         ] {
