@@ -162,6 +162,7 @@ fn answer(response: blocking::Response) -> Result<Value> {
         body["error"]["message"].as_str().map_or_else(|| status.to_string(), String::from);
     Err(match body["error"]["class"].as_str() {
         Some("Denied" | "Conflict") => Error::Denied(message),
+        Some("NotFound") => Error::NotFound(message),
         _ => refused(message),
     })
 }

@@ -3,12 +3,14 @@
 use std::{
     env,
     io::{self, BufRead, BufReader, IsTerminal, Write},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use world_core::escape;
+use world_kernel::{Error, Location, Question};
 use world_server::Client;
 
 use super::{Command, agent::Agent, call, project::Choice, tool};
@@ -20,6 +22,17 @@ pub fn run(command: Command, server: &str) -> anyhow::Result<Exit> {
     let [authority, identity] =
         ["WORLD_CA_FILE", "WORLD_CLIENT_CERT"].map(|name| env::var_os(name).map(Into::into));
     let client = Client::new(server, token.trim().into(), authority, identity)?;
+    let is_lookup = matches!(command, Command::Show(_) | Command::Why(_) | Command::Inbox(_));
+    carry_out(command, client).or_else(|error| match error.downcast_ref() {
+        Some(Error::NotFound(what)) if is_lookup => {
+            output::tell(what);
+            Ok(Exit::NO)
+        }
+        _ => Err(error),
+    })
+}
+
+fn carry_out(command: Command, client: Client) -> anyhow::Result<Exit> {
     match command {
         Command::Call(args) => call::through(&acting(client, &args.agent)?, args),
         Command::Tool(tool::Args { command: tool::Command::List(agent), json }) => {
@@ -98,7 +111,13 @@ pub fn run(command: Command, server: &str) -> anyhow::Result<Exit> {
                 .map(|_| Exit::YES)?)
         }
         Command::Why(args) => {
-            let query: Vec<_> = [("target", &*args.target)]
+            let target = match Question::split_line(&args.target) {
+                Some((path, line)) if !args.target.starts_with("key:") => {
+                    format!("{}:{line}", from_top(path)?.display())
+                }
+                _ => args.target,
+            };
+            let query: Vec<_> = [("target", &*target)]
                 .into_iter()
                 .chain(args.workspace.as_deref().map(|name| ("workspace", name)))
                 .collect();
@@ -127,7 +146,7 @@ pub fn run(command: Command, server: &str) -> anyhow::Result<Exit> {
                 &client,
                 &args.ids,
                 "approve",
-                json!({"only": args.only, "grant": grant, "seconds": seconds, "always": args.always}),
+                json!({"only": all_from_top(args.only)?, "grant": grant, "seconds": seconds, "always": args.always}),
                 args.json,
             )
         }
@@ -152,14 +171,27 @@ fn acting(mut client: Client, agent: &Agent) -> anyhow::Result<Client> {
     Ok(client)
 }
 
-/// The first word is the workspace, and the rest are paths from the project's top.
+/// The first word is the workspace, and the rest are paths.
 fn chosen(
     client: &Client,
     Choice { words, paths }: Choice,
-) -> anyhow::Result<(String, Vec<std::path::PathBuf>)> {
+) -> anyhow::Result<(String, Vec<PathBuf>)> {
     let mut words = words.into_iter();
     let name = or_latest(client, words.next().map(|name| name.to_string_lossy().into()))?;
-    Ok((name, words.map(Into::into).chain(paths).collect()))
+    Ok((name, all_from_top(words.map(Into::into).chain(paths))?))
+}
+
+/// The server's paths start at the project's top, and typed ones where the user stands, if that is in a project.
+fn from_top(typed: &Path) -> anyhow::Result<PathBuf> {
+    let here = Location::of_process()
+        .ok()
+        .filter(|here| typed.is_relative() || typed.starts_with(&here.root));
+    let path = here.map_or_else(|| Ok(typed.into()), |here| here.path_from_top(typed))?;
+    Ok(if path == Path::new("") { ".".into() } else { path })
+}
+
+fn all_from_top(typed: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
+    typed.into_iter().map(|path| from_top(&path)).collect()
 }
 
 fn or_latest(client: &Client, name: Option<String>) -> anyhow::Result<String> {

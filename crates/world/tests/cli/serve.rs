@@ -474,3 +474,20 @@ fn schemathesis_finds_no_departure_from_the_description() {
     }
     rig.assert_sound();
 }
+
+#[test]
+fn against_a_server_paths_start_where_the_user_stands_and_lookups_answer_no() {
+    let rig = &Rig::for_user();
+    rig.sh("git init -q; mkdir src");
+    rig.run("w", "echo top > a; echo inner | tee src/a src/b");
+    let (token, served) = (rig.mint(&["--owner"]), rig.serve(&[]));
+    rig.export("WORLD_TOKEN", &token);
+    let world = |words: &str| rig.try_sh(&format!("cd src; world --server {} {words}", served.url));
+    assert_eq!(world("apply w a").succeeded(), "added     src/a\n");
+    assert_eq!(world("apply w .").succeeded(), "added     src/b\n");
+    assert!(world("why b:1 --json").succeeded().contains("src/b"));
+    for lookup in ["show 999", "why 999", "inbox 999"] {
+        world(lookup).ended(1, "");
+    }
+    assert_eq!(served.curl(&token, "/v1/head", &["-H", "World-Deadline-Ms: soon"]).0, 400);
+}
