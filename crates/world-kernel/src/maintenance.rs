@@ -124,11 +124,12 @@ impl Project {
         let filled = (|| {
             // The backup itself is only ever read, even if it needs migrating.
             let mut file = File::create(fresh.join(STORE_FILE))?;
-            std::io::copy(&mut File::open(backup).at(backup)?, &mut file)?;
+            File::open(backup)
+                .and_then(|mut from| std::io::copy(&mut from, &mut file))
+                .at(backup)?;
             file.sync_all()?;
-            let store = Store::open(&fresh.join(STORE_FILE))?;
-            state::bring_rows_up_to_date(&store)?;
-            let head = verify(&store)?.head;
+            let head =
+                verify_copy(&fresh.join(STORE_FILE)).map_err(|error| unfit(backup, error))?;
             if head.size == 0 {
                 return Err(Error::refused(format!("{} holds no log entry", Raw::new(backup)), ""));
             }
@@ -142,6 +143,24 @@ impl Project {
         File::open(state.parent().unwrap_or(&state))?.sync_all()?;
         Ok((head, old.map(|_| Raw::new(aside))))
     }
+}
+
+fn verify_copy(file: &Path) -> Result<Head> {
+    let store = Store::open(file)?;
+    state::bring_rows_up_to_date(&store)?;
+    Ok(verify(&store)?.head)
+}
+
+/// The store's own words would blame the project's store, or the copy.
+fn unfit(backup: &Path, error: Error) -> Error {
+    let cause = match error {
+        Error::Store(world_store::Error::Foreign(_)) => "it is another program's database".into(),
+        Error::Store(world_store::Error::DamagedFile(cause)) => cause,
+        Error::Store(error) if error.is_damage() => error.to_string(),
+        error => return error,
+    };
+    let message = format!("{} is not a whole backup: {cause}", Raw::new(backup));
+    Error::refused(message, "The project's store was not changed.")
 }
 
 /// Besides the store's own checks, replays the log and compares the rows that are derived from it.

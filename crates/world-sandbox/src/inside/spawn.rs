@@ -104,7 +104,10 @@ fn connect(order: &Order, [input, output, errors]: &[OwnedFd; 3]) -> rustix::io:
 }
 
 fn execute(Job { argv, env, cwd, .. }: &Job) -> Result<End> {
-    env::set_current_dir(cwd).during_for(Step::Supervise, format_args!("cannot enter {cwd}"))?;
+    env::set_current_dir(cwd).during_for(
+        Step::Supervise,
+        format_args!("cannot enter {cwd} as the sandbox has it, which may differ from the host"),
+    )?;
     let Some((program, arguments)) = argv.split_first() else { return Ok(End::NotFound) };
     let error = Command::new(program).args(arguments).env_clear().envs(env.iter().cloned()).exec();
     Ok(match error.kind() {

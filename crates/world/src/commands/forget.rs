@@ -6,7 +6,8 @@ use crate::output::{self, Exit};
 
 /// Erase a stored payload for good; the log keeps its digest, and still verifies
 ///
-/// An apply that needs an erased file can no longer be undone. Backups are not touched.
+/// An apply that needs an erased file can no longer be undone. Backups are not touched, nor is a state
+/// that `restore` moved aside.
 #[derive(clap::Args)]
 pub struct Args {
     /// An object's digest, a `run.started` entry for its arguments, or a `run.finished` one for its output

@@ -177,3 +177,13 @@ fn a_store_whose_rows_were_derived_by_older_rules_gets_them_anew() {
     assert!(db.execute("DELETE FROM derived WHERE space != 'workspaces'", []).unwrap() > 0);
     rig.sh("world verify; world apply; world why a:1");
 }
+
+#[test]
+fn what_is_no_backup_is_named_and_changes_nothing() {
+    let rig = Rig::for_user();
+    rig.sh("seq 1000 > notes; mkdir folder");
+    rig.run("w", "true");
+    rig.world(&["restore", "notes"]).ended(2, "notes is not a whole backup");
+    rig.world(&["restore", "folder"]).ended(2, "folder: ");
+    assert_eq!(rig.names(), ["w"]);
+}
