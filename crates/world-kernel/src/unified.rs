@@ -45,6 +45,20 @@ impl Project {
 
 impl<W: Write> Printer<W> {
     pub fn change(&mut self, change: &Change, content: &Content) -> io::Result<()> {
+        self.write(change, content, None)
+    }
+
+    /// With its [`Project::binary_patch`], and not only the word that it differs.
+    pub fn binary(&mut self, change: &Change, patch: &[u8]) -> io::Result<()> {
+        self.write(change, &Content::Binary, Some(patch))
+    }
+
+    fn write(
+        &mut self,
+        change: &Change,
+        content: &Content,
+        binary: Option<&[u8]>,
+    ) -> io::Result<()> {
         let (old, new) = (side("a/", &change.path), side("b/", &change.path));
         let modes = match (&change.before, &change.after) {
             (None, Some(node)) => vec![("new file mode", node)],
@@ -70,7 +84,10 @@ impl<W: Write> Printer<W> {
         );
         match content {
             Content::Same => Ok(()),
-            Content::Binary => writeln!(self.out, "Binary files {old} and {new} differ"),
+            Content::Binary => match binary {
+                Some(patch) => self.out.write_all(patch),
+                None => writeln!(self.out, "Binary files {old} and {new} differ"),
+            },
             Content::Text(hunks) => {
                 // `patch` needs the tab to find the end of a name with spaces.
                 let end = |name: &str| if name.contains(' ') { "\t" } else { "" };

@@ -78,11 +78,13 @@ impl Project {
             .transpose()?;
         let captured =
             files.map(|files| Event::Captured { workspace: id.clone(), name: name.clone(), files });
+        let revoked = self.not_inherited(&parent.id, (&id, &name))?;
         self.commit(
             &lock,
             [Event::Forked { workspace, name, base: parent.base, from: Some(parent.id), at: None }]
                 .into_iter()
-                .chain(captured),
+                .chain(captured)
+                .chain(revoked),
         )?;
         self.workspace_by_id(&id)
     }

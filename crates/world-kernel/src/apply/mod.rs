@@ -124,7 +124,7 @@ impl Project {
         allowed: Option<Digest>,
         agent: Option<&Origin>,
     ) -> Result<Option<Applied>> {
-        let Some(review) = self.review_locked(lock, selection)? else { return Ok(None) };
+        let Some(mut review) = self.review_locked(lock, selection)? else { return Ok(None) };
         let workspace = review.workspace;
         if let Some(allowed) = allowed
             && !self.source_changes(allowed, workspace.head)?.is_empty()
@@ -139,6 +139,12 @@ impl Project {
         let changes = listed(&steps);
         let whole = selection.paths.is_empty();
         let branches = if whole { self.new_branches(lock, &workspace, true)? } else { Vec::new() };
+        self.check_branches(&workspace, &branches)?;
+        if whole {
+            let reason = "git tracks files there that were ignored at the fork; apply them by name";
+            let tracked = self.tracked_though_ignored(lock, &workspace)?;
+            review.withheld.extend(tracked.into_iter().map(|path| (path, reason.into())));
+        }
         // A workspace stays if it holds only a build, say, or anything that had to be withheld.
         let has_work = !review.changes.is_empty() || !branches.is_empty();
         let closed = whole

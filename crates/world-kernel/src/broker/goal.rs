@@ -1,7 +1,6 @@
 //! A workspace's goal: what the work is for, what it may spend and touch, and what must pass before apply.
 
 use std::{
-    path::Path,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -18,7 +17,11 @@ use super::{
     record,
     session::Pool,
 };
-use crate::{Error, Project, Result, Workspace, history, review::reviewable, rules::Rules};
+use crate::{
+    Branch, Error, Project, Result, Workspace, history,
+    review::{is_folder, reviewable},
+    rules::Rules,
+};
 
 /// A check that changes files has passed on other files than those that are there, and so runs again.
 const ROUNDS_MAX: usize = 3;
@@ -63,20 +66,15 @@ impl Goal {
         })
     }
 
-    /// The protected paths among these changes.
-    fn breaches(&self, changes: Vec<Change>) -> Vec<Raw> {
-        let protected = self.protected();
-        let is_covered = |change: &Change| {
-            protected.cover(
-                &change.path,
-                [change.before, change.after].into_iter().any(crate::review::is_folder),
-            )
-        };
-        reviewable(changes).into_iter().filter(is_covered).map(|change| change.path).collect()
+    /// Each effect with the paths at which the goal forbids, holds or limits it.
+    pub(crate) fn watched(&self) -> Vec<(&str, Rules)> {
+        let scoped = self.ask.iter().chain(&self.budgets).map(|it| (&*it.effect, it.pattern()));
+        let protected = [WRITE, DELETE].into_iter().filter(|_| !self.protect.is_empty());
+        protected.map(|effect| (effect, self.protected())).chain(scoped).collect()
     }
 
     fn protected(&self) -> Rules {
-        Rules::default().with(Path::new(""), self.protect.join("\n").into())
+        Rules::typed(&self.protect.join("\n"))
     }
 }
 
@@ -202,18 +200,40 @@ impl Project {
         workspace: &Workspace,
         changes: impl FnOnce() -> Result<Vec<Change>>,
     ) -> Result<()> {
+        let path = |Change { path, before, after }| (path, is_folder(before) || is_folder(after));
+        self.refuse_breaches(workspace, &workspace.name, || {
+            Ok(reviewable(changes()?).into_iter().map(path).collect())
+        })
+    }
+
+    /// A commit may change a file that was then put back.
+    pub(crate) fn check_branches(&self, workspace: &Workspace, branches: &[Branch]) -> Result<()> {
+        branches.iter().filter(|branch| branch.is_head).try_for_each(|branch| {
+            self.refuse_breaches(workspace, &format!("a commit of {}", workspace.name), || {
+                Ok(self.changed_by(branch)?.iter().map(|path| (Raw::new(path), false)).collect())
+            })
+        })
+    }
+
+    /// Each path comes with whether it is a folder.
+    fn refuse_breaches(
+        &self,
+        workspace: &Workspace,
+        changer: &str,
+        changed: impl FnOnce() -> Result<Vec<(Raw, bool)>>,
+    ) -> Result<()> {
         let goal = record::authority(&self.store, &workspace.id)?
             .goal
             .filter(|(_, goal)| !goal.protect.is_empty());
-        let Some((_, goal)) = goal else { return Ok(()) };
-        let breaches: Vec<_> =
-            goal.breaches(changes()?).iter().take(20).map(Raw::to_string).collect();
+        let Some(protected) = goal.map(|(_, goal)| goal.protected()) else { return Ok(()) };
+        let breaches =
+            changed()?.into_iter().filter(|(path, is_folder)| protected.cover(path, *is_folder));
+        let breaches = Vec::from_iter(breaches.take(20).map(|(path, _)| path.to_string()));
         if breaches.is_empty() {
             return Ok(());
         }
         Err(Error::Denied(format!(
-            "{} changes what its goal protects: {}",
-            workspace.name,
+            "{changer} changes what its goal protects: {}",
             breaches.join(", ")
         )))
     }

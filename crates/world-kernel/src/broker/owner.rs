@@ -2,10 +2,16 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::json;
 use world_sandbox::net::HostRule;
 
-use super::{Goal, Grant, ledger::Ledger, record};
-use crate::{Error, Event, Project, Result, Workspace, lock::Lock, tools};
+use super::{
+    Goal, Grant,
+    effect::{APPLY, PUBLISH},
+    ledger::Ledger,
+    record,
+};
+use crate::{Error, Event, Project, Result, Workspace, lock::Lock, secrets::Known, tools};
 
 const GRANTS_MAX: usize = 1000;
 const GOAL_BYTES_MAX: usize = 64 << 10;
@@ -60,6 +66,22 @@ impl Project {
         Ok(count)
     }
 
+    /// Leave to go beyond a workspace without asking was given to that one, and not to its forks.
+    pub(crate) fn not_inherited(
+        &self,
+        parent: &str,
+        (id, name): (&str, &str),
+    ) -> Result<Option<Event>> {
+        let added = record::authority(&self.store, parent)?.added.into_iter();
+        let beyond = added.filter(|(_, grant)| [APPLY, PUBLISH].contains(&&*grant.effect));
+        let grants = Vec::from_iter(beyond.map(|(entry, _)| entry));
+        Ok((!grants.is_empty()).then(|| Event::Revoked {
+            workspace: id.into(),
+            name: name.into(),
+            grants,
+        }))
+    }
+
     /// `None` takes the goal away.
     pub fn set_goal(&self, name: Option<&str>, goal: Option<Goal>) -> Result<Holdings> {
         if let Some(goal) = &goal {
@@ -69,11 +91,17 @@ impl Project {
             }
         }
         let lock = self.lock()?;
-        let Workspace { id, name, .. } = if goal.is_some() {
+        let Workspace { id, name, base, .. } = if goal.is_some() {
             self.made_if_missing(&lock, name)?
         } else {
             self.required_workspace(name)?
         };
+        if Known::gather(&self.host()?, &base.secret_files, &[]).masked(&json!(goal)).is_some() {
+            return Err(Error::refused(
+                "the goal holds a known secret, and a goal stays in the log for good",
+                "A check can read it from a variable that `sandbox.env` in world.yaml passes in.",
+            ));
+        }
         self.commit(&lock, [Event::GoalSet { workspace: id, name: name.clone(), goal }])?;
         self.holdings(Some(&name))
     }

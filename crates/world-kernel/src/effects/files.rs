@@ -17,6 +17,7 @@ use super::{
     Act, Payload, Step,
     edit::{self, Edit},
     paths::{FILE_BYTES_MAX, LastLink, file_target, missing, shown},
+    walk::with_content,
 };
 use crate::{
     Error, Result,
@@ -24,7 +25,6 @@ use crate::{
         Context,
         effect::{DELETE, READ, WRITE},
         knowledge,
-        ledger::Need,
         record::Seen,
     },
     capture::UNFINISHED,
@@ -169,11 +169,8 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
     let Request { from, to } = payload.parse()?;
     let (from, to) =
         (cx.resolve_to_change(&from, LastLink::Keep)?, cx.resolve_to_change(&to, LastLink::Keep)?);
-    let is_folder = cx.status(&from)?.is_some_and(|status| status.is_folder());
-    let target = |path: &Path| crate::broker::grant::Target::Path { path: path.into(), is_folder };
     // Moving a file to where it may be read would be a way to read it.
-    let needs = [(WRITE, &to), (DELETE, &from), (READ, &from)]
-        .map(|(effect, path)| Need { effect, target: target(path) });
+    let needs = with_content(cx, &from, &[(WRITE, &to), (DELETE, &from), (READ, &from)])?;
     let act = Act::change(move |cx| {
         cx.status(&from)?.ok_or_else(|| missing(&from))?;
         if cx.status(&to)?.is_some() {
@@ -197,7 +194,7 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
         }));
         Ok(json!({"ok": true}))
     });
-    Ok(Step { needs: needs.into(), act })
+    Ok(Step { needs, act })
 }
 
 pub fn delete(cx: &Context, payload: Payload) -> Result<Step> {
@@ -209,32 +206,30 @@ pub fn delete(cx: &Context, payload: Payload) -> Result<Step> {
     }
     let Request { path, recursive } = payload.parse()?;
     let path = cx.resolve_to_change(&path, LastLink::Keep)?;
-    Step::new(
-        DELETE,
-        cx.target(&path)?,
-        Act::change(move |cx| {
-            cx.status(&path)?.ok_or_else(|| missing(&path))?;
-            let (parent, name) = cx.bench.root.parent_of(&path)?.ok_or_else(|| missing(&path))?;
-            match as_sandbox_user(&cx.bench.root, || {
-                if recursive { parent.remove_all(name) } else { parent.remove(name) }
-            }) {
-                Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && !recursive => {
-                    return Err(Error::refused(
-                        format!("{} is a folder that holds files", shown(&path)),
-                        "Set `recursive` to delete them too.",
-                    ));
-                }
-                removed => mended(
-                    cx,
-                    removed,
-                    if recursive { r#"rm -rf -- "$1""# } else { r#"rmdir -- "$1""# },
-                    &[&path],
-                )?,
+    let needs = with_content(cx, &path, &[(DELETE, &path)])?;
+    let act = Act::change(move |cx| {
+        cx.status(&path)?.ok_or_else(|| missing(&path))?;
+        let (parent, name) = cx.bench.root.parent_of(&path)?.ok_or_else(|| missing(&path))?;
+        match as_sandbox_user(&cx.bench.root, || {
+            if recursive { parent.remove_all(name) } else { parent.remove(name) }
+        }) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && !recursive => {
+                return Err(Error::refused(
+                    format!("{} is a folder that holds files", shown(&path)),
+                    "Set `recursive` to delete them too.",
+                ));
             }
-            cx.saw(Seen { path: Raw::new(&path), content: None, read: false });
-            Ok(json!({"ok": true}))
-        }),
-    )
+            removed => mended(
+                cx,
+                removed,
+                if recursive { r#"rm -rf -- "$1""# } else { r#"rmdir -- "$1""# },
+                &[&path],
+            )?,
+        }
+        cx.saw(Seen { path: Raw::new(&path), content: None, read: false });
+        Ok(json!({"ok": true}))
+    });
+    Ok(Step { needs, act })
 }
 
 /// What an overlay refuses is done by a command inside, whose calls the sandbox mends.

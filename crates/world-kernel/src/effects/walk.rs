@@ -15,9 +15,10 @@ use super::{
 use crate::{
     Result,
     broker::{
-        Context,
+        Context, Goal,
         effect::READ,
         grant::{Target, WORKTREE},
+        ledger::Need,
     },
     error::At,
     nodes::read_start,
@@ -71,6 +72,36 @@ pub fn list(cx: &Context, payload: Payload) -> Result<Step> {
             Ok(within_grant(cx, json!({"ok": true, "entries": entries, "truncated": truncated})))
         }),
     )
+}
+
+/// Moving or deleting a folder does that to all in it. Adds a need for each rule of the goal that only its content meets.
+pub fn with_content(
+    cx: &Context,
+    folder: &Path,
+    needs: &[(&'static str, &Path)],
+) -> Result<Vec<Need>> {
+    let is_folder = cx.status(folder)?.is_some_and(|status| status.is_folder());
+    let ledger = cx.ledger()?;
+    let (mut unmet, mut all) = (ledger.goal().map(Goal::watched).unwrap_or_default(), Vec::new());
+    unmet.retain(|(watched, _)| needs.iter().any(|(effect, _)| effect == watched));
+    let mut add = |inner: &Path, is_folder| {
+        for &(effect, top) in needs {
+            let path: PathBuf = top.components().chain(inner.components()).collect();
+            let met = unmet.extract_if(.., |(watched, rules)| {
+                *watched == effect && rules.cover(&path, is_folder)
+            });
+            if met.count() > 0 || inner == Path::new("") {
+                all.push(Need { effect, target: Target::Path { path, is_folder } });
+            }
+        }
+        !unmet.is_empty()
+    };
+    if add(Path::new(""), is_folder) && is_folder {
+        walk(cx, folder, DEPTH_MAX, None, &mut |Found { path, kind, .. }| {
+            add(path.strip_prefix(folder).unwrap_or(&path), kind == FileType::Directory)
+        })?;
+    }
+    Ok(all)
 }
 
 /// Says so, if a grant kept part of the workspace out of an answer.

@@ -4,10 +4,11 @@
 //! What comes out is a list of ids and a pack, which the host's git checks as it would a stranger's.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::Seek,
     os::unix::{fs::MetadataExt, process::CommandExt},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -15,13 +16,16 @@ use serde::{Deserialize, Serialize};
 use world_core::{Raw, escape};
 
 use super::Repository;
-use crate::{Error, Project, Result, Workspace, error::At, lock::Lock, rules::Excludes};
+use crate::{Error, Project, Result, Workspace, error::At, lock::Lock};
 
 /// Prints `ID COUNT REF` for each tip with commits that the host's tips, its arguments, lack.
 const LIST_TIPS: &str = r#"cd "./$1" 2>/dev/null && test -e .git || exit 0; shift
 refs=$(git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/stash) || exit
 { head=$(git rev-parse -q --verify HEAD) && echo "$head HEAD"; echo "$refs"; } | while read -r id ref; do
-  test -z "$id" || case " $* " in *" $id "*) ;; *) echo "$id $(git rev-list --count --ignore-missing "$id" --not "$@") $ref";; esac
+  case " $* " in *" $id "*) continue;; esac
+  test -n "$id" || continue
+  count=$(git rev-list --count --ignore-missing "$id" --not "$@") || exit
+  echo "$id $count $ref"
 done"#;
 const PACK: &str = r#"cd "./$1" && shift && git rev-list --objects --ignore-missing "$@" | git pack-objects --quiet --stdout"#;
 const TIPS_MAX: usize = 100;
@@ -33,6 +37,9 @@ pub struct Branch {
     pub name: String,
     pub tip: String,
     pub commits: u64,
+    /// Whether it was checked out inside, so that the applied files go with it.
+    #[serde(skip)]
+    pub is_head: bool,
 }
 
 impl Project {
@@ -46,12 +53,12 @@ impl Project {
         if !workspace.written.git {
             return Ok(Vec::new());
         }
-        let repositories: Excludes =
-            serde_json::from_slice(&self.store.get(workspace.base.excludes)?)
-                .map_err(std::io::Error::from)?;
         let (mut inside, mut all) = (self.enter(lock, workspace)?, Vec::new());
-        for path in repositories.into_keys() {
-            let Some(host) = HostGit::at(&self.location.root.join(&path)) else { continue };
+        // The worktrees of one repository share their branches.
+        let mut named = HashMap::<PathBuf, Vec<Branch>>::new();
+        for (path, repository) in self.repositories(&workspace.base)? {
+            let (named, host) =
+                (named.entry(repository.common_dir.clone()).or_default(), HostGit(repository));
             let known = host.run(&[
                 "for-each-ref",
                 "--count=500",
@@ -73,8 +80,9 @@ impl Project {
                 [path.clone()].into_iter().chain(known.clone()),
                 &mut listed,
             )?;
-            let branches =
-                host.name_branches(&path, &workspace.name, &String::from_utf8_lossy(&listed))?;
+            let earlier = named.len();
+            host.name_branches(&path, &workspace.name, &String::from_utf8_lossy(&listed), named)?;
+            let branches = &named[earlier..];
             if import && !branches.is_empty() {
                 let mut pack = self.scratch_file()?;
                 let tips = branches.iter().map(|branch| Raw::new(&branch.tip));
@@ -86,9 +94,23 @@ impl Project {
                 pack.rewind()?;
                 host.run_with(&["index-pack", "--strict", "--stdin"], pack.into())?;
             }
-            all.extend(branches);
+            all.extend_from_slice(branches);
         }
         Ok(all)
+    }
+
+    /// The paths that adopting a new branch would change. Its commits must have been imported.
+    pub(crate) fn changed_by(&self, branch: &Branch) -> Result<Vec<PathBuf>> {
+        let Some(host) = HostGit::at(&self.location.root.join(&branch.repository)) else {
+            return Ok(Vec::new());
+        };
+        let new =
+            ["rev-list", "--first-parent", "--boundary", &branch.tip, "--not", "--all", "--reflog"];
+        let paths = match host.run(&new)?.lines().rev().find_map(|line| line.strip_prefix('-')) {
+            Some(start) => host.run(&["diff-tree", "-r", "-z", "--name-only", start, &branch.tip]),
+            None => host.run(&["ls-tree", "-r", "-z", "--name-only", &branch.tip]),
+        };
+        Ok(paths?.split_terminator('\0').map(|path| branch.repository.join(path)).collect())
     }
 
     /// Makes the branches exist, or not. Returns those that someone has moved or checked out, which stay.
@@ -135,13 +157,14 @@ impl HostGit {
         Repository::at(folder).map(Self)
     }
 
-    /// `listed` comes from the sandbox, and may be anything.
+    /// Adds to `branches`. `listed` comes from the sandbox, and may be anything.
     fn name_branches(
         &self,
         repository: &Raw,
         workspace: &str,
         listed: &str,
-    ) -> Result<Vec<Branch>> {
+        branches: &mut Vec<Branch>,
+    ) -> Result<()> {
         let tips = listed.lines().filter_map(|line| {
             let [tip, commits, reference] =
                 line.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
@@ -153,7 +176,7 @@ impl HostGit {
                 reference,
             ))
         });
-        let mut branches: Vec<Branch> = Vec::new();
+
         for (tip, commits, reference) in tips {
             // The reflog counts, so that a commit that the host has since amended is not taken for new.
             let on_host = self
@@ -182,9 +205,10 @@ impl HostGit {
                 name: name.unwrap_or(wanted),
                 tip: tip.into(),
                 commits,
+                is_head: own == "HEAD",
             });
         }
-        Ok(branches)
+        Ok(())
     }
 
     fn tip_of(&self, branch: &str) -> Option<String> {

@@ -100,6 +100,12 @@ pub fn without_credentials(text: &[u8]) -> Vec<u8> {
     lines(text).iter().flat_map(Line::without_credentials).collect()
 }
 
+pub fn uses_sha256(text: &[u8]) -> bool {
+    let names_it =
+        |line: &Line| line.name == "objectformat" && line.setting.trim_ascii().ends_with(b"sha256");
+    lines(text).iter().any(names_it)
+}
+
 /// The paths that a setting names, each resolved against `relative_to`.
 pub fn paths(
     text: &[u8],

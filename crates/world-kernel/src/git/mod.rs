@@ -1,8 +1,10 @@
-//! What World reads of git's own files. Only carrying commits needs the `git` program.
+//! What World reads of git's own files. Only what concerns a sandbox's own metadata needs the `git` program.
 
+mod binary;
 pub mod commits;
 pub mod config;
 mod index;
+mod tracked;
 
 use std::{
     ffi::OsStr,
@@ -12,7 +14,9 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::{Error, Result};
+use world_core::Raw;
+
+use crate::{Error, Project, Result, rules::Excludes, state::Base};
 
 pub struct Repository {
     /// Holds `HEAD` and the index.
@@ -49,23 +53,38 @@ impl Repository {
             .map(|index| (index.ino(), index.ctime(), index.ctime_nsec()))
     }
 
+    /// Relative to the top level, and sorted.
+    fn tracked(&self) -> Result<&[Vec<u8>]> {
+        self.tracked.get_or_init(|| index::tracked_paths(&self.git_dir)).as_deref().map_err(
+            |cause| {
+                let index = Raw::new(self.git_dir.join("index"));
+                Error::refused(
+                    format!("cannot tell which files git tracks: {index} {cause}"),
+                    "See whether `git status` works here.",
+                )
+            },
+        )
+    }
+
     /// Whether git tracks this path, relative to the top level, or anything beneath it.
     pub fn tracks(&self, path: &Path) -> Result<bool> {
-        let tracked =
-            self.tracked.get_or_init(|| index::tracked_paths(&self.git_dir)).as_ref().map_err(
-                |cause| {
-                    let index = world_core::Raw::new(self.git_dir.join("index"));
-                    Error::refused(
-                        format!("cannot tell which files git tracks: {index} {cause}"),
-                        "See whether `git status` works here.",
-                    )
-                },
-            )?;
+        let tracked = self.tracked()?;
         let path = path.as_os_str().as_bytes();
         let beneath = [path, b"/"].concat();
         let first_beneath = tracked.get(tracked.partition_point(|other| *other < beneath));
         Ok(tracked.binary_search_by(|other| other[..].cmp(path)).is_ok()
             || first_beneath.is_some_and(|other| other.starts_with(&beneath)))
+    }
+}
+
+impl Project {
+    /// Those that a fork was made with and that the host still has, each after any that holds it.
+    fn repositories(&self, base: &Base) -> Result<Vec<(Raw, Repository)>> {
+        let tops: Excludes =
+            serde_json::from_value(self.json(base.excludes)?).map_err(std::io::Error::from)?;
+        let found =
+            |path: Raw| Repository::at(&self.location.root.join(&path)).map(|it| (path, it));
+        Ok(tops.into_keys().filter_map(found).collect())
     }
 }
 

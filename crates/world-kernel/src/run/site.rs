@@ -77,6 +77,8 @@ impl Project {
         let sandbox = joined
             .map_or_else(|| self.build(lock, prepared, (&base, &layers), &plan.view, &live), Ok)?;
 
+        self.overlook_hidden(&base, &layers, &plan.view)?;
+
         let known = Known::gather(&self.host()?, &base.secret_files, &plan.given);
         plan.lent.iter().for_each(|secret| known.add_given(secret.as_bytes()));
         known

@@ -242,6 +242,13 @@ impl Scan<'_> {
                 node.class = Class::Git;
             }
         }
+        // The git that holds it runs on the host, and would never release the copy.
+        if node.class == Class::Git
+            && !node.is_folder()
+            && path.extension() == Some("lock".as_ref())
+        {
+            return self.leave_out(entry, scope, None);
+        }
         if self.hidden.covers(&path, node.is_folder()) {
             return self.leave_out_secret(entry, scope, path);
         }

@@ -46,7 +46,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         });
         return output::print_json(&report).map(|()| Exit::YES);
     }
-    summary::list_changes(&applied.changes, &applied.merged)?;
+    // What was done is told even if the list cannot be written.
+    let listed = summary::list_changes(&applied.changes, &applied.merged);
     match applied.changes.len() {
         0 => output::tell(format!("{name} holds no change to a file that the project lacks")),
         changes => output::tell(format!(
@@ -55,9 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         )),
     }
     for branch in &applied.branches {
-        let is_head =
-            branch.repository.bytes().is_empty() && Some(branch) == applied.branches.first();
-        let adopt = if is_head {
+        let adopt = if branch.is_head && branch.repository.bytes().is_empty() {
             format!(
                 "; if your branch has not moved, `git reset {}` adopts them and keeps your files",
                 branch.name
@@ -81,5 +80,5 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     summary::tell_kept(&applied.kept);
     summary::tell_withheld(&applied.withheld);
-    Ok(Exit::YES)
+    Ok(listed.map(|()| Exit::YES)?)
 }

@@ -2,7 +2,7 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
 use world_core::prose::count;
-use world_kernel::{FileChange, unified::Printer};
+use world_kernel::{Content, FileChange, unified::Printer};
 
 use super::project::{self, Choice};
 use crate::{
@@ -18,7 +18,7 @@ pub struct Args {
     /// Show only how much each file changed
     #[arg(long)]
     pub stat: bool,
-    /// Leave control characters unescaped, for `git apply` or `patch`
+    /// An exact patch for `git apply`: control characters unescaped, and binary files whole
     #[arg(long, conflicts_with_all = ["stat", "json"])]
     pub raw: bool,
     /// When to use colour
@@ -66,6 +66,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let content = project.compare_content(change)?;
         if args.stat {
             stats.push(patch::Stat::of(change, &content))
+        } else if args.raw && matches!(content, Content::Binary) {
+            printer.binary(change, &project.binary_patch(change)?)?
         } else {
             printer.change(change, &content)?
         }

@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             &json!({"workspace": name, "undone": what, "changes": changes, "kept": undone.kept, "kept_branches": undone.kept_branches}),
         )?;
     } else {
-        summary::list_changes(&changes, &[])?;
+        let listed = summary::list_changes(&changes, &[]);
         output::tell(format!("undid the {what}; its changes are back in {name}"));
         summary::tell_kept(&undone.kept);
         for branch in &undone.kept_branches {
@@ -42,6 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
                 summary::branch_name(branch)
             ));
         }
+        listed?;
     }
     Ok(Exit::YES)
 }

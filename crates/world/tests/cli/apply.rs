@@ -173,3 +173,11 @@ fn root_leaves_a_users_project_owned_by_the_user() {
         assert_eq!((metadata.uid(), metadata.gid()), (1234, 99), "{path}");
     }
 }
+
+#[test]
+fn an_apply_tells_what_it_did_even_if_its_list_cannot_be_written() {
+    let rig = Rig::for_user();
+    rig.run("w", "touch a");
+    rig.try_sh("world apply > /dev/full").ended(2, "applied 1 change");
+    rig.try_sh("world undo > /dev/full").ended(2, "undid the apply");
+}

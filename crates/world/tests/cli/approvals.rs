@@ -81,8 +81,37 @@ fn an_approval_is_void_once_the_workspace_or_the_host_has_changed() {
     assert_eq!(agent.ok("request_apply", json!({}))["status"], "nothing to apply");
     rig.sh("grep -q one a; grep -q twenty a; test -e later");
     agent.end();
-    rig.sh("world discard w");
+    rig.sh("world fork w other; world discard w");
     assert_eq!(pending(&rig), 0);
+    let mut agent = Agent::connect(&rig, &["-w", "other"]);
+    agent.write_file("forked", "");
+    agent.held("request_apply", json!({}));
+}
+
+#[test]
+fn a_goal_holds_for_what_lies_in_a_folder_that_is_moved_or_deleted() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir -p kept/in asked/in limited/in free/in; for top in *; do touch $top/in/a.txt; done
+            world goal set w Tidy --protect kept/in/a.txt --protect 'closed/*/*.txt' --ask Workspace.Delete=asked/in/a.txt --budget 'Workspace.Delete=limited/**/*.txt:0'");
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    let delete = |path| json!({"path": path, "recursive": true});
+    agent.refused("delete", delete("kept"), "the goal protects kept/in/a.txt");
+    agent.refused("move", json!({"from": "kept", "to": "new"}), "the goal protects kept/in/a.txt");
+    agent.refused("move", json!({"from": "free", "to": "closed"}), "protects closed/in/a.txt");
+    agent.refused("delete", delete("limited"), "is spent");
+    agent.held("delete", delete("asked"));
+    agent.held("move", json!({"from": "asked", "to": "new"}));
+    agent.ok("delete", delete("free"));
+    assert_eq!(rig.changes(&[]), ["deleted free/in/a.txt"]);
+}
+
+#[test]
+fn a_goal_that_holds_a_secret_is_not_logged() {
+    let rig = Rig::for_user();
+    rig.sh("echo DB_PASSWORD=CANARY-0123456789 > .env");
+    rig.world(&["goal", "set", "w", "Test", "--check", "test CANARY-0123456789"])
+        .ended(2, "a known secret");
+    assert!(!rig.state_holds("CANARY-0123456789"));
 }
 
 #[test]

@@ -58,3 +58,20 @@ fn control_characters_never_reach_the_terminal() {
     assert!(seen.contains(r"+\x1b]0;x\x07\u{9b}\u{202e}\r."), "{seen}");
     assert!(!seen.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}', '\r']), "{seen:?}");
 }
+
+#[test]
+fn git_apply_takes_binary_files_both_ways() {
+    for setup in ["true", "git init -q", "git init -q --object-format=sha256"] {
+        let rig = Rig::for_user();
+        rig.sh(&format!("{setup}; head -c 5000 /dev/zero | tee gone changed > 'mode and more'"));
+        let before = rig.tree();
+        rig.run("w", "for size in 1 2 3 4 50 70000; do { printf '\\0'; head -c $size /dev/urandom; } > new-$size; done
+                      rm gone; echo text > changed; echo more >> 'mode and more'; chmod +x 'mode and more'");
+        rig.sh("world diff --raw > $TOP/patch; world apply");
+        let after = rig.tree();
+        rig.sh("git apply -R $TOP/patch");
+        assert_eq!(rig.tree(), before);
+        rig.sh("git apply $TOP/patch");
+        assert_eq!(rig.tree(), after);
+    }
+}

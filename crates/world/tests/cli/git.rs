@@ -52,6 +52,58 @@ as_each_user! {
         rig.world(&["undo"]).ended(0, "world/w-2 stays");
     }
 
+    fn worktrees_in_the_project_share_one_set_of_new_branches(rig) {
+        rig.sh(&format!("{REPOSITORY}; git worktree add -q --detach nested"));
+        rig.run("w", "echo 2 > b; git commit -qam outer; cd nested; echo 3 > b; git commit -qam inner");
+        assert_eq!(rig.sh("world apply >/dev/null; git branch --list 'world/*' --format='%(refname:short) %(subject)'"), "world/w outer\nworld/w-2 inner\n");
+    }
+
+    fn commits_whose_parent_the_host_has_pruned_are_not_dropped_in_silence(rig) {
+        rig.sh(&format!("{REPOSITORY}; git commit -q --allow-empty -m doomed"));
+        rig.run("w", "git switch -qc side; echo 1 > precious; git add precious; git commit -qm precious; git switch -q main; echo 2 > b");
+        rig.sh("git commit -q --amend --allow-empty -m amended; git reflog expire --expire=now --all; git gc -q --prune=now");
+        rig.world(&["apply"]).ended(2, "cannot carry the workspace's commits");
+        assert_eq!(rig.names(), ["w"]);
+    }
+
+    fn only_the_branch_that_was_checked_out_is_one_to_adopt(rig) {
+        rig.sh(REPOSITORY);
+        rig.run("stashed", "echo 2 > b; git stash -q");
+        rig.run("committed", "echo 2 > b; git commit -qam edit");
+        let told = rig.sh("world apply stashed 2>&1");
+        assert!(told.contains("world/stashed-stash") && !told.contains("git reset"), "{told}");
+        rig.world(&["apply", "committed"]).ended(0, "`git reset world/committed` adopts");
+    }
+
+    fn a_hidden_tracked_file_is_no_deletion_to_git(rig) {
+        rig.sh(&format!("{REPOSITORY}; git init -q lib; cd lib; echo 1 | tee b c; git add .; git commit -qm lib; cd ..; echo lib > .git/info/exclude; git add -f lib 2>&1; git commit -qm lib"));
+        let script = "test ! -e b -a ! -e lib/b; git status --short; git -C lib status --short; echo 2 > src/deep/a; git add -A; git commit -qm edit";
+        assert_eq!(rig.try_run(&["-w", "w", "--hide", "b"], script).succeeded(), "");
+        assert_eq!(rig.sh("world apply >/dev/null; git diff --name-only main world/w; git ls-files -t b"), "src/deep/a\nH b\n");
+    }
+
+    fn a_workspace_stays_while_git_tracks_what_apply_leaves_behind(rig) {
+        rig.sh(&format!("echo build > .gitignore; {REPOSITORY}"));
+        rig.run("w", "git mv src/deep src/build; echo 2 > src/build/a; echo 1 > src/build/untracked; mkdir build; echo 1 > build/out");
+        rig.world(&["apply"]).ended(0, "not carried: src/build (git tracks files there");
+        assert_eq!(rig.sh("world apply w src/build/a >/dev/null; cat src/build/a"), "2\n");
+        rig.run("w", "echo 2 > b");
+        assert_eq!(rig.json(&["apply"])["closed"], true);
+    }
+
+    fn a_lock_of_the_hosts_git_does_not_stop_the_one_inside(rig) {
+        rig.sh(&format!("{REPOSITORY}; touch .git/index.lock .git/refs/heads/main.lock"));
+        assert_eq!(rig.run("w", "echo 2 > b; git commit -qam edit; git log -1 --format=%s"), "edit\n");
+    }
+
+    fn a_commit_cannot_carry_a_change_to_what_the_goal_protects(rig) {
+        rig.sh(&format!("{REPOSITORY}; world goal set w Edit --protect b"));
+        rig.run("w", "echo 2 > b; git commit -qam bad; git checkout -q HEAD~ b; echo 2 > src/deep/a");
+        rig.world(&["apply"]).ended(1, "a commit of w changes what its goal protects: b");
+        rig.run("w", "git commit -qam 'taken back'");
+        assert_eq!(rig.sh("world apply >/dev/null; git diff --name-only main world/w"), "src/deep/a\n");
+    }
+
     fn nothing_that_the_sandbox_wrote_is_run_on_the_host(rig) {
         rig.sh(&format!("{REPOSITORY}; git config core.hooksPath tools/hooks"));
         let script = format!(r#"printf '#!/bin/sh\ntouch {}/ran\n' > payload; chmod +x payload; git add payload; git commit -qm payload

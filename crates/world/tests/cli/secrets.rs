@@ -37,3 +37,27 @@ as_each_user! {
         rig.sh("world apply w new.key; test -s new.key");
     }
 }
+
+#[test]
+fn a_path_is_hidden_and_protected_however_it_is_spelled() {
+    let rig = Rig::for_user();
+    rig.sh("git init -q; mkdir -p 'app/[id]' v2; ln -s v2 current; ln -s $PWD $TOP/link");
+    for (number, (folder, typed, real)) in [
+        (".", "'app/[id]/page.tsx'", "app/[id]/page.tsx"),
+        ("app/[id]", "'./*.tsx'", "app/[id]/page.tsx"),
+        ("$TOP/link", "$PWD/plain", "plain"),
+        (".", "current/db.yml", "v2/db.yml"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let at = |script: String| {
+            rig.try_sh(&format!("top=$PWD; echo CANARY > '{real}'; cd \"{folder}\"; {script}"))
+        };
+        at(format!("world run --hide {typed} -- test ! -e \"$top/{real}\"")).succeeded();
+        let name = format!("w{number}");
+        at(format!("world goal set {name} Keep --protect {typed}; world run -w {name} -- rm \"$top/{real}\"; world apply {name}"))
+            .ended(1, &format!("changes what its goal protects: {real}"));
+    }
+    assert!(rig.sh("cd $TOP/link; world diff w2 $PWD/plain").contains("-CANARY"));
+}
