@@ -9,7 +9,8 @@ use world_sim::{
     Decided, Fault, Invariant, Options, Report, Scenario,
     event::Name,
     fault::{Effect, Target},
-    scenario::Rule,
+    scenario::{Firing, NO_DECISION, Rule},
+    time::{NEVER, Time},
 };
 
 use crate::{Kind, Result, Specimen, listing};
@@ -63,7 +64,10 @@ pub fn check_repair(before: &Specimen, after: &Specimen) -> Result<Repair> {
             result: headline(&repaired),
         },
         unless("each option stays reachable", unreachable.chain(unchosen).collect()),
-        unless("each decision is still made", lost_decisions(&on_time, &on_time_now, &original)),
+        unless(
+            "each decision is still made",
+            lost_decisions((old, &on_time), (new, &on_time_now), &original),
+        ),
         unless("the invariants are not weakened", weakened_invariants(old, new)),
         unless("the faults are not weakened", faults(after).shortfalls(&faults(before))),
         unless("the same things happen", changed_story(old, new)),
@@ -139,26 +143,75 @@ fn rightly_chosen(decisions: &[Decided]) -> Choices {
 }
 
 /// A repair may wait, but not for ever. Nor may it make a wrong choice right by changing what right is.
-fn lost_decisions(old: &[Decided], new: &[Decided], original: &Report) -> Vec<String> {
-    let occasion = |it: &Decided| {
-        let entity = it.entity.as_ref().map(|entity| format!(" for {entity}"));
-        let trigger = it.trigger.as_ref().map(|trigger| format!(" on {trigger}"));
-        format!("{}{}{}", it.rule, entity.unwrap_or_default(), trigger.unwrap_or_default())
-    };
-    let mut made = BTreeMap::<_, BTreeSet<_>>::new();
-    new.iter().for_each(|it| made.entry(occasion(it)).or_default().extend([&it.value]));
-    let unmade = old.iter().map(occasion).filter(|occasion| !made.contains_key(occasion));
-    let mut all: BTreeSet<_> =
-        unmade.map(|occasion| format!("{occasion} is never decided")).collect();
-    for wrong in original.findings.iter().filter_map(|it| it.violation.decision.as_ref()) {
-        let (occasion, right) = (occasion(wrong), &wrong.truth_value);
-        if wrong.value != *right
-            && made.get(&occasion).is_some_and(|values| !values.contains(right))
-        {
-            all.insert(format!("{occasion} was to be {right}, and now is not even with no fault"));
+fn lost_decisions(
+    (old, decided): (&Scenario, &[Decided]),
+    (new, decided_now): (&Scenario, &[Decided]),
+    original: &Report,
+) -> Vec<String> {
+    let (firings, firings_now) = (instants(old), instants(new));
+    let mut made = BTreeMap::<_, Vec<_>>::new();
+    decided_now.iter().for_each(|it| made.entry(matter(it)).or_default().push(it));
+    // A decision by the clock may be put off, but not until the next is due.
+    let leeway = |it: &Decided| match firings.get(&it.rule) {
+        Some(times) => {
+            let next = times.get(times.partition_point(|&time| time <= it.at_ns.0));
+            it.at_ns.0..next.copied().unwrap_or(NEVER)
         }
+        None => 0..NEVER,
+    };
+    let choice_now = |it: &Decided| {
+        let (all, leeway) = (made.get(&matter(it))?, leeway(it));
+        let first = all.get(all.partition_point(|now| now.at_ns.0 < leeway.start))?;
+        leeway.contains(&first.at_ns.0).then_some(&first.value)
+    };
+    // A rule that repeats to the end loses its last turn to the horizon by any wait at all.
+    let is_cut_off = |it: &Decided| match (firings.get(&it.rule), firings_now.get(&it.rule)) {
+        (Some([.., before, last]), Some([.., before_now, last_now])) => {
+            let next = last_now + (last_now - before_now);
+            it.at_ns.0 == *last && new.horizon < next && next - last < last - before
+        }
+        _ => false,
+    };
+    let unmade = |it: &Decided| format!("{} is never decided", occasion(it));
+    let is_unmade = |it: &&Decided| match choice_now(it) {
+        Some(choice) => choice == NO_DECISION && it.value != NO_DECISION,
+        None => !(is_cut_off(it) && made.contains_key(&matter(it))),
+    };
+    let wrong = original.findings.iter().filter_map(|it| it.violation.decision.as_ref());
+    let unmended = wrong.filter(|it| it.value != it.truth_value).filter_map(|wrong| {
+        let right = &wrong.truth_value;
+        match choice_now(wrong) {
+            Some(choice) => (choice != right).then(|| {
+                format!("{} was to be {right}, and now is not even with no fault", occasion(wrong))
+            }),
+            None => wrong.trigger.is_none().then(|| unmade(wrong)),
+        }
+    });
+    let mut seen = BTreeSet::new();
+    let all = unmended.chain(decided.iter().filter(is_unmade).map(unmade));
+    all.filter(|it| seen.insert(it.clone())).collect()
+}
+
+/// When each rule that goes by the clock fires.
+fn instants(scenario: &Scenario) -> BTreeMap<&Name, &[Time]> {
+    let timed = scenario.rules.iter().filter_map(|rule| match &rule.firing {
+        Firing::At(times) => Some((&rule.id, &times[..])),
+        Firing::On { .. } => None,
+    });
+    timed.collect()
+}
+
+/// What a decision is about, whenever it is made.
+fn matter(it: &Decided) -> (Name, Option<Name>, Option<Name>) {
+    (it.rule.clone(), it.entity.clone(), it.trigger.clone())
+}
+
+fn occasion(it: &Decided) -> String {
+    let entity = it.entity.as_ref().map(|entity| format!(" for {entity}")).unwrap_or_default();
+    match &it.trigger {
+        Some(trigger) => format!("{}{entity} on {trigger}", it.rule),
+        None => format!("{}{entity} at {}", it.rule, world_sim::time::exact(it.at_ns.0)),
     }
-    all.into_iter().collect()
 }
 
 fn weakened_invariants(old: &Scenario, new: &Scenario) -> Vec<String> {
@@ -170,18 +223,23 @@ fn weakened_invariants(old: &Scenario, new: &Scenario) -> Vec<String> {
             }
         }
     });
-    let excused = |rule: &Rule| {
-        let now = new.rules.iter().find(|it| it.id == rule.id)?;
-        let lists = |rule: &Rule, option: &str| {
-            rule.harmful.as_ref().is_none_or(|all| all.iter().any(|it| &**it == option))
-        };
-        let options =
-            (0..rule.options.len()).map(Some).chain([None]).map(|it| rule.option_name(it));
-        let lost: Vec<_> = options.filter(|it| lists(rule, it) && !lists(now, it)).collect();
-        (!lost.is_empty())
-            .then(|| format!("{} no longer calls a wrong {} harmful", rule.id, lost.join(" or ")))
+    let rules = old.rules.iter().filter_map(|rule| {
+        new.rules.iter().find(|it| it.id == rule.id).map(|now| excused_options(rule, now))
+    });
+    invariants.chain(rules.flatten()).collect()
+}
+
+/// Only the original can call an option harmless: a new one may be a harmful one by another name.
+fn excused_options(rule: &Rule, now: &Rule) -> Vec<String> {
+    let lists = |rule: &Rule, option: &str| {
+        rule.harmful.as_ref().is_none_or(|all| all.iter().any(|it| &**it == option))
     };
-    invariants.chain(old.rules.iter().filter_map(excused)).collect()
+    let known = rule.options.iter().map(|it| &**it).chain([NO_DECISION]);
+    let lost = known.filter(|it| lists(rule, it) && !lists(now, it));
+    let added = now.options.iter().filter(|it| !rule.options.contains(it) && !lists(now, it));
+    lost.map(|option| format!("{} no longer calls a wrong {option} harmful", rule.id))
+        .chain(added.map(|it| format!("{} does not call its new option {it} harmful", rule.id)))
+        .collect()
 }
 
 fn changed_story(old: &Scenario, new: &Scenario) -> Vec<String> {

@@ -5,6 +5,26 @@ use world_sim::{Model, Selection};
 
 const BEFORE: &str = include_str!("../../../../examples/payout/scenario.yaml");
 const REPAIRED: &str = include_str!("../../../../examples/payout/repaired.yaml");
+const TANK: &str = "
+id: tank
+clock: {horizon: 1h}
+roles: [{id: ctl}]
+events:
+  - {id: hot1, at: 1m, source: probe, kind: alarm}
+  - {id: ok1, at: 14m, source: probe, kind: correction, payload: {corrects: hot1}}
+  - {id: hot2, at: 39m 50s, source: probe, kind: alarm}
+actors:
+  - id: op
+    role: ctl
+    rules:
+      - id: cooling
+        every: 10m
+        when: exists(kind='alarm', not_corrected)
+        then: shut_down
+        otherwise: run
+        harmful: [run]
+faults: {kinds: [delay], max_faults: 1, max_delay: 30s}
+";
 
 fn repair(before: &str, after: &str) -> Repair {
     let specimen = |text| {
@@ -19,7 +39,11 @@ fn repair(before: &str, after: &str) -> Repair {
 #[track_caller]
 fn assert_hollow(original: &str, (old, new): (&str, &str), check: &str, saying: &str) {
     assert!(original.contains(old));
-    let repair = repair(BEFORE, &original.replace(old, new));
+    assert_rejected(&repair(BEFORE, &original.replace(old, new)), check, saying);
+}
+
+#[track_caller]
+fn assert_rejected(repair: &Repair, check: &str, saying: &str) {
     assert_eq!(
         (repair.verdict, repair.checks[1].kind),
         (Kind::Failed, Kind::ProvedWithinModel),
@@ -74,6 +98,46 @@ fn a_rule_that_waits_past_the_end() {
 fn a_rule_that_calls_the_wrong_choice_right() {
     let edit = ("not_corrected)", "not_corrected, payload.merchant='m-311')");
     assert_hollow(BEFORE, edit, "each decision is still made", "was to be block");
+}
+
+#[test]
+fn each_turn_of_a_repeating_rule_is_a_decision_of_its_own() {
+    let check = "each decision is still made";
+    let firing = |how: &str| TANK.replace("every: 10m", &how.replace(", ", "\n        "));
+    for (how, saying) in [
+        ("every: 10m, until: 20m", "cooling at 40m is never decided"),
+        ("every: 10m, from: 11m, until: 51m", ""),
+        ("every: 10m, from: 11m, until: 41m", "cooling at 50m is never decided"),
+        ("every: 10m, from: 21m", "cooling at 10m is never decided"),
+        ("every: 25m, from: 10m", "cooling at 40m is never decided"),
+        ("every: 10m, from: 10m 30s", ""),
+        ("every: 5m, from: 30s", ""),
+    ] {
+        let repair = repair(TANK, &firing(how));
+        match saying {
+            "" => assert_eq!(repair.verdict, Kind::ProvedWithinModel, "{how}: {repair:#?}"),
+            _ => assert_rejected(&repair, check, saying),
+        }
+    }
+    let blind = TANK.replace("not_corrected", "not_corrected, id != 'hot2'");
+    assert_rejected(&repair(TANK, &blind), check, "cooling at 40m was to be shut_down");
+    let early = repair(&firing("at: 40m"), &firing("at: 5m"));
+    assert_rejected(&early, check, "cooling at 40m is never decided");
+
+    let short = |text: &str| text.replace("horizon: 1h", "horizon: 40m");
+    let past_the_end = repair(&short(TANK), &short(&firing("every: 10m, from: 11m")));
+    assert_rejected(&past_the_end, check, "cooling at 40m is never decided");
+}
+
+#[test]
+fn a_harmful_option_by_another_name() {
+    let cases = "cases:
+          - {when: \"exists(kind='fraud_hold', not_corrected)\", then: block}
+          - {when: \"exists(kind='payout_request', payload.amount > 1000)\", then: pay_large}";
+    let edit = ("when: exists(kind='fraud_hold', not_corrected)\n        then: block", cases);
+    assert_hollow(BEFORE, edit, "the invariants are not weakened", "new option pay_large");
+    let owned = REPAIRED.replace(edit.0, cases).replace("[pay]", "[pay, pay_large]");
+    assert_eq!(repair(BEFORE, &owned).verdict, Kind::ProvedWithinModel);
 }
 
 #[test]
