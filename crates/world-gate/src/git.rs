@@ -82,9 +82,18 @@ impl Git {
         }
     }
 
-    /// Whether the working folder is on this commit, or on one that descends from it.
-    pub fn head_contains(&self, commit: &str) -> Result<bool> {
-        Ok(self.output(&["merge-base", "--is-ancestor", commit, "HEAD"])?.status.code() != Some(1))
+    /// Whether the working folder is on this commit, or on one that descends from it. `None` if
+    /// the history is cut off, so that the link between them may be missing.
+    pub fn head_contains(&self, commit: &str) -> Result<Option<bool>> {
+        if self.output(&["merge-base", "--is-ancestor", commit, "HEAD"])?.status.code() != Some(1) {
+            return Ok(Some(true));
+        }
+        let is_shallow = self.answer(&["rev-parse", "--is-shallow-repository"])?;
+        Ok((is_shallow.trim_ascii() == b"false").then_some(false))
+    }
+
+    pub fn has(&self, commit: &str) -> Result<bool> {
+        Ok(self.output(&["cat-file", "-e", commit])?.status.success())
     }
 
     /// Those that `until` has and `since` lacks, latest first, and no more than `count`.

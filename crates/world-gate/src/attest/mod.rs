@@ -74,7 +74,7 @@ pub fn attest(
     let commit = git.resolve(revision)?;
     let room = Arc::new(Cleanroom::new(location.clone(), confinement(location, policy, options))?);
     let checkout = Checkout::write(&location.root, &commit, room.sources())?;
-    options.policy_origin.check_independent(policy, (location, &git, &checkout))?;
+    options.policy_origin.check_independent(policy, location, &checkout)?;
     hear((location, Some(&git)), room, &checkout, policy, key, options)
 }
 

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read},
+    iter::successors,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +16,9 @@ use crate::{
     checkout::Checkout,
     git::{Git, Objects},
 };
+
+/// As many as Linux follows.
+const LINKS_MAX: usize = 40;
 
 pub struct PolicyText {
     pub text: String,
@@ -66,37 +70,59 @@ impl PolicyOrigin {
     pub(crate) fn check_independent(
         &self,
         policy: &Policy,
-        (location, git, checkout): (&Location, &Git, &Checkout),
+        location: &Location,
+        checkout: &Checkout,
     ) -> Result<()> {
-        let is_same = |path: &Path| {
-            let own = checkout.text(path).ok().and_then(|text| Policy::parse(&text).ok());
-            own.is_some_and(|own| own.digest() == policy.digest())
+        let (is_own, file) = match self {
+            Self::Caller => return Ok(()),
+            Self::Commit(id) => (Some(*id == checkout.commit.id), None),
+            Self::File(path) => (is_brought_by(checkout, path)?, Some(path)),
         };
-        let is_own = match self {
-            Self::Caller => false,
-            Self::Commit(id) => *id == checkout.commit.id,
-            Self::File(path) => {
-                // As it is spelled too, since the commit may have made it a link to elsewhere.
-                let spellings = [path.clone(), path.canonicalize().unwrap_or_default()];
-                let is_tracked = |path: &Path| is_same(path) || checkout.is_link(path);
-                spellings
-                    .iter()
-                    .filter_map(|path| path.strip_prefix(&location.root).ok())
-                    .any(is_tracked)
-                    && git.head_contains(&checkout.commit.id)?
+        let message = match is_own {
+            Some(false) => return Ok(()),
+            Some(true) => {
+                "the policy comes from the commit that it is to judge, which could lower its own bar"
+            }
+            None => {
+                "the policy may come from the commit that it is to judge; this clone is too shallow to tell"
             }
         };
-        let is_trusted = || {
-            let text =
-                checkout.text(POLICY_FILE.as_ref()).ok().filter(|_| is_same(POLICY_FILE.as_ref()));
-            text.map_or(Ok(false), |text| Project::open(location.clone(), drop)?.trusts(&text))
-        };
-        match is_own && !is_trusted()? {
-            true => Err(Error::refused(
-                "the policy comes from the commit that it is to judge, which could lower its own bar",
-                "Give a file outside the repository, or another commit's, as in `--policy origin/main:world.yaml`. Or read world.yaml, and run `world trust`.",
-            )),
-            false => Ok(()),
+        let given = file.and_then(|path| String::from_utf8(from_file(path).ok()?.0).ok());
+        for text in given.into_iter().chain(checkout.text(POLICY_FILE.as_ref())) {
+            if Policy::parse(&text).is_ok_and(|it| it.digest() == policy.digest())
+                && Project::open(location.clone(), drop)?.trusts(&text)?
+            {
+                return Ok(());
+            }
+        }
+        Err(Error::refused(
+            message,
+            "Give a file outside the repository, or another commit's, as in `--policy origin/main:world.yaml`. Or read world.yaml, and run `world trust`.",
+        ))
+    }
+}
+
+/// Whether the commit has this path in some working folder that holds the commit. `None` if that
+/// cannot be told. The content is no guide, since an attribute or a merge can change it on the way.
+fn is_brought_by(checkout: &Checkout, file: &Path) -> Result<Option<bool>> {
+    // Each link on the way counts, since the commit may have made it.
+    let followed = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let spellings = successors(Some(file.to_owned()), followed).take(LINKS_MAX);
+    let (commit, mut answer) = (&checkout.commit.id, Some(false));
+    for path in spellings.chain(file.canonicalize()) {
+        for (top, inner) in path.ancestors().flat_map(|it| Some((it, path.strip_prefix(it).ok()?)))
+        {
+            if (checkout.locate(inner).is_ok() || checkout.is_link(inner))
+                && let Ok(git) = Git::at(top)
+                && git.has(commit)?
+            {
+                match git.head_contains(commit)? {
+                    Some(true) => return Ok(Some(true)),
+                    Some(false) => {}
+                    None => answer = None,
+                }
+            }
         }
     }
+    Ok(answer)
 }

@@ -153,6 +153,36 @@ fn a_commit_does_not_bring_its_own_policy() {
 }
 
 #[test]
+fn nor_by_an_attribute_another_working_folder_or_a_shallow_clone() {
+    let rig = Rig::for_user();
+    rig.gated("", &[("release.yaml", "release: {tests: {unit: test -e proof}}")]);
+    rig.sh("git checkout -qb change");
+    let lowered = "release: {tests: {unit: 'true $Id$'}}";
+    rig.commit(&[("release.yaml", lowered), (".gitattributes", "release.yaml ident")]);
+    rig.sh("rm release.yaml; git checkout -q release.yaml; git worktree add -q --detach .trees/w
+            git clone -q . ../other; git init -q ../policies; cp release.yaml ../policies");
+    let attest = |folder: &str, commit: &str, policy: &str| {
+        let line = ATTEST.replace("HEAD", commit).replace("$TOP/policy", policy);
+        rig.try_sh(&format!("cd {folder}; {line}"))
+    };
+    for (folder, own) in [
+        (".", "release.yaml"),
+        (".", ".trees/w/release.yaml"),
+        (".trees/w", "../../release.yaml"),
+        (".", "../other/release.yaml"),
+    ] {
+        attest(folder, "HEAD", own).ended(2, "the policy comes from the commit");
+    }
+    attest(".", "HEAD", "../policies/release.yaml").ended(0, "PASSED");
+    rig.sh("git checkout -q main");
+    attest(".", "change", "release.yaml").ended(1, "tests:unit FAILED");
+
+    rig.sh("git merge -q --no-ff -m merge change
+            git clone -q --depth 1 --no-single-branch file://$PWD ../shallow");
+    attest("../shallow", "origin/change", "release.yaml").ended(2, "too shallow to tell");
+}
+
+#[test]
 fn agents_are_cross_examined() {
     let rig = Rig::for_user();
     rig.gated("release: {tests: {bad: 'false', good: 'true'}, required: [review]}", &[]);
