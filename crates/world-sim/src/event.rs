@@ -135,6 +135,24 @@ pub enum Scalar<'a> {
     Compound,
 }
 
+/// Only values of one type can be equal, or in order.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Type {
+    Number,
+    Text,
+    Bool,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Number => "a number",
+            Self::Text => "text",
+            Self::Bool => "a boolean",
+        })
+    }
+}
+
 pub const BILLION: i128 = 1_000_000_000;
 
 /// Larger amounts are clamped, so that no sum of them overflows.
@@ -155,6 +173,15 @@ impl<'a> From<&'a Value> for Scalar<'a> {
 }
 
 impl<'a> Scalar<'a> {
+    pub(crate) fn type_of(self) -> Option<Type> {
+        match self {
+            Self::Integer(_) | Self::Float(_) | Self::Amount(_) => Some(Type::Number),
+            Self::Text(_) => Some(Type::Text),
+            Self::Bool(_) => Some(Type::Bool),
+            Self::Missing | Self::Compound => None,
+        }
+    }
+
     /// Numbers are ordered by value and texts by code point. Nothing else has an order.
     pub fn order(self, other: Self) -> Option<Ordering> {
         match (self, other) {

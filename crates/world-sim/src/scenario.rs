@@ -37,7 +37,7 @@ pub struct Scenario {
     pub invariants: Vec<Invariant>,
     /// The `faults:` block.
     pub tolerance: Option<Tolerance>,
-    /// Kinds, sources, ids and labels that are read, and that no event is meant to have.
+    /// Kinds, sources, ids, labels and fields that are read, and that no event is meant to have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<Name>,
     /// The `system:` block.

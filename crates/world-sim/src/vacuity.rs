@@ -1,10 +1,12 @@
-//! Finds the names that a check waits for in vain. A search would pass such a check in every world.
+//! Finds what a check waits for in vain. A search would pass such a check in every world.
+
+mod comparisons;
 
 use std::collections::BTreeSet;
 
 use crate::{
     event::{Field, Scalar},
-    invariant::Check,
+    invariant::{Check, Invariant},
     predicate::{Comparison, Filter, Function},
     scenario::{Firing, Scenario},
 };
@@ -13,8 +15,8 @@ use crate::{
 type Named<'a> = (&'static str, &'a str);
 
 impl Scenario {
-    /// One sentence for each name that a rule or invariant reads, that no event has, and that
-    /// `absent` does not list. `only` narrows the invariants to one [`Check::name`].
+    /// One sentence for each name, field or type that a rule or invariant reads, that no event has,
+    /// and that `absent` does not list. `only` narrows the invariants to one [`Check::name`].
     pub(crate) fn vacuities(&self, only: Option<&str>) -> Vec<String> {
         let occurs = |(sort, name): Named| match sort {
             "kind" => !self.truth.of_kind(name).is_empty(),
@@ -30,7 +32,21 @@ impl Scenario {
                  mend the name, or list it under `absent`"
             )
         };
-        in_vain.map(sentence).collect()
+        in_vain.map(sentence).chain(self.futile_comparisons(only)).collect()
+    }
+
+    fn futile_comparisons(&self, only: Option<&str>) -> BTreeSet<String> {
+        let owners =
+            self.checked(only).map(|it| ("invariant", &it.id, self.compared_by_check(&it.check)));
+        let sentences = owners.flat_map(|(owner, id, compared)| {
+            let futile = compared.into_iter().filter_map(|it| self.futility(it));
+            futile.map(move |clause| format!("the {owner} {id} {clause}"))
+        });
+        sentences.collect()
+    }
+
+    fn checked(&self, only: Option<&str>) -> impl Iterator<Item = &Invariant> {
+        self.invariants.iter().filter(move |it| only.is_none_or(|name| it.check.name() == name))
     }
 
     pub(crate) fn is_absent(&self, name: &str) -> bool {
@@ -61,9 +77,7 @@ impl Scenario {
             }
             read.extend(names.into_iter().map(|named| ("rule", &*rule.id, named)));
         }
-        for invariant in
-            self.invariants.iter().filter(|it| only.is_none_or(|name| it.check.name() == name))
-        {
+        for invariant in self.checked(only) {
             let filter = invariant.check.filter().into_iter();
             let mut names: Vec<_> = filter.flat_map(|it| names_in(it, has_corrections)).collect();
             if let Check::Response { response_kind, .. } = &invariant.check {

@@ -291,11 +291,7 @@ fn check_mention(mention: &Mention, scenario: &Scenario) -> Option<Diagnostic> {
         }
         None | Some(Scalar::Missing) => return None,
         Some(literal) => {
-            let fits = |value: Scalar| {
-                matches!((value, literal), (Scalar::Bool(_), Scalar::Bool(_)))
-                    || value.order(literal).is_some()
-            };
-            let misfit = present.find(|event| !fits(event.get(field)))?;
+            let misfit = present.find(|event| event.get(field).type_of() != literal.type_of())?;
             let message = format!(
                 "`{field}` of `{}` is of another type than this value, and never equals it",
                 misfit.id

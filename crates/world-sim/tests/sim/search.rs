@@ -167,6 +167,41 @@ fn a_name_that_no_event_has_proves_nothing_unless_it_is_declared_absent() {
 }
 
 #[test]
+fn an_invariant_on_a_field_or_type_that_no_event_has_proves_nothing() {
+    let checked = |it: &str, more: &str| {
+        search(&votes("exists()", &format!("invariants: [{{id: i, {it}}}]\n{more}"))).explore()
+    };
+    let absence = |it: &str| format!("kind: absence, params: {{match: {{{it}}}}}");
+    let (missing, mistyped) = ("`payload.m`, which no event has", "`payload.n` with text");
+    for (invariant, saying) in [
+        (absence("payload_min: {m: 1}"), missing),
+        (absence("payload: {m: open}"), missing),
+        (absence("payload: {n: '5'}"), mistyped),
+        ("kind: always, params: {field: payload.n, not_equals: '5'}".into(), mistyped),
+    ] {
+        let report = checked(&invariant, "");
+        assert!(
+            report.verdict == Evidence::Unknown && report.doubts[0].contains(saying),
+            "{report:?}"
+        );
+        let declared = checked(&invariant, "absent: [payload.m, payload.n]");
+        assert_eq!(declared.verdict, Evidence::ProvedWithinModel);
+    }
+    for (matched, more) in [
+        ("payload: {n: 99}", ""),
+        ("quality: 0", ""),
+        ("kind: ghost, payload: {m: 1}", "absent: [ghost]"),
+        ("payload: {n: bad}", "faults: {corrupt_values: {payload.n: [bad]}}"),
+    ] {
+        assert_eq!(
+            checked(&absence(matched), more).verdict,
+            Evidence::ProvedWithinModel,
+            "{matched}"
+        );
+    }
+}
+
+#[test]
 fn the_advised_tolerance_is_proved() {
     let mut advised = 0;
     for seed in seeds(300) {
