@@ -36,9 +36,10 @@ impl Scenario {
     }
 
     fn futile_comparisons(&self, only: Option<&str>) -> BTreeSet<String> {
-        let owners =
+        let rules = self.rules.iter().map(|it| ("rule", &it.id, self.compared_by_rule(it)));
+        let invariants =
             self.checked(only).map(|it| ("invariant", &it.id, self.compared_by_check(&it.check)));
-        let sentences = owners.flat_map(|(owner, id, compared)| {
+        let sentences = rules.chain(invariants).flat_map(|(owner, id, compared)| {
             let futile = compared.into_iter().filter_map(|it| self.futility(it));
             futile.map(move |clause| format!("the {owner} {id} {clause}"))
         });

@@ -3,8 +3,8 @@
 use crate::{
     event::{Field, Scalar, Type},
     invariant::Check,
-    predicate::{Condition, Filter},
-    scenario::Scenario,
+    predicate::{Call, Condition, Expr, Filter, Function, Operand},
+    scenario::{Firing, Rule, Scenario},
 };
 
 /// A field of the events of one kind, or of all, and the types that it is compared with.
@@ -15,6 +15,30 @@ pub struct Compared<'a> {
 }
 
 impl Scenario {
+    pub(super) fn compared_by_rule<'a>(&self, rule: &'a Rule) -> Vec<Compared<'a>> {
+        let mut all: Vec<_> = rule.calls.iter().flat_map(|it| in_filter(&it.filter)).collect();
+        if let Firing::On { trigger, .. } = &rule.firing {
+            all.extend(in_filter(trigger));
+        }
+        let mut note = |call: usize, against| {
+            let latest = latest_of(&rule.calls[call]);
+            all.extend(latest.map(|(kind, field)| Compared { kind, field, against }));
+        };
+        for (predicate, _) in &rule.cases {
+            predicate.terms(&mut |call, term| match term {
+                Expr::Compare(.., Operand::Literal(literal)) => {
+                    note(call, Vec::from_iter(Scalar::from(literal).type_of()));
+                }
+                Expr::Compare(.., Operand::Call(other)) => {
+                    note(call, self.types_of(&rule.calls[*other]));
+                    note(*other, self.types_of(&rule.calls[call]));
+                }
+                _ => {}
+            });
+        }
+        all
+    }
+
     pub(super) fn compared_by_check<'a>(&self, check: &'a Check) -> Vec<Compared<'a>> {
         match check {
             // With no such field at all, it is UNKNOWN by itself.
@@ -49,6 +73,12 @@ impl Scenario {
         })
     }
 
+    fn types_of(&self, call: &Call) -> Vec<Type> {
+        let Some((kind, field)) = latest_of(call) else { return vec![Type::Number] };
+        let all = [Type::Number, Type::Text, Type::Bool].into_iter();
+        all.filter(|&it| self.can_be(kind, field, it)).collect()
+    }
+
     fn has(&self, kind: Option<&str>, field: &Field) -> bool {
         self.truth.within(kind).any(|event| self.truth[event].get(field) != Scalar::Missing)
     }
@@ -61,6 +91,12 @@ impl Scenario {
         let real = self.truth.within(kind).map(|event| self.truth[event].get(field));
         real.chain(corrupt).any(|value| value.type_of() == Some(wanted))
     }
+}
+
+/// The kind and field that it reads, if its value is an event's own.
+fn latest_of(call: &Call) -> Option<(Option<&str>, &Field)> {
+    let Function::Latest { field, .. } = &call.function else { return None };
+    Some((call.filter.kind(), field))
 }
 
 fn in_filter(filter: &Filter) -> impl Iterator<Item = Compared<'_>> {

@@ -202,6 +202,28 @@ fn an_invariant_on_a_field_or_type_that_no_event_has_proves_nothing() {
 }
 
 #[test]
+fn a_rule_that_compares_unlike_types_proves_nothing() {
+    let explore = |rule: &str, second: &str| {
+        let charge =
+            |amount| format!("{{at: 1s, source: s, kind: charge, payload: {{amount: {amount}}}}}");
+        let events = ["'9900.00'", second].map(charge).join(", ");
+        search(&story_with("{id: desk}", rule, &events, "faults: {max_faults: 0}")).explore()
+    };
+    for rule in [
+        "at: 9s, when: \"exists(kind='charge', payload.amount > 1000)\"",
+        "at: 9s, when: 'exists(payload.amount != 1000)'",
+        "at: 9s, when: 'latest(payload.amount) > 1000'",
+        "at: 9s, when: 'count() < latest(payload.amount)'",
+        "on: 'payload.amount != 1000', when: 'exists()'",
+    ] {
+        let report = explore(rule, "'12.00'");
+        assert_eq!(report.verdict, Evidence::Unknown, "{rule}");
+        assert!(report.doubts[0].contains("compares `payload.amount` with a number"), "{report:?}");
+        assert_eq!(explore(rule, "12").verdict, Evidence::ProvedWithinModel, "{rule}");
+    }
+}
+
+#[test]
 fn the_advised_tolerance_is_proved() {
     let mut advised = 0;
     for seed in seeds(300) {
