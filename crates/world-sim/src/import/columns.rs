@@ -112,9 +112,9 @@ impl<'l> Maker<'l> {
         let [time, received, kind, source, id, corrects, acknowledges] =
             cells.each_ref().map(|cell| cell.as_deref().map(str::trim).filter(|it| !it.is_empty()));
         let is_given = |it: &&str| !["-", "null", "NULL", "N/A", "n/a", "NA"].contains(it);
-        let mut instant = |text| self.clock.read(text, line, &mut self.evidence);
-        let at = instant(time.ok_or("it has no time")?)?;
-        let received = received.filter(is_given).map(instant).transpose()?;
+        let mut instant = |text, column| self.clock.read(text, (line, column), &mut self.evidence);
+        let at = instant(time.ok_or("it has no time")?, 0)?;
+        let received = received.filter(is_given).map(|it| instant(it, 1)).transpose()?;
         let kind = kind.map(|it| self.name(it)).or_else(|| self.log.default_kind.clone());
         let source = source.map(|it| self.name(it)).or_else(|| self.log.default_source.clone());
         Ok(Row {

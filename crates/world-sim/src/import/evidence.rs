@@ -11,6 +11,10 @@ pub struct Evidence {
     pub date_either: First,
     pub zoned: First,
     pub unzoned: First,
+    /// In the columns of times and of receipts: a number that also reads as a date, as `202603140905`.
+    pub compact: [First; 2],
+    /// And one that does not.
+    pub counted: [First; 2],
     pub decimal_point: First,
     pub decimal_comma: First,
     /// As `1.234`.
@@ -33,12 +37,12 @@ impl First {
 impl Evidence {
     /// Adds that of a later stretch of the file.
     pub fn add(&mut self, mut later: Self) {
-        for (own, later) in self.all().into_iter().zip(later.all()) {
+        for (own, later) in self.all().zip(later.all()) {
             own.0 = own.0.take().or(later.0.take());
         }
     }
 
-    fn all(&mut self) -> [&mut First; 9] {
+    fn all(&mut self) -> impl Iterator<Item = &mut First> {
         [
             &mut self.day_first,
             &mut self.month_first,
@@ -50,6 +54,9 @@ impl Evidence {
             &mut self.point_either,
             &mut self.comma_either,
         ]
+        .into_iter()
+        .chain(&mut self.compact)
+        .chain(&mut self.counted)
     }
 
     /// The settings with which to read the file again, if its first reading guessed wrongly.
@@ -59,6 +66,13 @@ impl Evidence {
             return Err(format!(
                 "{unzoned} has no time zone, though {zoned} has; give it one with --map timezone=UTC or the like"
             ));
+        }
+        for (compact, counted) in self.compact.iter().zip(&self.counted) {
+            if let (Some(compact), None) = (&compact.0, &counted.0) {
+                return Err(format!(
+                    "{compact}, like all of its column, could be a date or a count since 1970; say which with --map time_format=%Y%m%d%H%M or the like, or with --map epoch=s, ms or us"
+                ));
+            }
         }
         let mut settled = log.clone();
         match (&self.day_first.0, &self.month_first.0, &self.date_either.0) {

@@ -17,6 +17,18 @@ pub const DAY: i128 = 86_400 * SECOND;
 const DAYS_BEFORE_1970: i128 = 25_569;
 /// A bare number shows its unit only if that puts it between 1973 and 2200.
 const PLAUSIBLE: Range<i128> = 100_000_000 * SECOND..7_258_118_400 * SECOND;
+/// The seconds from 2001 to 2032 are taken as such, though some also read as a date.
+const USUAL_SECONDS: Range<&str> = "1".."197";
+/// Times in digits alone that have the size of a count since 1970, by their length.
+const COMPACT: [(usize, &str); 7] = [
+    (10, "%Y%m%d%H"),
+    (10, "%y%m%d%H%M"),
+    (12, "%Y%m%d%H%M"),
+    (12, "%y%m%d%H%M%S"),
+    (12, "%d%m%Y%H%M"),
+    (12, "%m%d%Y%H%M"),
+    (15, "%y%m%d%H%M%S%f"),
+];
 
 const DATES: [&str; 12] = [
     "%Y-%m-%d",
@@ -54,8 +66,13 @@ impl<'l> Clock<'l> {
         Self { log, usual: 0 }
     }
 
-    /// Nanoseconds since 1970.
-    pub fn read(&mut self, text: &str, line: u32, evidence: &mut Evidence) -> Result<i64, String> {
+    /// Nanoseconds since 1970. `column` is 0 for the time of the event, and 1 for its receipt.
+    pub fn read(
+        &mut self,
+        text: &str,
+        (line, column): (u32, usize),
+        evidence: &mut Evidence,
+    ) -> Result<i64, String> {
         let unknown = |hint| format!("`{}` is not a time that World knows; {hint}", abridged(text));
         let (local, offset) = match &self.log.time_format {
             Some(format) => {
@@ -73,6 +90,10 @@ impl<'l> Clock<'l> {
                     evidence.zoned.note(line, text);
                     let usual = [SECOND, 1_000_000, 1000, 1].map(|unit| count * unit / SECOND);
                     let stated = self.log.epoch_unit.map(|unit| count * unit / SECOND);
+                    if stated.is_none() && evidence.counted[column].0.is_none() {
+                        let sort = if is_compact(text) { &mut evidence.compact } else { &mut evidence.counted };
+                        sort[column].note(line, text);
+                    }
                     let instant = stated.or(usual.into_iter().find(|it| PLAUSIBLE.contains(it)));
                     let hint = "say what it counts with --map epoch=s, ms, us, ns or spreadsheet";
                     return within_range(instant.ok_or_else(|| unknown(hint))?, text);
@@ -141,6 +162,17 @@ impl<'l> Clock<'l> {
             Some((date.to_datetime(parts.to_time().ok()?), offset(rest[length..].trim())?))
         })
     }
+}
+
+/// Whether a bare number also reads as a date and time, as `202603140905` does.
+fn is_compact(text: &str) -> bool {
+    let digits = text.split(['.', ',']).next().unwrap_or(text);
+    let reads = |format| {
+        let time = BrokenDownTime::parse(format, digits).and_then(|it| it.to_datetime());
+        time.is_ok_and(|it| (1900..2100).contains(&it.year()))
+    };
+    !(digits.len() == 10 && USUAL_SECONDS.contains(&digits))
+        && COMPACT.iter().any(|&(length, format)| length == digits.len() && reads(format))
 }
 
 fn standard(text: &str) -> Option<Timestamp> {

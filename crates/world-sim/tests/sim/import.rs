@@ -146,6 +146,32 @@ fn what_is_ambiguous_or_broken_is_named() {
 }
 
 #[test]
+fn a_column_of_compact_dates_is_not_taken_for_counts() {
+    let log = |times: &str| format!("kind,time\nk,{}", times.replace(' ', "\nk,"));
+    let compact = [
+        "202603140905 202603141005",
+        "2026031409",
+        "2603140905",
+        "260314090507",
+        "140320260905",
+        "260314090507123",
+    ];
+    let received = "kind,time,received\nk,1773479100,202603140905".into();
+    for text in compact.map(log).into_iter().chain([received]) {
+        let error = attempt(&text, &[], None).err().unwrap_or_else(|| panic!("{text}"));
+        assert!(error.contains("on line 2, like all of its column, could be a date"), "{error}");
+    }
+    let second = |times, settings: &[_]| {
+        imported(&log(times), settings).scenario.start.unwrap() / 1_000_000_000
+    };
+    assert_eq!(second("202603140905", &[("time_format", "%Y%m%d%H%M")]), 1_773_479_100);
+    assert_eq!(second("2026031409", &[("time_format", "%Y%m%d%H")]), 1_773_478_800);
+    assert_eq!(second("2026031409", &[("epoch", "s")]), 2_026_031_409);
+    assert_eq!(second("2026031409 2026031499", &[]), 2_026_031_409);
+    assert_eq!(second("1703141005", &[]), 1_703_141_005);
+}
+
+#[test]
 fn the_rest_of_the_file_settles_dates_and_numbers() {
     let horizon = |text| imported(text, &[]).scenario.horizon / 86_400_000_000_000;
     assert_eq!(horizon("time,kind\n02/01/2026,k\n02/13/2026,k"), 12);
