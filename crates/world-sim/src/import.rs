@@ -5,6 +5,7 @@
 mod columns;
 mod delays;
 mod evidence;
+mod json;
 mod json_lines;
 mod late;
 mod numbers;

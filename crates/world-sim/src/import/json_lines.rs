@@ -1,14 +1,14 @@
 //! JSON Lines: one object a line. A column is a key, or a path such as `event.kind`.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use rayon::prelude::*;
-use serde_json::{Map, Value};
 
 use super::{
     Log,
     columns::{self, Cells, Maker},
     evidence::Evidence,
+    json::{Json, Object, Text, object},
     rows::{EVENTS_MAX, Payload, Row, too_much},
 };
 
@@ -32,24 +32,24 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
         let (mut maker, mut rows) = (Maker::new(log, file), Vec::with_capacity(lines.len()));
         for &(number, line) in lines {
             let mut row = || {
-                let (mut object, mut payload) = (object(line)?, Payload::default());
-                for name in &chosen {
-                    let key = name.rsplit('.').next().filter(|_| !object.contains_key(*name));
-                    let value = get(&object, name);
-                    value
-                        .map(|it| payload.add_json(Payload::key(key.unwrap_or(name)), it))
-                        .transpose()?;
+                let (mut object, mut kept) = (object(line)?, Object::new());
+                for &name in &chosen {
+                    let key = name.rsplit('.').next().filter(|_| !object.contains_key(name));
+                    let key = key.unwrap_or(name);
+                    if let Some(value) = get(&mut object, name)
+                        && kept.insert(Text(key.into()), value).is_some()
+                    {
+                        return Err(format!("two columns of `payload` are named `{key}`"));
+                    }
                 }
                 let mut cells = Cells::default();
                 for (cell, name) in cells.iter_mut().zip(purposes) {
-                    *cell = name
-                        .and_then(|it| take(&mut object, it))
-                        .map(text_of)
-                        .transpose()?
-                        .flatten();
+                    let value = name.and_then(|it| take(&mut object, it));
+                    *cell = value.map(Json::into_cell).transpose()?.flatten();
                 }
-                for (key, value) in object.iter().filter(|_| log.payload.is_none()) {
-                    payload.add_json(Payload::key(key), value)?;
+                let mut payload = Payload::default();
+                for (Text(key), value) in if log.payload.is_some() { kept } else { object } {
+                    payload.add_json(Payload::key(&key), value)?;
                 }
                 maker.row(number, cells, payload)
             };
@@ -71,7 +71,7 @@ fn names(lines: &[(u32, &str)], log: &Log) -> Result<Vec<String>, String> {
     let mut names = BTreeSet::new();
     for &(number, line) in lines.iter().take(LINES_SAMPLED) {
         let object = object(line).map_err(|cause| format!("line {number}: {cause}"))?;
-        names.extend(object.into_iter().map(|(key, _)| key).take(LINES_SAMPLED));
+        names.extend(object.into_keys().map(|Text(key)| key.into_owned()).take(LINES_SAMPLED));
     }
     let wanted = log
         .columns
@@ -83,7 +83,7 @@ fn names(lines: &[(u32, &str)], log: &Log) -> Result<Vec<String>, String> {
     for name in wanted.chain(["corrects", columns::ACKNOWLEDGES]) {
         let last = format!("{}\"", name.rsplit('.').next().unwrap_or(name));
         let has = |(_, line): &(u32, &str)| {
-            line.contains(&last) && object(line).is_ok_and(|it| get(&it, name).is_some())
+            line.contains(&last) && object(line).is_ok_and(|mut it| get(&mut it, name).is_some())
         };
         if !names.contains(name) && lines.par_iter().any(has) {
             names.insert(name.into());
@@ -92,40 +92,21 @@ fn names(lines: &[(u32, &str)], log: &Log) -> Result<Vec<String>, String> {
     Ok(Vec::from_iter(names))
 }
 
-fn object(line: &str) -> Result<Map<String, Value>, String> {
-    serde_json::from_str(line).map_err(|error| {
-        let cause = error.to_string().replace(" at line 1 column ", " at column ");
-        format!("it is not one JSON object: {cause}")
-    })
-}
-
-fn get<'a>(object: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
-    object.get(path).or_else(|| {
+fn get<'a>(object: &mut Object<'a>, path: &str) -> Option<Json<'a>> {
+    object.get(path).cloned().or_else(|| {
         let (first, rest) = path.split_once('.')?;
-        get(object.get(first)?.as_object()?, rest)
+        get(object.get_mut(first)?.as_object()?, rest)
     })
 }
 
-fn take(object: &mut Map<String, Value>, path: &str) -> Option<Value> {
+fn take<'a>(object: &mut Object<'a>, path: &str) -> Option<Json<'a>> {
     object.remove(path).or_else(|| {
         let (first, rest) = path.split_once('.')?;
-        let inner = object.get_mut(first)?.as_object_mut()?;
+        let inner = object.get_mut(first)?.as_object()?;
         let value = take(inner, rest);
         if inner.is_empty() {
             object.remove(first);
         }
         value
     })
-}
-
-fn text_of(value: Value) -> Result<Option<Cow<'static, str>>, String> {
-    match value {
-        Value::Null => Ok(None),
-        Value::String(text) => Ok(Some(text.into())),
-        Value::Array(_) | Value::Object(_) => Err(format!(
-            "expected a single value, found {}",
-            super::rows::abridged(&value.to_string())
-        )),
-        other => Ok(Some(other.to_string().into())),
-    }
 }

@@ -7,6 +7,7 @@ use world_core::yaml;
 
 use super::{
     Log, Source, columns,
+    json::Json,
     write::{self, word},
 };
 pub use crate::file::EVENTS_MAX;
@@ -17,8 +18,7 @@ use crate::{
 };
 
 pub const LINKS: [&str; 2] = ["corrects", "acknowledges"];
-/// A scenario's own limits, less what stands around a payload.
-const DEPTH_MAX: usize = 56;
+/// A scenario's own limit, less what stands around the events.
 const VALUES_MAX: usize = 29_000_000;
 const VALUES_PER_EVENT: usize = 13;
 
@@ -70,9 +70,8 @@ impl Payload {
         word(self.open(key), text);
     }
 
-    pub fn add_json(&mut self, key: &str, value: &Value) -> Result<(), String> {
-        let inner = write::json(self.open(key), value, DEPTH_MAX);
-        self.values += inner.ok_or_else(|| format!("it nests more than {DEPTH_MAX} deep"))?;
+    pub fn add_json(&mut self, key: &str, value: Json) -> Result<(), String> {
+        self.values += value.write(self.open(key), 0)?;
         Ok(())
     }
 

@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
 use rayon::prelude::*;
-use serde_json::Value;
 use world_core::{
     escape,
     yaml::{Kind, Node},
@@ -12,6 +11,7 @@ use world_core::{
 
 use super::{
     Mapping, Provenance,
+    json::Json,
     rows::{Row, Timeline},
 };
 use crate::{
@@ -38,7 +38,7 @@ pub fn scenario(
         out.extend(items.first().map(|_| format!("  {key}:\n")));
         for item in items {
             out += "    - ";
-            json(&mut out, item, 2);
+            let _ = Json::Spelled(&item.to_string()).write(&mut out, 0);
             out += "\n";
         }
     }
@@ -136,34 +136,6 @@ pub fn word(out: &mut String, text: &str) {
         }
     }
     out.push('"');
-}
-
-/// Returns how many keys and values lie within it, or `None` if it nests too deep.
-pub fn json(out: &mut String, value: &Value, depth: usize) -> Option<usize> {
-    let mut inner = 0;
-    match value {
-        Value::String(text) => word(out, text),
-        Value::Array(items) => {
-            out.push('[');
-            for item in items {
-                out.push_str(if inner == 0 { "" } else { ", " });
-                inner += 1 + json(out, item, depth.checked_sub(1)?)?;
-            }
-            out.push(']');
-        }
-        Value::Object(map) => {
-            out.push('{');
-            for (key, value) in map {
-                out.push_str(if inner == 0 { "" } else { ", " });
-                word(out, key);
-                out.push_str(": ");
-                inner += 2 + json(out, value, depth.checked_sub(1)?)?;
-            }
-            out.push('}');
-        }
-        literal => _ = write!(out, "{literal}"),
-    }
-    Some(inner)
 }
 
 /// A part of the mapping, in block style, from just after its key's colon or its dash.

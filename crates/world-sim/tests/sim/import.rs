@@ -238,6 +238,22 @@ fn nested_keys_are_columns_too() {
     assert_eq!(payloads(&chosen), json!([{"name": "u"}]));
 }
 
+#[test]
+fn numbers_in_json_keep_their_digits() {
+    for time in ["1773479100.123456789", "1.773479100123456789E9", "1773479100123.456789"] {
+        let log = format!(
+            r#"{{"ts": {time}, "kind": "k", "id": 18446744073709551617, "n": 18446744073709551617, "in": {{"a": [ 18446744073709551618, 0.30000000000000004, 1E3, "\u00e9" ]}}}}"#
+        );
+        let model = imported(&log, &[]);
+        assert_eq!(model.scenario.start, Some(1_773_479_100_123_456_789), "{time}");
+        assert_eq!(&*model.scenario.truth.events[0].id, "18446744073709551617");
+        let inner = json!(["18446744073709551618", 0.1 + 0.2, 1000.0, "é"]);
+        assert_eq!(payloads(&model), json!([{"n": "18446744073709551617", "in": {"a": inner}}]));
+    }
+    let broken = attempt(r#"{"ts": 1.7734791e+9, "kind": "k", "a": {"\ud800": 1}}"#, &[], None);
+    assert!(broken.err().unwrap().contains("has a broken escape"));
+}
+
 /// Rows of id, time and receipt in milliseconds, kind, who, corrects, amount and a note.
 fn made_up(dice: &mut Dice) -> Vec<Value> {
     let notes = [
