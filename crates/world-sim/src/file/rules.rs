@@ -310,6 +310,9 @@ fn absent_field(field: &Field, kind: Option<&str>, truth: &Truth) -> Diagnostic 
     let error = Diagnostic::error("unknown-field", format!("no {events} has `{typed}`"));
     let key = typed.trim_start_matches("payload.");
     match world_core::diagnostic::nearest(key, keys) {
+        Some(meant) if meant.contains('.') => error.help(format!(
+            "`{meant}` is one key with a dot in it, which a rule cannot read; nest it, or rename it"
+        )),
         Some(meant) => error.help(format!("did you mean `payload.{meant}`?")),
         None => error,
     }

@@ -34,6 +34,24 @@ pub fn object(line: &str) -> Result<Object<'_>, String> {
     })
 }
 
+/// Moves a key such as `log.level` into `log`, where a rule looks for it, unless that place is taken.
+pub fn nested(mut object: Object) -> Object {
+    let dotted: Vec<_> = object.extract_if(.., |key, _| key.0.contains('.')).collect();
+    for (key, value) in dotted {
+        let owned = |part: &str| Text(part.to_owned().into());
+        let parts = key.0.split_once('.').filter(|_| !key.0.split('.').any(str::is_empty));
+        let place = parts.and_then(|(first, rest)| {
+            let inner = object.entry(owned(first)).or_insert(Json::Opened(Object::new()));
+            inner.as_object().filter(|it| !it.contains_key(rest)).zip(Some(owned(rest)))
+        });
+        match place {
+            Some((inner, rest)) => inner.insert(rest, value),
+            None => object.insert(key, value),
+        };
+    }
+    object
+}
+
 impl<'a> Json<'a> {
     pub fn as_object(&mut self) -> Option<&mut Object<'a>> {
         if let Self::Spelled(text) = *self
@@ -62,7 +80,7 @@ impl<'a> Json<'a> {
             _ if depth > DEPTH_MAX => return Err(format!("it nests more than {DEPTH_MAX} deep")),
             Self::Opened(object) => {
                 out.push('{');
-                for (Text(key), value) in object {
+                for (Text(key), value) in nested(object) {
                     out.push_str(if inner == 0 { "" } else { ", " });
                     word(out, &key);
                     out.push_str(": ");

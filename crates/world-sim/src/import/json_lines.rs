@@ -8,7 +8,7 @@ use super::{
     Log,
     columns::{self, Cells, Maker},
     evidence::Evidence,
-    json::{Json, Object, Text, object},
+    json::{Json, Object, Text, nested, object},
     rows::{EVENTS_MAX, Payload, Row, too_much},
 };
 
@@ -48,7 +48,8 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
                     *cell = value.map(Json::into_cell).transpose()?.flatten();
                 }
                 let mut payload = Payload::default();
-                for (Text(key), value) in if log.payload.is_some() { kept } else { object } {
+                for (Text(key), value) in nested(if log.payload.is_some() { kept } else { object })
+                {
                     payload.add_json(Payload::key(&key), value)?;
                 }
                 maker.row(number, cells, payload)

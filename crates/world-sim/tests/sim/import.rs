@@ -239,6 +239,26 @@ fn nested_keys_are_columns_too() {
 }
 
 #[test]
+fn a_key_with_dots_is_nested_where_a_rule_can_read_it() {
+    let log = r#"{"ts": 1773522307, "kind": "k", "log.level": "error", "log": {"file.name": "f"}, "log.file.line": 3, "a": 1, "a.b": 2}"#;
+    let log_of = json!({"level": "error", "file": {"name": "f", "line": 3}});
+    assert_eq!(payloads(&imported(log, &[])), json!([{"log": log_of, "a": 1, "a.b": 2}]));
+    let chosen = imported(log, &[("payload", "log.level")]);
+    assert_eq!(payloads(&chosen), json!([{"log": {"level": "error"}}]));
+
+    let reading = |field: &str| {
+        let rule = format!("{{id: r, on: k, when: exists({field}), then: a, otherwise: b}}");
+        attempt(log, &[], Some(&format!("actors: [{{id: a, role: desk, rules: [{rule}]}}]")))
+    };
+    assert!(reading("payload.log.level='error'").is_ok());
+    let flat = "id: a\nclock: {horizon: 1m}\nroles: [{id: r}]
+events: [{at: 1s, source: s, kind: k, payload: {a.b: 2}}]
+actors: [{id: a, role: r, rules: [{id: r, on: k, when: exists(payload.a.b=2), then: a, otherwise: b}]}]";
+    let found = world_sim::load(flat, &[], world_sim::Selection::Listed).diagnostics;
+    assert!(found[0].help.as_ref().unwrap().contains("one key with a dot in it"), "{found:?}");
+}
+
+#[test]
 fn numbers_in_json_keep_their_digits() {
     for time in ["1773479100.123456789", "1.773479100123456789E9", "1773479100123.456789"] {
         let log = format!(
