@@ -166,6 +166,13 @@ impl Hearing<'_> {
                     ));
                 }
                 let copy = folder.join(name);
+                if self.options.spared.iter().any(|spared| is_replaced(spared, &copy)) {
+                    let message = format!(
+                        "its export would overwrite {}, which the gate was given",
+                        Raw::new(&copy)
+                    );
+                    return Err(Error::refused(message, ""));
+                }
                 source = export(source, &copy, status.mode).map_err(at(&copy))?;
             }
             let mut hasher = Hasher::default();
@@ -174,6 +181,15 @@ impl Hearing<'_> {
         };
         find(&files, patterns)?.into_iter().map(collect).collect()
     }
+}
+
+/// Whether a new file at `place` would take the name of `file`, or of what that leads to.
+fn is_replaced(file: &Path, place: &Path) -> bool {
+    let entry = |path: &Path| {
+        let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
+        Some(folder.join(path.file_name()?))
+    };
+    entry(place).is_some_and(|place| [entry(file), file.canonicalize().ok()].contains(&Some(place)))
 }
 
 /// The commit may have left a link of that name in the working folder, so the file is made anew.

@@ -51,6 +51,8 @@ pub struct AttestOptions<'a> {
     pub artifacts: Vec<Artifact>,
     /// The folder into which the artifacts of the policy's `build` are copied.
     pub export: Option<PathBuf>,
+    /// Files that no exported artifact may replace. The commit chooses the artifacts' names.
+    pub spared: Vec<PathBuf>,
     pub progress: Option<&'a dyn Fn(Progress)>,
 }
 
@@ -131,8 +133,7 @@ fn confinement(
     policy: &Policy,
     options: &AttestOptions,
 ) -> world_kernel::Policy {
-    let policy_file =
-        if let PolicyOrigin::File(path) = &options.policy_origin { Some(path) } else { None };
+    let policy_file = options.policy_origin.file();
     let hidden =
         options.hidden.iter().chain(policy_file).filter_map(|path| path.canonicalize().ok());
     // The working folder is out of sight already, and the commit's own files are to stay whole.

@@ -66,6 +66,10 @@ fn from_git(revision: &str, path: &str) -> Result<(Vec<u8>, PolicyOrigin)> {
 }
 
 impl PolicyOrigin {
+    pub fn file(&self) -> Option<&PathBuf> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
     /// Refuses a policy that the commit under judgment brought with it, unless the user has trusted that text.
     pub(crate) fn check_independent(
         &self,
@@ -73,10 +77,10 @@ impl PolicyOrigin {
         location: &Location,
         checkout: &Checkout,
     ) -> Result<()> {
-        let (is_own, file) = match self {
+        let is_own = match self {
             Self::Caller => return Ok(()),
-            Self::Commit(id) => (Some(*id == checkout.commit.id), None),
-            Self::File(path) => (is_brought_by(checkout, path)?, Some(path)),
+            Self::Commit(id) => Some(*id == checkout.commit.id),
+            Self::File(path) => is_brought_by(checkout, path)?,
         };
         let message = match is_own {
             Some(false) => return Ok(()),
@@ -87,7 +91,7 @@ impl PolicyOrigin {
                 "the policy may come from the commit that it is to judge; this clone is too shallow to tell"
             }
         };
-        let given = file.and_then(|path| String::from_utf8(from_file(path).ok()?.0).ok());
+        let given = self.file().and_then(|path| String::from_utf8(from_file(path).ok()?.0).ok());
         for text in given.into_iter().chain(checkout.text(POLICY_FILE.as_ref())) {
             if Policy::parse(&text).is_ok_and(|it| it.digest() == policy.digest())
                 && Project::open(location.clone(), drop)?.trusts(&text)?

@@ -65,6 +65,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     args.search.limits.start_threads()?;
+    check_outputs(&args)?;
     let model = args.input.load()?;
     for path in &args.transfer {
         args.input.library.load(path, args.input.library.selection())?;
@@ -109,6 +110,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     })
 }
 
+fn check_outputs(args: &Args) -> anyhow::Result<()> {
+    let sources =
+        args.input.library.sources([&args.input.file].into_iter().chain(&args.transfer))?;
+    let present = args.out.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
+    let schedules: Vec<_> = present.filter(|path| is_schedule_path(path)).collect();
+    let mut outputs = vec![("--junit", args.junit.as_deref()), ("--html", args.html.as_deref())];
+    outputs.extend(schedules.iter().map(|path| ("--out", Some(&**path))));
+    args.search.limits.program.check_outputs(&outputs, sources.chain(args.merge.clone()))
+}
+
 fn html(args: &Args, model: &Model, report: &Report) -> String {
     let Input { file, library } = &args.input;
     let others = args.transfer.iter().map(|path| Other {
@@ -136,6 +147,12 @@ fn write(path: &Path, text: String) -> anyhow::Result<()> {
 
 fn schedule_path(folder: &Path, number: usize) -> PathBuf {
     folder.join(format!("finding-{number}.json"))
+}
+
+fn is_schedule_path(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let number = name.strip_prefix("finding-").and_then(|rest| rest.strip_suffix(".json"));
+    number.is_some_and(|it| it.parse::<usize>().is_ok())
 }
 
 fn write_schedules(folder: &Path, report: &Report, scenario: &Scenario) -> anyhow::Result<()> {

@@ -106,6 +106,8 @@ fn challenge(args: &ChallengeArgs) -> anyhow::Result<Exit> {
     let paths = args.targets.iter().chain(&args.immune);
     let models = paths.clone().map(|path| args.library.load(path, selection));
     let models = models.collect::<Result<Vec<_>, _>>()?;
+    let sources = args.library.sources(paths.clone())?;
+    args.limits.program.check_outputs(&[], sources.chain([args.genome.clone()]))?;
     args.limits
         .program
         .expect_programs(models.iter().flat_map(|it| &it.scenario.system).count())?;

@@ -5,6 +5,7 @@ mod init;
 pub mod input;
 mod margins;
 pub mod minimize;
+pub mod outputs;
 pub mod page;
 pub mod program;
 mod replay;

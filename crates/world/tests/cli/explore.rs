@@ -118,3 +118,26 @@ fn junit_does_not_pass_an_unfinished_search() {
         "world explore examples/payout/repaired.yaml --budget 5 --junit report.xml; cat report.xml";
     assert_snapshot!(shell(examples(), line));
 }
+
+#[test]
+fn no_output_replaces_an_input() {
+    let folder = examples();
+    let copies = "cp examples/payout/scenario.yaml z.yaml; ln z.yaml twin; cp z.yaml finding-2.json
+                  mkdir invariants; echo [] > invariants/none.yaml; echo [] > schedule";
+    shell(&folder, copies).succeeded();
+    for line in [
+        "explore z.yaml --junit z.yaml",
+        "explore z.yaml --html twin",
+        "explore - --junit z.yaml < z.yaml",
+        "explore z.yaml --junit invariants/none.yaml",
+        "explore z.yaml --junit report --html ./report",
+        "explore finding-2.json --out .",
+        "explore examples/lock/scenario.yaml --record examples/lock/scenario.yaml",
+        "scenario run examples/lock/scenario.yaml --schedule schedule --record schedule",
+        "scenario minimize examples/lock/scenario.yaml --schedule schedule --record schedule",
+    ] {
+        shell(&folder, &format!("world {line}")).ended(2, "would overwrite the");
+    }
+    shell(&folder, "cmp z.yaml examples/payout/scenario.yaml").succeeded();
+    shell(&folder, "world explore z.yaml --junit /dev/null --html /dev/null").ended(1, "FAILED");
+}

@@ -271,6 +271,29 @@ fn bad_arguments_are_named_before_anything_runs() {
 }
 
 #[test]
+fn no_output_replaces_an_input() {
+    let rig = Rig::for_user();
+    rig.gated("release: {build: {run: echo 1 > key, artifacts: key}}", &[]);
+    rig.sh(&format!("{ATTEST}; ln -s $TOP/key ../link"));
+    let files = || rig.sh("cd $TOP; sha256sum key key.pub policy bundle");
+    let before = files();
+    for line in [
+        ATTEST.replace("$TOP/bundle", "$TOP/key"),
+        format!("{ATTEST} --summary ../link"),
+        format!("{ATTEST} --summary $TOP/policy"),
+        format!("{} --summary ./new", ATTEST.replace("$TOP/bundle", "new")),
+        format!("{AUTHORIZE} --out $TOP/bundle"),
+        format!("{AUTHORIZE} --sign ../link --out $TOP/key"),
+        format!("{AUTHORIZE} --summary $TOP/key.pub"),
+    ] {
+        rig.try_sh(&line).ended(2, "would overwrite the");
+    }
+    let export = format!("{} --export $TOP", ATTEST.replace("$TOP/bundle", "new"));
+    rig.try_sh(&export).ended(1, "its export would overwrite");
+    assert_eq!(files(), before);
+}
+
+#[test]
 fn a_killed_gate_leaves_no_process_no_bundle_and_at_last_no_files() {
     let rig = Rig::for_user();
     rig.gated(

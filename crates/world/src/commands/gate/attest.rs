@@ -11,7 +11,10 @@ use world_store::bundle::PrivateKey;
 
 use super::{files, verdict::Report};
 use crate::{
-    commands::{project, scenario::input},
+    commands::{
+        project,
+        scenario::{input, outputs},
+    },
     output::{self, Exit},
 };
 
@@ -52,6 +55,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (policy, policy_origin) = files::policy(&args.policy)?;
+    let given = [&args.claims, &args.run, &args.artifact].into_iter().flatten();
+    let inputs: Vec<_> = given.chain([&args.key]).chain(policy_origin.file()).cloned().collect();
+    let written = [("--out", Some(&*args.out)), ("--summary", args.report.summary.as_deref())];
+    outputs::check_apart(&written, &inputs)?;
     let key = PrivateKey::read(&args.key).context(Raw::new(&args.key))?;
     let mut claims = Vec::new();
     for path in &args.claims {
@@ -68,6 +75,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         runs: args.run,
         artifacts: args.artifact.iter().map(|it| files::artifact(it)).collect::<Result<_, _>>()?,
         export: args.export,
+        spared: inputs
+            .into_iter()
+            .chain(written.iter().flat_map(|it| it.1).map(Into::into))
+            .collect(),
         progress: Some(&tell),
     };
     files::check_writable(&args.out)?;

@@ -11,7 +11,10 @@ use world_gate::{BUNDLE_BYTES_MAX, Code, Evidence, Expected, Reason};
 use world_store::bundle::{PrivateKey, PublicKey};
 
 use super::{files, verdict::Report};
-use crate::output::{self, Exit};
+use crate::{
+    commands::scenario::outputs,
+    output::{self, Exit},
+};
 
 /// Decide whether a bundle's evidence allows a commit to be released; it needs no network
 ///
@@ -50,7 +53,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let (policy, _) = files::policy(&args.policy)?;
+    let (policy, origin) = files::policy(&args.policy)?;
+    let given = args.key.iter().chain(&args.artifact).chain(&args.sign).chain(origin.file());
+    let written = [("--out", args.out.as_deref()), ("--summary", args.report.summary.as_deref())];
+    outputs::check_apart(&written, &Vec::from_iter(given.chain([&args.bundle]).cloned()))?;
     let keys = args.key.iter().map(|path| PublicKey::read(path).context(Raw::new(path)));
     let keys = keys.collect::<Result<Vec<_>, _>>()?;
     let signer =

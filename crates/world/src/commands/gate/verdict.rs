@@ -19,7 +19,7 @@ const CLAIMS_SHOWN_MAX: usize = 100;
 pub struct Report {
     /// Also write the verdict as Markdown, for a merge request
     #[arg(long, value_name = "FILE")]
-    summary: Option<PathBuf>,
+    pub summary: Option<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,

@@ -79,6 +79,18 @@ impl Library {
         Ok((loaded.scenario, files))
     }
 
+    /// These scenarios, and the files of their invariants.
+    pub fn sources<'a>(
+        &self,
+        scenarios: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> anyhow::Result<std::vec::IntoIter<PathBuf>> {
+        let mut all = Vec::new();
+        for scenario in scenarios {
+            all.extend(self.files(scenario)?.into_iter().chain([scenario.clone()]));
+        }
+        Ok(all.into_iter())
+    }
+
     fn files(&self, scenario: &Path) -> anyhow::Result<Vec<PathBuf>> {
         let beside = scenario.parent().unwrap_or(Path::new(""));
         let usual = || LIBRARY_FOLDERS.map(|it| beside.join(it)).into_iter().find(|it| it.is_dir());

@@ -57,6 +57,8 @@ impl Choice {
     pub fn load(&self) -> anyhow::Result<Model> {
         self.search.limits.start_threads()?;
         let model = self.input.load()?;
+        let sources = self.input.library.sources([&self.input.file])?;
+        self.search.limits.program.check_outputs(&[], sources.chain(self.schedule.clone()))?;
         self.search.limits.program.expect_programs(model.scenario.system.iter().count())?;
         Ok(model)
     }

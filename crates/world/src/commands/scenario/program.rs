@@ -13,7 +13,7 @@ use world_drive::{Access, Driven, Recording};
 use world_sandbox::net::parse_port;
 use world_sim::{Scenario, program::Trouble};
 
-use super::page;
+use super::{outputs, page};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Real programs (for a scenario with a `system:` block)")]
@@ -71,6 +71,16 @@ impl ProgramFlags {
             "--record and --replay need exactly one scenario with a `system:` block"
         );
         Ok(())
+    }
+
+    /// As [`outputs::check_apart`], with the recording that is to be made or read.
+    pub fn check_outputs(
+        &self,
+        outputs: &[(&str, Option<&Path>)],
+        inputs: impl Iterator<Item = PathBuf>,
+    ) -> anyhow::Result<()> {
+        let inputs: Vec<_> = inputs.chain(self.replay.clone()).collect();
+        outputs::check_apart(&[outputs, &[("--record", self.record.as_deref())]].concat(), &inputs)
     }
 
     /// The flags that another command needs to reach the same program.

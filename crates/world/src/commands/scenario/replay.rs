@@ -57,6 +57,8 @@ struct Replay<'a> {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let model = args.input.load()?;
+    let sources = args.input.library.sources([&args.input.file])?;
+    args.program.check_outputs(&[], sources.chain(args.schedule.clone()))?;
     let scenario = &model.scenario;
     let schedule = args.schedule.as_ref().map(|path| input::load_schedule(path, scenario));
     let (schedule, mut world) = (schedule.transpose()?.unwrap_or_default(), World::new(&model));
