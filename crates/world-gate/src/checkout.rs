@@ -159,13 +159,20 @@ impl Checkout {
     }
 
     fn add_submodule(&mut self, repository: &Path, path: PathBuf, commit: &str) -> Result<()> {
-        let found = Git::at(&repository.join(&path)).and_then(|git| {
-            let mut objects = Objects::of(&git)?;
-            objects.commit(commit).map(|commit| (git, objects, commit.tree))
-        });
-        let (git, objects, tree) = found.map_err(|_| {
-            let message = format!("the submodule {} lacks its commit {commit}", Raw::new(&path));
-            Error::refused(message, "`git submodule update --init --recursive` fetches it.")
+        let open = |git: Git| {
+            let mut objects = Objects::of(&git).ok()?;
+            objects.commit(commit).ok().map(|commit| (git, objects, commit.tree))
+        };
+        // It may have moved or gone since. Objects are checked against their ids, so any source will do.
+        let found = match Git::at(&repository.join(&path)).ok().and_then(open) {
+            None => Git::of_kept_submodules(repository)?.into_iter().find_map(open),
+            found => found,
+        };
+        let (git, objects, tree) = found.ok_or_else(|| {
+            Error::refused(
+                format!("the submodule {} lacks its commit {commit}", Raw::new(&path)),
+                "Check out the commit to attest, and `git submodule update --init --recursive` fetches it.",
+            )
         })?;
         self.add(repository, (&git, objects), (path, tree))
     }

@@ -26,7 +26,11 @@ pub struct Commit {
     pub message: String,
 }
 
-pub struct Git(HostGit);
+pub struct Git {
+    host: HostGit,
+    /// A folder of objects to read in place of the repository's own.
+    objects: Option<PathBuf>,
+}
 
 /// A running `git cat-file --batch`.
 pub struct Objects {
@@ -56,10 +60,35 @@ fn is_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+fn is_metadata(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
+}
+
 impl Git {
     pub fn at(folder: &Path) -> Result<Self> {
         let absent = || Error::refused(format!("{} is not a git repository", Raw::new(folder)), "");
-        HostGit::at(folder).map(Self).ok_or_else(absent)
+        HostGit::at(folder).map(|host| Self { host, objects: None }).ok_or_else(absent)
+    }
+
+    /// Each submodule that the repository keeps, wherever its working folder is now, if it has one.
+    pub fn of_kept_submodules(repository: &Path) -> Result<Vec<Self>> {
+        let (git, mut folders, mut all) = (Self::at(repository)?, Vec::new(), Vec::new());
+        for flag in ["--git-common-dir", "--git-dir"] {
+            let answer = git.answer(&["rev-parse", flag])?;
+            folders.push(Path::new(OsStr::from_bytes(answer.trim_ascii_end())).join("modules"));
+        }
+        folders.dedup();
+        while let Some(folder) = folders.pop() {
+            if is_metadata(&folder) {
+                all.push(Self { objects: Some(folder.join("objects")), ..Self::at(repository)? });
+                folders.push(folder.join("modules"));
+            } else {
+                let inner = folder.read_dir().into_iter().flatten().flatten();
+                let inner = inner.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+                folders.extend(inner.map(|it| it.path()));
+            }
+        }
+        Ok(all)
     }
 
     /// A name that is both a tag and a branch is refused: whoever can push a tag could choose.
@@ -130,7 +159,9 @@ impl Git {
 
     fn command(&self, arguments: &[&str]) -> Result<Command> {
         let settings = ["--no-replace-objects", "-c", "core.warnAmbiguousRefs=true"];
-        self.0.command(&[&settings, arguments].concat())
+        let mut command = self.host.command(&[&settings, arguments].concat())?;
+        command.envs(self.objects.iter().map(|folder| ("GIT_OBJECT_DIRECTORY", folder)));
+        Ok(command)
     }
 }
 

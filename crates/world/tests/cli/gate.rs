@@ -212,7 +212,11 @@ fn submodules_and_sha256_repositories_are_read() {
     rig.gated("release: {tests: {unit: grep 1 lib/version}}", &[]);
     rig.sh("echo 2 > lib/version");
     assert_eq!(rig.judged("").authorized().verdict["commit"].as_str().unwrap().len(), 64);
-    rig.sh("git submodule deinit -q -f lib");
+    rig.sh("git tag old; mkdir vendor; git mv lib vendor/lib; git commit -qm moved");
+    rig.try_sh(&ATTEST.replace("HEAD", "old")).ended(0, "PASSED");
+    rig.sh("git rm -qf vendor/lib; git commit -qm gone; git worktree add -q ../linked old");
+    rig.try_sh(&format!("cd ../linked; {ATTEST}")).ended(0, "PASSED");
+    rig.sh("git reset -q --hard old; rm -rf .git/modules");
     rig.try_sh(ATTEST).ended(2, "the submodule lib lacks its commit");
 }
 
