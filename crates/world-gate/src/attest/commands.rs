@@ -13,7 +13,7 @@ use world_core::{Digest, Hasher, Raw, duration, prose::count};
 use world_kernel::{Executed, RunRequest};
 use world_sandbox::{
     End, Limits, Outcome, Stop,
-    files::{FileType, Folder, if_present},
+    files::{FileType, Folder, Status, if_present},
     net::HostRule,
 };
 
@@ -96,7 +96,7 @@ impl Hearing<'_> {
         }
         for path in find(&files, patterns)? {
             let mut read = || {
-                let ((file, status), mut bytes) = (files.file(&path)?, Vec::new());
+                let ((file, status), mut bytes) = (open(&files, &path, "a report")?, Vec::new());
                 if status.size > REPORT_BYTES_MAX {
                     return Err(io::Error::other("it is larger than 256 MiB"));
                 }
@@ -157,7 +157,7 @@ impl Hearing<'_> {
     fn collect_artifacts(&self, patterns: &[FilePattern]) -> Result<Vec<Artifact>> {
         let (files, mut exported) = (self.room.files()?, BTreeSet::new());
         let collect = |path: PathBuf| {
-            let (mut source, status) = files.file(&path).map_err(at(&path))?;
+            let (mut source, status) = open(&files, &path, "an artifact").map_err(at(&path))?;
             if let Some((folder, name)) = self.options.export.as_ref().zip(path.file_name()) {
                 if !exported.insert(name.to_owned()) {
                     return Err(Error::refused(
@@ -180,6 +180,16 @@ impl Hearing<'_> {
             Ok(Artifact { name: path.to_string_lossy().into(), digest: hasher.finish() })
         };
         find(&files, patterns)?.into_iter().map(collect).collect()
+    }
+}
+
+/// A link could lead anywhere, so none is followed.
+fn open(files: &Folder, path: &Path, what: &str) -> io::Result<(File, Status)> {
+    match files.status_at(path)? {
+        Some(status) if status.kind == FileType::Symlink => {
+            Err(io::Error::other(format!("{what} may not be a link")))
+        }
+        _ => files.file(path),
     }
 }
 

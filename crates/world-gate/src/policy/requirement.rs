@@ -80,6 +80,7 @@ impl Requirement<'_> {
     /// What it means that no claim matches.
     pub fn absence(&self) -> &'static str {
         match self.wanted {
+            Wanted::File(ARTIFACT, _) => "the gate took no such file from the build",
             Wanted::File(..) => "the gate found no such file",
             Wanted::Contract(..) => "the gate found no such contract",
             _ => "the gate made no such claim",

@@ -64,7 +64,7 @@ as_each_user! {
         rig.try_sh(&format!("{AUTHORIZE} --invalidate-assumption 'outside the gate'")).ended(1, "artifact:given:notes assumes");
 
         rig.put("../../../policy", &format!("release: {{build: {{run: ln -s {}/key app, artifacts: [app]}}}}", rig.top.display()));
-        rig.judged("--export $TOP/leak").denied(&["build is UNKNOWN: app", "artifact:file:app is missing"]);
+        rig.judged("--export $TOP/leak").denied(&["build is UNKNOWN: app: an artifact may not be a link", "artifact:file:app is missing: the gate took no"]);
         rig.sh("test ! -e $TOP/leak/app");
     }
 }
