@@ -66,7 +66,16 @@ fn is_metadata(folder: &Path) -> bool {
 
 impl Git {
     pub fn at(folder: &Path) -> Result<Self> {
-        let absent = || Error::refused(format!("{} is not a git repository", Raw::new(folder)), "");
+        let absent = || match folder.ancestors().find(|it| is_metadata(it)) {
+            Some(bare) => Error::refused(
+                format!(
+                    "{} is a bare repository, and the gate needs a working folder",
+                    Raw::new(bare)
+                ),
+                "`git worktree add` makes one.",
+            ),
+            None => Error::refused(format!("{} is not a git repository", Raw::new(folder)), ""),
+        };
         HostGit::at(folder).map(|host| Self { host, objects: None }).ok_or_else(absent)
     }
 

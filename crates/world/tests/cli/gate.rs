@@ -265,6 +265,10 @@ fn bad_arguments_are_named_before_anything_runs() {
     rig.try_sh("world gate keygen $TOP/key $TOP/other").ended(2, "a key is never replaced");
     rig.try_sh(&format!("mkdir ../plain; cd ../plain; {ATTEST}"))
         .ended(2, "is not a git repository");
+    rig.sh("git clone -q --bare . ../bare");
+    for line in [ATTEST, AUTHORIZE] {
+        rig.try_sh(&format!("cd ../bare; {line}")).ended(2, "the gate needs a working folder");
+    }
     rig.sh("cp $TOP/key notes.txt");
     rig.commit(&[]).try_sh(ATTEST).ended(2, "the commit holds the signing key, as notes.txt");
 
