@@ -3,7 +3,7 @@
 use std::fmt;
 
 use quick_xml::{
-    Reader,
+    Reader, XmlVersion,
     events::{BytesStart, Event},
 };
 use world_core::prose::count;
@@ -79,13 +79,10 @@ impl Totals {
     }
 }
 
+/// As it is written, if it has an entity that XML does not define.
 fn attribute(element: &BytesStart, name: &str) -> String {
-    element
-        .try_get_attribute(name)
-        .ok()
-        .flatten()
-        .map(|it| it.value.into_owned())
-        .unwrap_or_default()
+    let Ok(Some(found)) = element.try_get_attribute(name) else { return String::new() };
+    found.normalized_value(XmlVersion::Implicit1_0).unwrap_or(found.value).into_owned()
 }
 
 impl fmt::Display for Totals {
@@ -122,6 +119,15 @@ mod tests {
                 .unwrap()
                 .starts_with("1 failed")
         );
+    }
+
+    #[test]
+    fn entities_in_a_name_are_resolved() {
+        for (name, shown) in [("a&amp;b &#60;c&gt;", "(a&b <c>)"), ("a&nbsp;b", "(a&nbsp;b)")] {
+            let report =
+                format!("<testsuite><testcase name='{name}'><error/></testcase></testsuite>");
+            assert!(totals(&report).unwrap().contains(shown), "{name}");
+        }
     }
 
     #[test]
