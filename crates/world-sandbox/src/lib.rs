@@ -28,8 +28,8 @@ mod wire;
 
 pub use error::{Error, Result, Step};
 pub use host::{
-    Attendant, Canceller, Guards, Held, Loopback, Prepared, Sandbox, Service, SharedGuards,
-    Standby, Streams, probe, usable_bytes,
+    Attendant, Canceller, Guards, Held, Interrupt, Loopback, Prepared, Sandbox, Service,
+    SharedGuards, Standby, Streams, probe, usable_bytes,
 };
 pub use inside::serve_if_launched;
 pub use observation::{Load, Observation, Seen, Survey, Surveyed};

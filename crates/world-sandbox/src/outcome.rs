@@ -42,6 +42,12 @@ pub struct Outcome {
     /// Why World ended the command, if it did.
     pub stopped: Option<Stop>,
     pub usage: Usage,
+    /// Why some of its output could not be written where the caller's own goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwritten: Option<String>,
+    /// For the caller to pass on, once it has recorded all.
+    #[serde(skip)]
+    pub interrupt: Option<crate::Interrupt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +84,7 @@ impl Outcome {
     pub fn exit_status(&self) -> u8 {
         match (&self.end, self.stopped) {
             (_, Some(Stop::Timeout)) => 124,
+            _ if self.unwritten.is_some() => 125,
             (End::Exited(status), _) => *status,
             (End::Signaled(signal), _) => 128 + signal,
             (End::NotExecutable(_), _) => 126,

@@ -22,7 +22,7 @@ use rustix::{
 };
 use world_core::Raw;
 
-use super::{Guards, Held, Streams, cgroup::Cgroup, relay::Relay};
+use super::{Guards, Held, Interrupt, Streams, cgroup::Cgroup, relay::Relay};
 use crate::{
     End, Job, Layout, Outcome, Result, Step, Stop,
     detached::{self, Departing},
@@ -306,6 +306,7 @@ impl Sandbox {
         attendant: &mut dyn Attendant,
         watched: Option<&Cgroup>,
     ) -> Result<Outcome> {
+        let mut interrupt = None;
         loop {
             let round = watched.map(|_| Duration::from_millis(100));
             let [replied, _] = poll::readable([self.channel.as_fd(), signals.as_fd()], round);
@@ -313,6 +314,9 @@ impl Sandbox {
                 let _ = self.channel.send(&Request::Cancel { signal: Signal::KILL.as_raw() }, &[]);
             }
             while let Some(signal) = signals.next() {
+                if signal == Signal::INT {
+                    interrupt = Interrupt::of_signal();
+                }
                 match signal {
                     Signal::WINCH => relay.resize(),
                     // If the command has just ended, its outcome is still there to read.
@@ -323,7 +327,7 @@ impl Sandbox {
                 None => {}
                 Some((Reply::Finished(outcome), _)) => {
                     attendant.finished();
-                    return Ok(outcome);
+                    return Ok(Outcome { interrupt, ..outcome });
                 }
                 Some((Reply::HostChanged, _)) => drop(
                     self.channel

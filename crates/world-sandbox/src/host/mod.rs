@@ -6,6 +6,7 @@ mod guards;
 mod held;
 pub mod probe;
 mod relay;
+mod terminal;
 
 pub(crate) use cgroup::killed_for_memory_in;
 pub use client::{
@@ -17,3 +18,4 @@ pub use guards::{Guards, SharedGuards, usable_bytes};
 pub(crate) use guards::{free_bytes, usable_of};
 pub use held::Held;
 pub use relay::Streams;
+pub use terminal::Interrupt;

@@ -4,6 +4,7 @@ use std::{
     io::{self, IsTerminal, Write},
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     thread,
+    time::Duration,
 };
 
 use rustix::{
@@ -11,18 +12,22 @@ use rustix::{
     fs::{FileType, OFlags, SeekFrom},
     io::Errno,
     pipe::{self, PipeFlags, SpliceFlags},
-    process,
     stdio::{stderr, stdin, stdout},
-    termios::{self, OptionalActions, Termios},
+    termios,
 };
 
+use super::terminal::{self, Interrupt, RawMode, in_foreground};
 use crate::{
+    End, Outcome, Result,
     files::Status,
     poll,
     wire::{Fds, Wiring},
 };
 
 const CHUNK_BYTES: usize = 128 << 10;
+const CTRL_C: u8 = 3;
+/// How often a terminal that another program has taken is looked at.
+const TAKEN_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Streams<'a> {
     /// Whether the command takes over this process's input, output, terminal and signals.
@@ -36,7 +41,7 @@ pub struct Streams<'a> {
 impl Streams<'_> {
     pub(crate) fn wiring(&self) -> Wiring {
         let identity = |fd| rustix::fs::fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
-        let interactive = self.inherit && stdout().is_terminal() && in_foreground();
+        let interactive = self.inherit && stdout().is_terminal() && in_foreground(stdin());
         let size = termios::tcgetwinsize(stdout()).ok().filter(|_| interactive);
         Wiring {
             terminal: size.map(|size| (size.ws_row, size.ws_col)),
@@ -51,12 +56,12 @@ pub struct Relay<'a> {
 
 impl Relay<'_> {
     /// Relays while `body` runs, then until the command's output has all been passed on.
-    pub fn run<T>(
+    pub fn run(
         streams: Streams,
         wiring: Wiring,
         mut fds: Fds,
-        body: impl FnOnce(&Relay) -> T,
-    ) -> io::Result<T> {
+        body: impl FnOnce(&Relay) -> Result<Outcome>,
+    ) -> io::Result<Result<Outcome>> {
         let output = fds.take()?;
         let errors = fds.take_if(!wiring.merged)?;
         let terminal = wiring.terminal.map(|_| output.try_clone()).transpose()?;
@@ -69,19 +74,26 @@ impl Relay<'_> {
         let inherited = |fd| streams.inherit.then_some(fd);
         let (to_output, to_errors) = (inherited(stdout()), inherited(stderr()));
         Ok(thread::scope(|scope| {
-            scope.spawn(move || pump_out(output, to_output, streams.output));
-            if let Some(errors) = errors {
-                scope.spawn(move || pump_out(errors, to_errors, streams.errors));
-            }
+            let out = [
+                Some(scope.spawn(move || pump_out(output, to_output, streams.output))),
+                errors
+                    .map(|errors| scope.spawn(move || pump_out(errors, to_errors, streams.errors))),
+            ];
             // A background job that read its terminal would be stopped.
-            if streams.inherit && (!stdin().is_terminal() || in_foreground()) {
-                scope.spawn(move || pump_in(input, unread, stopped.as_fd()));
-            } else {
-                drop(input);
-            }
-            let result = body(&Relay { terminal: terminal.as_ref().map(AsFd::as_fd) });
+            let is_read = streams.inherit && (!stdin().is_terminal() || in_foreground(stdin()));
+            let typed = Some(input)
+                .filter(|_| is_read)
+                .map(|input| scope.spawn(move || pump_in(input, unread, stopped.as_fd())));
+            let outcome = body(&Relay { terminal: terminal.as_ref().map(AsFd::as_fd) });
             drop(stop);
-            result
+            let mut outcome = outcome?;
+            let mut failures = out.into_iter().flatten().filter_map(|pump| pump.join().ok()?.err());
+            outcome.unwritten = failures.next().map(|errno| io::Error::from(errno).to_string());
+            if typed.is_some_and(|pump| pump.join().unwrap_or(false)) {
+                outcome.interrupt = Some(Interrupt::Relayed);
+            }
+            outcome.interrupt.take_if(|_| outcome.end != End::Signaled(libc::SIGINT as u8));
+            Ok(outcome)
         }))
     }
 
@@ -92,24 +104,28 @@ impl Relay<'_> {
     }
 }
 
-fn in_foreground() -> bool {
-    termios::tcgetpgrp(stdin()).is_ok_and(|group| group == process::getpgrp())
-}
-
 /// If the reader goes away, so does the pipe, and the command learns of it as it would outside.
-fn pump_out(from: OwnedFd, to: Option<BorrowedFd>, record: &mut (dyn Write + Send)) {
+fn pump_out(
+    from: OwnedFd,
+    to: Option<BorrowedFd>,
+    record: &mut (dyn Write + Send),
+) -> Result<(), Errno> {
     let mut chunk = vec![0; CHUNK_BYTES];
     let _ = pipe::fcntl_setpipe_size(&from, 2 * CHUNK_BYTES);
     while let Some(length) = read_some(from.as_fd(), &mut chunk, None) {
-        let passed = to.map_or(length, |to| write_most(to, &chunk[..length], None));
-        if record.write_all(&chunk[..length]).is_err() || passed < length {
-            return;
+        let passed = to.map_or(Ok(()), |to| write_all(to, &mut &chunk[..length], None));
+        match (record.write_all(&chunk[..length]), passed) {
+            (Ok(()), Ok(())) => {}
+            (_, Ok(()) | Err(Errno::PIPE | Errno::CONNRESET)) => break,
+            (_, failed) => return failed,
         }
     }
+    Ok(())
 }
 
 /// Input that the command leaves unread stays for the next reader, as in `while read …; do world run …`.
-fn pump_in(to: OwnedFd, unread: Option<OwnedFd>, stop: BorrowedFd) {
+/// Tells whether the last of it held a Ctrl-C.
+fn pump_in(to: OwnedFd, unread: Option<OwnedFd>, stop: BorrowedFd) -> bool {
     let mut chunk = vec![0; CHUNK_BYTES];
     let left_in_pipe = || {
         unread.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0) as usize
@@ -119,25 +135,33 @@ fn pump_in(to: OwnedFd, unread: Option<OwnedFd>, stop: BorrowedFd) {
     if unread.is_some() && Status::of(stdin()).is_ok_and(|status| status.kind == FileType::Fifo) {
         let _ = pipe::fcntl_setpipe_size(&to, 1);
         if !wait(stdin(), PollFlags::IN, Some(stop)) {
-            return;
+            return false;
         }
         let shown = pipe::tee(stdin(), &to, CHUNK_BYTES, SpliceFlags::NONBLOCK).unwrap_or(0);
         let taken_whole = wait(to.as_fd(), PollFlags::OUT, Some(stop));
         let _ = rustix::io::read(stdin(), &mut chunk[..shown.saturating_sub(left_in_pipe())]);
         if !taken_whole {
-            return;
+            return false;
         }
         let _ = pipe::fcntl_setpipe_size(&to, CHUNK_BYTES);
     }
-    let mut undelivered = 0;
-    while undelivered == 0
-        && let Some(length) = read_some(stdin(), &mut chunk, Some(stop))
-    {
-        undelivered = length - write_most(to.as_fd(), &chunk[..length], Some(stop));
+    let (mut undelivered, mut has_ctrl_c) = (0, false);
+    let is_shared = unread.is_some() && stdin().is_terminal();
+    while undelivered == 0 && wait(stdin(), PollFlags::IN, Some(stop)) {
+        if is_shared && terminal::is_taken() {
+            poll::readable([stop], Some(TAKEN_INTERVAL));
+            continue;
+        }
+        let Some(length) = read_some(stdin(), &mut chunk, Some(stop)) else { break };
+        let mut rest = &chunk[..length];
+        has_ctrl_c = unread.is_none() && rest.contains(&CTRL_C);
+        let _ = write_all(to.as_fd(), &mut rest, Some(stop));
+        undelivered = rest.len();
     }
     drop(to);
     wait(stop, PollFlags::IN, None);
     let _ = rustix::fs::seek(stdin(), SeekFrom::Current(-((undelivered + left_in_pipe()) as i64)));
+    has_ctrl_c
 }
 
 /// `None` at the end of the stream, or once told to stop.
@@ -151,17 +175,16 @@ fn read_some(from: BorrowedFd, chunk: &mut [u8], stop: Option<BorrowedFd>) -> Op
     None
 }
 
-/// How much was written: all, unless the reader is gone or this is told to stop.
-fn write_most(to: BorrowedFd, bytes: &[u8], stop: Option<BorrowedFd>) -> usize {
-    let mut written = 0;
-    while written < bytes.len() {
-        match rustix::io::write(to, &bytes[written..]) {
-            Ok(length) => written += length,
+/// What is not written, after a failure or once this is told to stop, is left in `bytes`.
+fn write_all(to: BorrowedFd, bytes: &mut &[u8], stop: Option<BorrowedFd>) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        match rustix::io::write(to, bytes) {
+            Ok(length) => *bytes = &bytes[length..],
             Err(Errno::INTR | Errno::AGAIN) if wait(to, PollFlags::OUT, stop) => {}
-            Err(_) => break,
+            Err(errno) => return Err(errno),
         }
     }
-    written
+    Ok(())
 }
 
 /// Whether `fd` became ready before `stop` did.
@@ -175,24 +198,5 @@ fn wait(fd: BorrowedFd, flags: PollFlags, stop: Option<BorrowedFd>) -> bool {
             [true, _] => return true,
             _ => {}
         }
-    }
-}
-
-/// Passes every key through to the sandbox's terminal.
-struct RawMode(Termios);
-
-impl RawMode {
-    fn enter() -> io::Result<Self> {
-        let settings = termios::tcgetattr(stdin())?;
-        let mut raw = settings.clone();
-        raw.make_raw();
-        termios::tcsetattr(stdin(), OptionalActions::Now, &raw)?;
-        Ok(Self(settings))
-    }
-}
-
-impl Drop for RawMode {
-    fn drop(&mut self) {
-        let _ = termios::tcsetattr(stdin(), OptionalActions::Drain, &self.0);
     }
 }

@@ -134,7 +134,7 @@ fn run(client: &Channel, built: &Built) -> Result<Outcome> {
     let [wall_us, user_us, system_us] =
         [started.elapsed(), user, system].map(|time| time.as_micros() as u64);
     let usage = Usage { wall_us, user_us, system_us, peak_memory_bytes };
-    Ok(Outcome { end, stopped: cancelled.or(stopped), usage })
+    Ok(Outcome { end, stopped: cancelled.or(stopped), usage, unwritten: None, interrupt: None })
 }
 
 fn hand_over(mut job: Job, process: &Channel) -> Result<()> {

@@ -111,6 +111,12 @@ fn execute(Job { argv, env, cwd, .. }: &Job) -> Result<End> {
     let Some((program, arguments)) = argv.split_first() else { return Ok(End::NotFound) };
     let error = Command::new(program).args(arguments).env_clear().envs(env.iter().cloned()).exec();
     Ok(match error.kind() {
+        io::ErrorKind::NotFound if program.bytes().contains(&b'/') && program.is_file() => {
+            End::NotExecutable(
+                "its interpreter was not found; a `#!` line must not end in a carriage return"
+                    .into(),
+            )
+        }
         io::ErrorKind::NotFound => End::NotFound,
         _ => End::NotExecutable(error.to_string()),
     })

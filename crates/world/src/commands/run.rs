@@ -92,6 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             summary::tell_uncarried(&workspace.written, &workspace.written.withheld);
         }
     }
+    summary::pass_on(&ran.outcome, args.json);
     Ok(Exit(ran.outcome.exit_status()))
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use world_core::{Raw, prose::count};
 pub use world_kernel::words::{branch_name, kind_name};
 use world_kernel::{FileChange, Written, words::describe_attempt};
-use world_sandbox::net::Attempt;
+use world_sandbox::{Outcome, net::Attempt};
 
 use crate::output::{self, Exit};
 
@@ -85,4 +85,14 @@ pub fn nothing_done(reason: &str, as_json: bool, exit: Exit) -> anyhow::Result<E
         output::print_json(&json!({"workspace": null, "changes": []}))?;
     }
     Ok(exit)
+}
+
+/// What every command that takes over the streams ends with. After a Ctrl-C it does not return.
+pub fn pass_on(outcome: &Outcome, as_json: bool) {
+    if let Some(cause) = outcome.unwritten.as_ref().filter(|_| !as_json) {
+        output::tell(format!("the command's output could not be written: {cause}"));
+    }
+    if let Some(interrupt) = outcome.interrupt {
+        interrupt.pass_on();
+    }
 }

@@ -17,6 +17,32 @@ as_each_user! {
         terminal.expect(&["world run -- sh -c 'test -t 0 || test -t 1 || test -t 2 || echo piped$((1+1))' | cat", "Enter"], "piped2");
     }
 
+    fn ctrl_c_stops_the_calling_script_and_a_pager_keeps_its_keys(rig) {
+        rig.sh("echo 'for n in 1 2; do world run -- sh -c \"echo round$1$n; exec sleep 600\"; done; touch $TOP/went-on' > $TOP/loop");
+        let terminal = Terminal::open(rig);
+        for (mark, input) in [("A", ""), ("B", "< /dev/null")] {
+            terminal.expect(&[&format!("clear; bash $TOP/loop {mark} {input}"), "Enter"], &format!("round{mark}1"));
+            terminal.expect(&["C-c"], "\nouter>");
+        }
+        rig.sh("test ! -e $TOP/went-on");
+        assert_eq!(rig.entries("run.finished").len(), 2);
+
+        let pager = "read up; stty -icanon < /dev/tty; echo $up$((1+1)); sleep 0.5; echo got-$(head -c 3 < /dev/tty); stty icanon < /dev/tty";
+        terminal.expect(&[&format!("clear; world run -- sh -c 'echo up; while echo; do sleep 0.1; done' | {{ {pager}; }}"), "Enter"], "up2");
+        terminal.expect(&["abc"], "got-abc");
+    }
+
+    fn output_that_cannot_be_written_is_a_failure(rig) {
+        rig.try_sh("world run -- echo lost > /dev/full").ended(125, "output could not be written: No space left");
+        rig.try_sh("world run -- seq 1000000 > /dev/full").ended(125, "output could not be written");
+        rig.try_sh("world target create t; world target exec t -- echo lost > /dev/full || status=$?; world target destroy t; exit $status")
+            .ended(125, "output could not be written");
+    }
+
+    fn a_script_without_its_interpreter_is_not_said_to_be_missing(rig) {
+        rig.try_sh(r"printf '#!/bin/sh\r\n' > s; chmod +x s; world run ./s").ended(126, "carriage return");
+    }
+
     fn pipes_carry_every_byte_in_order(rig) {
         rig.sh("head -c 3000000 /dev/urandom > $TOP/data; cat $TOP/data | world run cat | cmp - $TOP/data; world run cat /dev/stdin < $TOP/data | cmp - $TOP/data");
         assert_eq!(rig.sh("world run -- sh -c 'echo 1; echo 2 > /dev/stderr; echo 3' 2>&1"), "1\n2\n3\n");

@@ -111,7 +111,7 @@ fn run(how: How, argv: Vec<Raw>, detach: bool) -> anyhow::Result<Exit> {
     if how.json {
         let CommandRan {
             target, entry, outcome, enforced, unreached, incident, run_ended_by, ..
-        } = ran;
+        } = &ran;
         let report = json!({
             "target": target.name,
             "generation": target.generation.number,
@@ -128,6 +128,7 @@ fn run(how: How, argv: Vec<Raw>, detach: bool) -> anyhow::Result<Exit> {
     } else {
         explain(&ran, &program);
     }
+    summary::pass_on(&ran.outcome, how.json);
     Ok(exit)
 }
 
