@@ -9,7 +9,7 @@ use std::{
     fs::{self, Permissions},
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use world_core::{Digest, Hasher, Raw, size};
@@ -62,8 +62,7 @@ impl Project {
     ) -> Result<(Files, Result<()>)> {
         let Transfer { direction, from, to, .. } = transfer;
         let is_push = *direction == Direction::Push;
-        let target =
-            if is_push { self.usable_generation(lock, handle)? } else { self.target(handle)? };
+        let mut target = self.target(handle)?;
         let workspace = match &transfer.workspace {
             Some(name) => self.required_workspace(Some(name))?,
             None => self.workspace_of(&target)?.ok_or_else(|| {
@@ -75,9 +74,19 @@ impl Project {
         };
         let (copied, outer, inner);
         {
-            (outer, inner) =
-                (self.reach_workspace(lock, &workspace)?, self.reach_target(lock, &target)?);
-            let top = Raw::new(&self.location.root);
+            let (top, bytes_max) =
+                (Raw::new(&self.location.root), target.generation.spec.transfer_bytes);
+            outer = self.reach_workspace(lock, &workspace)?;
+            // A push may clear a run's files away for the next generation, so it must be known to be sound.
+            if is_push && target.run.is_some() && !target.is_running {
+                let source = outer.folder(&top)?;
+                let _opened = OpenedUp::new(&source)?;
+                self.check_space(survey(&source, &workspace.name, transfer, bytes_max)?, None)?;
+            }
+            if is_push {
+                target = self.usable_generation(lock, handle)?;
+            }
+            inner = self.reach_target(lock, &target)?;
             let (outer, inner) = (outer.folder(&top)?, inner.folder(&top)?);
             let (source, sink, owner) = if is_push {
                 (outer, inner, &workspace.name)
@@ -85,14 +94,9 @@ impl Project {
                 (inner, outer, &target.name)
             };
             let _opened = OpenedUp::new(&source)?;
-            let bytes = survey(&source, owner, transfer, target.generation.spec.transfer_bytes)?;
+            let bytes = survey(&source, owner, transfer, bytes_max)?;
             self.check_space(bytes, Some(&target).filter(|_| is_push))?;
-            let mut copy = Copy {
-                sink: &sink,
-                transfer,
-                room: target.generation.spec.transfer_bytes,
-                files: Files::new(),
-            };
+            let mut copy = Copy { sink: &sink, transfer, room: bytes_max, files: Files::new() };
             let walked = walk(&source, from, &mut |found| copy.entry(found).map(|()| true));
             copied = (copy.files, walked);
         }
@@ -175,7 +179,7 @@ fn survey(
     bytes_max: u64,
 ) -> Result<u64> {
     let (mut count, mut bytes) = (0, 0u64);
-    let exists = walk(source, from, &mut |Found { status, path, .. }| {
+    let exists = walk(source, from, &mut |Found { parent, name, status, path }| {
         (count, bytes) =
             (count + 1, bytes.saturating_add(if status.is_folder() { 0 } else { status.size }));
         let unfit = match nodes::outline(status, Class::Source) {
@@ -195,12 +199,24 @@ fn survey(
             {
                 "bound for git's own folder"
             }
+            Ok(_) if digest.is_some() => {
+                let mut hasher = Hasher::default();
+                let (file, _) = parent.while_readable(name, status, || parent.file(name))?;
+                io::copy(&mut file.take(bytes_max), &mut hasher)?;
+                return check_digest(path, hasher.finish(), *digest).map(|()| true);
+            }
             Ok(_) => return Ok(true),
         };
         Err(Error::refused(format!("`{}` is {unfit}", Raw::new(path)), ""))
     })?;
     exists.then_some(bytes).ok_or_else(|| {
         Error::refused(format!("{owner} has nothing at `{from}`, short of following a link"), "")
+    })
+}
+
+fn check_digest(path: &Path, found: Digest, wanted: Option<Digest>) -> Result<()> {
+    wanted.filter(|&wanted| wanted != found).map_or(Ok(()), |wanted| {
+        Err(Error::refused(format!("`{}` is {found}, and not {wanted}", Raw::new(path)), ""))
     })
 }
 
@@ -297,12 +313,8 @@ impl Copy<'_> {
                 format!("`{}` changed while it was copied", Raw::new(path)),
                 "Try again.",
             ));
-        } else if let Some(wanted) = self.transfer.digest.filter(|&wanted| wanted != digest) {
-            return Err(Error::refused(
-                format!("`{}` is {digest}, and not {wanted}", Raw::new(path)),
-                "",
-            ));
         }
+        check_digest(path, digest, self.transfer.digest)?;
         // No program may come to run with its owner's rights.
         state.mode &= 0o777;
         self.as_owner(|| to.set_mode(copy, state.mode))?;

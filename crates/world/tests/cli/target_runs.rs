@@ -219,3 +219,14 @@ fn random_edits_are_listed_as_they_were_made() {
         assert_eq!(std::collections::BTreeSet::from_iter(listed), expected, "{script}");
     }
 }
+
+#[test]
+fn a_refused_push_leaves_what_the_last_run_wrote() {
+    let rig = Rig::for_user();
+    rig.sh("touch input; world target create t; world target exec t -- sh -c 'echo kept > result'; world target stop t");
+    rig.world(&["target", "push", "t", "missing"]).ended(2, "has nothing at `missing`");
+    let wrong = format!("sha256:{}", "0".repeat(64));
+    rig.world(&["target", "push", "t", "input", "--digest", &wrong]).ended(2, "and not sha256:0");
+    rig.sh("world target pull t result; world target destroy t; world apply");
+    assert_eq!(rig.read("result"), "kept\n");
+}
