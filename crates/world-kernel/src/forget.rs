@@ -1,9 +1,13 @@
 //! Erasing a payload while the chain of entries stays whole.
 
+use serde_json::Value;
 use world_core::Digest;
 use world_store::Tree;
 
-use crate::{Error, Event, Found, Project, Result, state};
+use crate::{
+    Error, Event, Found, Project, Result,
+    state::{self, Undoable},
+};
 
 impl Project {
     /// Erases an object, or the arguments or output of a run. The log keeps their digests, and still verifies.
@@ -15,7 +19,15 @@ impl Project {
                 Event::RunStarted { command, .. } => vec![command],
                 Event::RunFinished(_) => entry.content.objects.clone(),
                 Event::Target(event) => self.payloads_of(&event, &entry.content.objects)?,
-                Event::CallStarted { call, .. } | Event::CallFinished(call) => call.payloads(),
+                Event::CallStarted { call, .. } => call.payloads(),
+                Event::CallFinished(call) => {
+                    let mut own = call.payloads();
+                    own.retain(|&digest| {
+                        [Some(call.input), call.plan].contains(&Some(digest))
+                            || !self.is_stock_answer(digest, entry.index)
+                    });
+                    own
+                }
                 _ => {
                     return Err(Error::refused(
                         format!("entry {} is neither a run's nor a call's", entry.index),
@@ -26,6 +38,9 @@ impl Project {
         };
         objects.retain(|&digest| digest != Digest::of([]));
         objects.iter().try_for_each(|&digest| self.check_forgettable(digest))?;
+        if let Found::Entry(_) = found {
+            self.check_undo_is_spared(&objects)?;
+        }
 
         self.commit(&lock, [Event::Forgotten { objects: objects.clone() }])?;
         // Copies of a file lie in the layers of closed workspaces, and the index vouches that it is stored.
@@ -36,6 +51,35 @@ impl Project {
             .try_for_each(|name| self.state.remove(name.as_ref()))?;
         self.store.erase(&objects)?;
         Ok(objects)
+    }
+
+    /// One such as `{"ok":true}`, which holds no text, and which other calls need for their own record.
+    fn is_stock_answer(&self, digest: Digest, entry: u64) -> bool {
+        let is_bare = |field: &Value| field.is_boolean() || field.is_number();
+        let is_named_in =
+            |entries| matches!(self.store.last_entry_naming(digest, entries), Ok(Some(_)));
+        self.json(digest).is_ok_and(|it| it.as_object().is_some_and(|it| it.values().all(is_bare)))
+            && [0..entry, entry + 1..i64::MAX as u64].into_iter().any(is_named_in)
+    }
+
+    /// Output can be a file's very content, as that of `cat` is, and the store may have the only copy.
+    fn check_undo_is_spared(&self, objects: &[Digest]) -> Result<()> {
+        for Undoable { index, journal, .. } in self.undoable(u32::MAX)? {
+            let Some(journal) = journal else { continue };
+            let contents = self.store.tree(journal.contents)?;
+            if let Some(digest) =
+                objects.iter().find(|it| contents.get(it.hex().as_ref()).is_some())
+                && self.store.contains(*digest)?
+            {
+                return Err(Error::refused(
+                    format!(
+                        "that is also the content of a file, without which apply {index} cannot be undone"
+                    ),
+                    format!("To erase it all the same, run `world forget {digest}` first."),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn check_forgettable(&self, digest: Digest) -> Result<()> {

@@ -19,7 +19,7 @@ const UNDOABLE: &str = "undoable";
 const TRUSTED: &str = "trusted";
 const FORGOTTEN: &str = "forgotten";
 /// Rises whenever the same log would give other rows. A store with older ones has them derived anew.
-const DERIVATION: (&str, u32) = ("derivation", 5);
+const DERIVATION: (&str, u32) = ("derivation", 6);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {
@@ -120,9 +120,9 @@ impl Project {
         Ok(self.store.rows(PENDING, u32::MAX)?)
     }
 
-    /// Whether an apply or a discard has not been undone.
-    pub(crate) fn still_stands(&self, entry: u64) -> Result<bool> {
-        Ok(self.store.row::<serde::de::IgnoredAny>(UNDOABLE, &key(entry))?.is_some())
+    /// The apply or discard of that entry, unless it has been undone.
+    pub(crate) fn undoable_at(&self, entry: u64) -> Result<Option<Undoable>> {
+        Ok(self.store.row(UNDOABLE, &key(entry))?)
     }
 
     /// Latest first.
@@ -261,6 +261,17 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: Event) -> Result<()> {
         Event::UndoFinished { workspace: id, name, started, undone } => {
             let earlier = required::<Undoable>(tx, UNDOABLE, &key(undone))?.workspace;
             let agreed = earlier.agreed;
+            // Forks that were made since took the apply's changes for the host's.
+            let applied = tx.row::<Workspace>(WORKSPACES, &id)?.map(|now| now.agreed);
+            for fork in tx.rows::<Workspace>(WORKSPACES, u32::MAX)? {
+                let is_since =
+                    |(ancestor, shared): &(String, u64)| *ancestor == id && *shared > undone;
+                if Some(fork.agreed) == applied
+                    && history::lineage(tx, &fork.id)?.iter().any(is_since)
+                {
+                    save(Workspace { agreed, ..fork })?;
+                }
+            }
             save(used(Workspace { name, agreed, ..tx.row(WORKSPACES, &id)?.unwrap_or(earlier) }))?;
             tx.remove_row(UNDOABLE, &key(undone))?;
             started.map(|started| tx.remove_row(PENDING, &key(started))).transpose()?;

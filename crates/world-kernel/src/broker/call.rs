@@ -129,6 +129,11 @@ impl Context<'_> {
         self.call.by.because_of(self.call.started)
     }
 
+    /// Whether the caller came with a token, and so may know of no other workspace.
+    pub fn is_bound(&self) -> bool {
+        self.session.options.bound.is_some()
+    }
+
     /// How long a command may be waited for. `None` is to its end.
     pub fn patience(&self, asked: Duration) -> Option<Duration> {
         (!self.session.options.one_call).then_some(asked)

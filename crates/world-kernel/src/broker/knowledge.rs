@@ -3,6 +3,8 @@
 //! A workspace that was only read is dropped, and the next call forks the host anew. The agent has not
 //! forgotten what it read, so its memory goes with it into the next workspace in which it looks at a file.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
 use world_store::{Store, Transaction};
@@ -32,11 +34,21 @@ struct Memory {
 }
 
 pub fn known(store: &Store, workspace: &str, agent: &str, path: &Raw) -> Result<Option<Knowledge>> {
-    let memory = match Memory::of(store, workspace, agent)? {
-        None => Memory::of(store, NOWHERE, agent)?,
-        own => own,
-    };
+    let memory = Memory::at_hand(store, workspace, agent)?;
     Ok(memory.map_or(Ok(None), |memory| store.row(&memory.files(), &path.to_string()))?)
+}
+
+/// The contents that a call's agent knows of the files in a folder, by their paths within it.
+pub fn known_beneath(
+    store: &Store,
+    call: &Call,
+    folder: &Path,
+) -> Result<Vec<(PathBuf, Option<Digest>)>> {
+    let memory = Memory::at_hand(store, &call.workspace, &call.by.agent)?;
+    let all = memory.map_or(Ok(Vec::new()), |it| store.rows::<Knowledge>(&it.files(), u32::MAX))?;
+    let within =
+        |known: &Knowledge| Some((known.path.strip_prefix(folder).ok()?.into(), known.content));
+    Ok(all.iter().filter(|known| *known.path != *folder).filter_map(within).collect())
 }
 
 pub fn all_known(store: &Store, workspace: &str) -> Result<Vec<Knowledge>> {
@@ -98,6 +110,11 @@ pub fn outlive(tx: &Transaction, dropped: &str) -> Result<()> {
 impl Memory {
     fn of(store: &Store, workspace: &str, agent: &str) -> Result<Option<Self>> {
         Ok(store.row(&memories(workspace), agent)?)
+    }
+
+    fn at_hand(store: &Store, workspace: &str, agent: &str) -> Result<Option<Self>> {
+        Self::of(store, workspace, agent)?
+            .map_or_else(|| Self::of(store, NOWHERE, agent), |own| Ok(Some(own)))
     }
 
     fn files(&self) -> String {

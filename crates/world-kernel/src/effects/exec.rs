@@ -69,7 +69,9 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
         .map(|host| Need { effect: CONNECT, target: Target::Scope(host.scope) });
     let needs = [Need { effect: EXEC, target: Target::whole() }].into_iter().chain(hosts).collect();
     let run = move |cx: &mut Context| {
-        cx.status(&cwd)?.filter(|status| status.is_folder()).ok_or_else(|| missing(&cwd))?;
+        if !cx.status(&cwd)?.ok_or_else(|| missing(&cwd))?.is_folder() {
+            return Err(Error::refused(format!("{} is not a folder", Raw::new(cwd)), ""));
+        }
         let order = JobOrder {
             argv: shell(&line),
             cwd: Raw::new(cx.project.location.root.join(cwd).components().as_path()),

@@ -4,7 +4,7 @@ use std::{
     fs::Permissions,
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -63,22 +63,15 @@ pub fn read(cx: &Context, payload: Payload) -> Result<Step> {
         file_target(&path),
         Act::read(move |cx| {
             let content = cx.content(&path)?.map(|(bytes, _)| bytes);
-            cx.saw(Seen {
-                path: Raw::new(&path),
-                content: content.as_ref().map(Digest::of),
-                read: true,
-            });
-            let bytes = content.ok_or_else(|| missing(&path))?;
-            if encoding == Encoding::Base64 {
-                return match bytes.len() {
-                    ..=ENCODED_BYTES_MAX => {
-                        Ok(json!({"ok": true, "content": STANDARD.encode(bytes)}))
-                    }
-                    _ => Err(Error::refused(format!("{} is larger than 20 MiB", shown(&path)), "")),
-                };
-            }
-            check_text(&path, &bytes)?;
-            window(&bytes, offset.unwrap_or(1).max(1), limit)
+            let shown = |bytes: &Vec<u8>| match encoding {
+                Encoding::Base64 => encoded(&path, bytes),
+                Encoding::Text => check_text(&path, bytes)
+                    .and_then(|()| window(bytes, offset.unwrap_or(1).max(1), limit)),
+            };
+            // A refusal shows nothing, so the agent knows no more than before.
+            let answer = content.as_ref().map(shown).transpose()?;
+            cx.saw(Seen { path: Raw::new(&path), content: content.map(Digest::of), read: true });
+            answer.ok_or_else(|| missing(&path))
         }),
     )
 }
@@ -167,19 +160,26 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
         to: Raw,
     }
     let Request { from, to } = payload.parse()?;
+    let is_to_folder = to.bytes().ends_with(b"/");
     let (from, to) =
         (cx.resolve_to_change(&from, LastLink::Keep)?, cx.resolve_to_change(&to, LastLink::Keep)?);
     // Moving a file to where it may be read would be a way to read it.
     let needs = with_content(cx, &from, &[(WRITE, &to), (DELETE, &from), (READ, &from)])?;
     let act = Act::change(move |cx| {
-        cx.status(&from)?.ok_or_else(|| missing(&from))?;
+        let is_folder = cx.status(&from)?.ok_or_else(|| missing(&from))?.is_folder();
+        if is_to_folder && !is_folder {
+            return Err(Error::refused("a file's new path cannot end in a slash", "Add its name."));
+        }
         if cx.status(&to)?.is_some() {
             return Err(Error::refused(
                 format!("{} exists already", shown(&to)),
                 "Give the whole new path, or delete that first.",
             ));
         }
-        let known = known_content(cx, &from)?;
+        let known = match is_folder {
+            true => knowledge::known_beneath(&cx.project.store, &cx.call, &from)?,
+            false => Vec::from_iter(known_content(cx, &from)?.map(|it| (PathBuf::new(), it))),
+        };
         let (root, mask) = (&cx.bench.root, umask());
         let moved = as_sandbox_user(&cx.bench.root, || {
             let (source, name) = root.parent_of(&from)?.ok_or(io::ErrorKind::NotFound)?;
@@ -187,8 +187,8 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
         });
         mended(cx, moved, r#"mv -T -- "$1" "$2""#, &[&from, &to])?;
         cx.saw(Seen { path: Raw::new(&from), content: None, read: false });
-        cx.call.seen.extend(known.map(|content| Seen {
-            path: Raw::new(&to),
+        cx.call.seen.extend(known.into_iter().map(|(inner, content)| Seen {
+            path: Raw::new(to.join(inner).components().as_path()),
             content,
             read: false,
         }));
@@ -251,6 +251,13 @@ fn mended(cx: &Context, result: io::Result<()>, script: &str, paths: &[&Path]) -
             )
         }
         result => result.at(paths[0]),
+    }
+}
+
+fn encoded(path: &Path, bytes: &[u8]) -> Result<Value> {
+    match bytes.len() {
+        ..=ENCODED_BYTES_MAX => Ok(json!({"ok": true, "content": STANDARD.encode(bytes)})),
+        _ => Err(Error::refused(format!("{} is larger than 20 MiB", shown(path)), "")),
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Act, Payload, Step, paths::LastLink};
 use crate::{
     Error, FileChange, Result, Selection,
     broker::{Context, Holdings, approval, effect::READ, grant::Target},
-    history::Question,
+    history::{BlamedLine, Question, Why},
 };
 
 const LISTED_MAX: usize = 1000;
@@ -69,7 +69,7 @@ pub fn why(cx: &Context, payload: Payload) -> Result<Step> {
         Act::read(move |cx| {
             cx.lock()?;
             let (project, workspace) = (cx.project, cx.workspace()?);
-            let why = match (line, target.parse()) {
+            let mut why = match (line, target.parse()) {
                 (Some((path, line)), _) => project.why_line(Some(&workspace), &path, line)?,
                 (None, Ok(index)) if project.is_entry_of(&workspace.id, index)? => {
                     project.why_entry(index)?
@@ -81,7 +81,15 @@ pub fn why(cx: &Context, payload: Payload) -> Result<Step> {
                     ));
                 }
             };
+            let is_own = |entry| project.is_entry_of(&workspace.id, entry);
+            let is_withheld = cx.is_bound() && why.entry.map(is_own).transpose()? != Some(true);
+            if is_withheld {
+                why = Why { line: why.line.map(BlamedLine::unattributed), ..Why::default() };
+            }
             let mut answer = json!(why);
+            if is_withheld {
+                answer["note"] = "The line was not written in this workspace.".into();
+            }
             answer["ok"] = why.broken.is_empty().into();
             Ok(answer)
         }),

@@ -12,12 +12,9 @@ use world_sandbox::files::{FileType, Folder};
 use super::{
     Act, Payload, Step,
     paths::{FILE_BYTES_MAX, LastLink},
-    walk::{walk, within_grant},
+    walk::{reading_beneath, walk, within_grant},
 };
-use crate::{
-    Error, Result,
-    broker::{Context, effect::READ, grant::Target},
-};
+use crate::{Error, Result, broker::Context};
 
 const RESULTS_MAX: usize = 10_000;
 const LINE_BYTES_SHOWN: usize = 300;
@@ -39,9 +36,9 @@ pub fn search(cx: &Context, payload: Payload) -> Result<Step> {
     }
     let request: Request = payload.parse()?;
     let path = cx.resolve(&request.path, LastLink::Follow)?;
-    Step::new(
-        READ,
-        Target::Beneath(path.clone()),
+    reading_beneath(
+        cx,
+        path.clone(),
         Act::read(move |cx| {
             let pattern =
                 if request.regex { request.pattern } else { regex::escape(&request.pattern) };
@@ -58,7 +55,7 @@ pub fn search(cx: &Context, payload: Payload) -> Result<Step> {
                 let results: Vec<_> = batch
                     .par_iter()
                     .with_min_len(32)
-                    .map(|path| lines_in(root, path, &pattern, most + 1))
+                    .map(|path| lines_in(root, path, (&pattern, request.regex), most + 1))
                     .collect();
                 for (path, result) in batch.drain(..).zip(results) {
                     match result {
@@ -72,7 +69,7 @@ pub fn search(cx: &Context, payload: Payload) -> Result<Step> {
             };
             walk(cx, &path, usize::MAX, request.include.as_deref(), &mut |found| {
                 batch.extend(
-                    (found.kind == FileType::RegularFile && !found.is_ignored)
+                    (found.is_closed || found.kind == FileType::RegularFile && !found.is_ignored)
                         .then_some(found.path),
                 );
                 batch.len() < BATCH || flush(&mut batch)
@@ -88,16 +85,24 @@ pub fn search(cx: &Context, payload: Payload) -> Result<Step> {
     )
 }
 
-fn lines_in(root: &Folder, path: &Path, pattern: &Regex, most: usize) -> Option<Vec<Value>> {
+fn lines_in(
+    root: &Folder,
+    path: &Path,
+    (pattern, is_regex): (&Regex, bool),
+    most: usize,
+) -> Option<Vec<Value>> {
     let (file, status) =
         root.file(path).ok().filter(|(_, status)| status.size <= FILE_BYTES_MAX)?;
     let mut bytes = Vec::with_capacity(status.size as usize + 1);
     file.take(FILE_BYTES_MAX).read_to_end(&mut bytes).ok()?;
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let (mut found, mut from, mut line) = (Vec::new(), 0, 1);
-    if !pattern.is_match(bytes) || memchr::memchr(0, bytes).is_some() {
+    if memchr::memchr(0, bytes).is_some() {
         return Some(found);
     }
+    // `.` matches no stray byte, and does match the U+FFFD that `read` shows for it.
+    let text = is_regex.then(|| String::from_utf8_lossy(bytes));
+    let bytes = text.as_ref().map_or(bytes, |text| text.as_bytes());
     while from < bytes.len()
         && found.len() < most
         && let Some(hit) = pattern.find_at(bytes, from)

@@ -1,6 +1,9 @@
-//! Walks the workspace as git would see it, within one grant. `list` is that and no more.
+//! Walks the workspace as git would see it, within the grants. `list` is that and no more.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 use serde_json::json;
@@ -13,9 +16,9 @@ use super::{
     paths::{LastLink, missing},
 };
 use crate::{
-    Result,
+    Error, Result,
     broker::{
-        Context, Goal,
+        Context, Goal, Grant,
         effect::READ,
         grant::{Target, WORKTREE},
         ledger::Need,
@@ -26,15 +29,19 @@ use crate::{
 };
 
 const LISTED_MAX: usize = 100_000;
+const INCLUDE_BYTES_MAX: usize = 4096;
+const ALTERNATIVES_MAX: usize = 1000;
 
 pub struct Found {
     pub path: PathBuf,
     pub kind: FileType,
     pub is_ignored: bool,
+    /// A folder that was to be entered, and could not be.
+    pub is_closed: bool,
 }
 
 struct Walk<'a> {
-    granted: Option<Rules>,
+    granted: Option<Vec<Rules>>,
     include: Option<Rules>,
     excludes: Excludes,
     /// A file that git tracks counts, whatever the rules say.
@@ -55,9 +62,9 @@ pub fn list(cx: &Context, payload: Payload) -> Result<Step> {
     }
     let Request { path, depth, max_entries, include } = payload.parse()?;
     let path = cx.resolve(path, LastLink::Follow)?;
-    Step::new(
-        READ,
-        Target::Beneath(path.clone()),
+    reading_beneath(
+        cx,
+        path.clone(),
         Act::read(move |cx| {
             let (most, mut entries) = (max_entries.unwrap_or(1000).min(LISTED_MAX), Vec::new());
             walk(cx, &path, depth.unwrap_or(1), include.as_deref(), &mut |mut found| {
@@ -104,12 +111,36 @@ pub fn with_content(
     Ok(all)
 }
 
-/// Says so, if a grant kept part of the workspace out of an answer.
+/// Unless one grant covers the whole folder, it is read under each that covers a part.
+pub fn reading_beneath(cx: &Context, path: PathBuf, act: Act) -> Result<Step> {
+    let (ledger, whole) = (cx.ledger()?, Target::Path { path: path.clone(), is_folder: true });
+    let target = Target::Beneath(path);
+    let first = ledger.decide(READ, &target, 1).ok().filter(|first| !first.grant.covers(&whole));
+    let mut others = BTreeSet::new();
+    if let Some(first) = first {
+        let parts = ledger
+            .held()
+            .map(|(_, grant)| grant)
+            .filter(|it| it.effect == READ && it.covers(&target));
+        others.extend(parts.map(|grant| grant.scope).filter(|scope| *scope != first.grant.scope));
+    }
+    let others =
+        others.into_iter().map(Target::Scope).filter(|it| ledger.decide(READ, it, 1).is_ok());
+    let needs = [target].into_iter().chain(others).map(|target| Need { effect: READ, target });
+    Ok(Step { needs: needs.collect(), act })
+}
+
+/// Says so, if the grants kept part of the workspace out of an answer.
 pub fn within_grant(cx: &Context, mut answer: serde_json::Value) -> serde_json::Value {
-    if let Some(grant) = cx.grants.first().filter(|grant| grant.scope != WORKTREE) {
-        answer["only_within"] = grant.scope.clone().into();
+    if let Some(grants) = narrow_grants(cx) {
+        answer["only_within"] =
+            Vec::from_iter(grants.iter().map(|it| &*it.scope)).join(", ").into();
     }
     answer
+}
+
+fn narrow_grants<'a>(cx: &'a Context) -> Option<&'a [Grant]> {
+    cx.grants.first().filter(|grant| grant.scope != WORKTREE).map(|_| &cx.grants[..])
 }
 
 /// Visits in order of name. What is ignored is visited but not entered, unless the walk starts in it.
@@ -123,14 +154,12 @@ pub fn walk(
     let (base, store, root) = (cx.workspace()?.base, &cx.project.store, &cx.bench.root);
     let kind = cx.status(start)?.ok_or_else(|| missing(start))?.kind;
     let mut walk = Walk {
-        granted: cx
-            .grants
-            .first()
-            .filter(|grant| grant.scope != WORKTREE)
-            .map(|grant| grant.pattern()),
+        granted: narrow_grants(cx).map(|grants| grants.iter().map(Grant::pattern).collect()),
         include: include
             .filter(|text| !text.is_empty())
-            .map(|text| Rules::default().with(Path::new(""), alternatives(text).join("\n").into())),
+            .map(alternatives)
+            .transpose()?
+            .map(|all| Rules::typed(&all.join("\n"))),
         excludes: serde_json::from_value(cx.project.json(base.excludes)?)
             .map_err(std::io::Error::from)?,
         base: TreeReader::new(store, base.project.tree),
@@ -138,7 +167,7 @@ pub fn walk(
         visit,
     };
     if kind != FileType::Directory {
-        walk.offer(Found { path: start.into(), kind, is_ignored: false });
+        walk.offer(Found { path: start.into(), kind, is_ignored: false, is_closed: false });
         return Ok(());
     }
     let above: Vec<_> = start.ancestors().skip(1).collect();
@@ -171,13 +200,13 @@ impl Walk<'_> {
             let (path, is_folder) = (path.join(&name), kind == FileType::Directory);
             let is_ignored = rules.as_ref().is_some_and(|rules| rules.cover(&path, is_folder))
                 && !self.base.node(&path)?.is_some_and(|node| node.class.is_source());
-            if !self.offer(Found { path: path.clone(), kind, is_ignored }) {
+            let inner =
+                (is_folder && !is_ignored && depth < self.depth_max).then(|| folder.folder(&name));
+            let is_closed = matches!(inner, Some(Err(_)));
+            if !self.offer(Found { path: path.clone(), kind, is_ignored, is_closed }) {
                 return Ok(false);
             }
-            if is_folder
-                && !is_ignored
-                && depth < self.depth_max
-                && let Ok(inner) = folder.folder(&name)
+            if let Some(Ok(inner)) = inner
                 && !self.folder(&inner, &path, rules.clone(), depth + 1)?
             {
                 return Ok(false);
@@ -188,12 +217,13 @@ impl Walk<'_> {
 
     fn offer(&mut self, found: Found) -> bool {
         let is_folder = found.kind == FileType::Directory;
-        let is_wanted =
-            self.granted.as_ref().is_none_or(|granted| granted.cover(&found.path, is_folder))
-                && self
-                    .include
-                    .as_ref()
-                    .is_none_or(|include| !is_folder && include.cover(&found.path, false));
+        let is_wanted = self
+            .granted
+            .as_ref()
+            .is_none_or(|all| all.iter().any(|it| it.cover(&found.path, is_folder)))
+            && self.include.as_ref().is_none_or(|include| {
+                found.is_closed || !is_folder && include.cover(&found.path, false)
+            });
         !is_wanted || (self.visit)(found)
     }
 
@@ -206,14 +236,34 @@ impl Walk<'_> {
     }
 }
 
-/// `*.{c,h}` is two patterns. Git's rules take a brace for a brace.
-fn alternatives(pattern: &str) -> Vec<String> {
-    let parts =
-        pattern.split_once('{').and_then(|(front, rest)| Some((front, rest.split_once('}')?)));
-    match parts {
-        Some((front, (choices, back))) => {
-            choices.split(',').take(100).map(|choice| format!("{front}{choice}{back}")).collect()
-        }
-        None => vec![pattern.into()],
+/// `*.{c,h}` is two patterns. Git's rules take a brace for a brace, and know no `./`.
+fn alternatives(pattern: &str) -> Result<Vec<String>> {
+    let mut all = vec![
+        pattern
+            .strip_prefix('.')
+            .filter(|rest| rest.starts_with('/'))
+            .unwrap_or(pattern)
+            .to_owned(),
+    ];
+    if pattern.len() > INCLUDE_BYTES_MAX {
+        return Err(Error::refused("`include` takes at most 4096 bytes", ""));
     }
+    let mut at = 0;
+    while let Some(pattern) = all.get(at) {
+        let innermost =
+            pattern.split_once('}').and_then(|(it, back)| Some((it.rsplit_once('{')?, back)));
+        let Some(((front, choices), back)) = innermost else {
+            at += 1;
+            continue;
+        };
+        let expanded = Vec::from_iter(choices.split(',').map(|it| format!("{front}{it}{back}")));
+        all.splice(at..=at, expanded);
+        if all.len() > ALTERNATIVES_MAX {
+            return Err(Error::refused(
+                format!("`include` has more than {ALTERNATIVES_MAX} alternatives"),
+                "",
+            ));
+        }
+    }
+    Ok(all)
 }

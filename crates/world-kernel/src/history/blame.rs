@@ -1,7 +1,6 @@
 //! Finds the entry that wrote a line. It goes by content and never asks git, so a squash or a rebase changes nothing.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -10,8 +9,11 @@ use serde::Serialize;
 use similar::{Algorithm, DiffTag};
 use world_core::{Digest, Raw};
 
-use super::index::{self, Touch};
-use crate::{Project, Result, Workspace};
+use super::{
+    index::{self, Touch},
+    past::content_in,
+};
+use crate::{Event, Project, Result, Workspace, state::Undoable};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Line {
@@ -26,6 +28,20 @@ pub struct Line {
     pub unapplied: Option<u64>,
     /// The latest entry that wrote this file at all.
     pub file_last_written: Option<u64>,
+    /// The forgotten version before the entry's, which may have had the line already.
+    #[serde(skip)]
+    pub erased: Option<Digest>,
+}
+
+impl Line {
+    fn new(path: Raw, number: usize, text: String) -> Self {
+        let (entry, applied, unapplied, file_last_written, erased) = Default::default();
+        Self { path, number, text, entry, applied, unapplied, file_last_written, erased }
+    }
+
+    pub(crate) fn unattributed(self) -> Self {
+        Self::new(self.path, self.number, self.text)
+    }
 }
 
 impl Project {
@@ -38,22 +54,17 @@ impl Project {
         number: usize,
     ) -> Result<Line> {
         let (store, present) = (&self.store, lines(content));
-        let text = present[number - 1];
-        let mut line = Line {
-            path: Raw::new(path),
-            number,
-            text: String::from_utf8_lossy(text).into(),
-            entry: None,
-            applied: None,
-            unapplied: None,
-            file_last_written: None,
-        };
+        let text = String::from_utf8_lossy(present[number - 1]).into();
+        let mut line = Line::new(Raw::new(path), number, text);
         let lineage = workspace
             .map(|workspace| index::lineage(store, &workspace.id))
             .transpose()?
             .unwrap_or_default();
+        // What was applied after its base was frozen cannot be in a workspace.
+        let frozen = lineage.last().map(|(first, _)| index::fork(store, first)).transpose()?;
+        let frozen = frozen.map_or(u64::MAX, |fork| fork.entry);
         let (mut path, mut before) = (path.to_owned(), u64::MAX);
-        let (mut sought, mut applies) = (Sought::new(self, &present, number - 1), HashMap::new());
+        let mut sought = Sought::new(self, &present, number - 1);
         // A file that was renamed outside World is still known by its content.
         if index::touches_before(store, &path, before)?.iter().all(|touch| touch.contents.is_none())
             && let Some((_, Some(earlier))) = index::made(store, Digest::of(content))?
@@ -67,79 +78,104 @@ impl Project {
             for touch in &page {
                 let [old, new] = touch.contents(store, &path)?;
                 let Some(new) = new.filter(|&new| Some(new) != old) else { continue };
-                let carried = match applies.entry(touch.workspace.clone()) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(unknown) => {
-                        unknown.insert(self.standing_applies(&touch.workspace)?)
-                    }
-                };
-                let applied = first_covering(carried, touch);
-                let counts = applied.is_some()
-                    || lineage
-                        .iter()
-                        .any(|(id, last)| *id == touch.workspace && touch.entry <= *last);
-                line.file_last_written = line.file_last_written.or(counts.then_some(touch.entry));
-                if !(counts || line.unapplied.is_none()) || !sought.was_written(old, new)? {
+                let is_written = sought.was_written(old, new)?;
+                if !is_written && line.file_last_written.is_some() {
                     continue;
                 }
-                if !counts {
-                    line.unapplied = Some(touch.entry);
+                let applied = self.standing_apply(touch, &path)?;
+                let is_own =
+                    |(id, last): &(String, u64)| *id == touch.workspace && touch.entry <= *last;
+                if applied.is_none_or(|apply| apply > frozen) && !lineage.iter().any(is_own) {
+                    line.unapplied =
+                        line.unapplied.or((is_written && applied.is_none()).then_some(touch.entry));
                     continue;
                 }
-                if let Some((from, moved)) = self.renamed_from(touch, old, new)?
+                line.file_last_written.get_or_insert(touch.entry);
+                let kept = if is_written { self.last_kept(touch, &path, old)? } else { continue };
+                if kept != old && !sought.was_written(kept, new)? {
+                    continue;
+                }
+                if let Some((from, moved)) = self.renamed_from(touch, &path, [old, Some(new)])?
                     && !sought.was_written(Some(moved), new)?
                 {
                     (path, before) = (from, touch.entry);
                     continue 'pages;
                 }
-                return Ok(Line { entry: Some(touch.entry), applied, unapplied: None, ..line });
+                let erased = old.filter(|&old| self.is_forgotten(old).unwrap_or(false));
+                return Ok(Line {
+                    entry: Some(touch.entry),
+                    applied,
+                    unapplied: None,
+                    erased,
+                    ..line
+                });
             }
         }
     }
 
-    /// The file that the same entry took away, if this one is new and plainly came of it.
+    /// The version that an entry changed, or if that was forgotten, the latest before it that was not.
+    fn last_kept(
+        &self,
+        touch: &Touch,
+        path: &Path,
+        mut version: Option<Digest>,
+    ) -> Result<Option<Digest>> {
+        let is_lost =
+            |version: Option<Digest>| version.map_or(Ok(false), |it| self.is_forgotten(it));
+        if is_lost(version)? {
+            for touch in index::touches_before(&self.store, path, touch.entry)? {
+                let [old, new] = touch.contents(&self.store, path)?;
+                if new == version && is_lost(version)? {
+                    version = old;
+                }
+            }
+        }
+        Ok(version)
+    }
+
+    /// The file that the same entry took away, if this one plainly came of it.
     fn renamed_from(
         &self,
         touch: &Touch,
-        old: Option<Digest>,
-        new: Digest,
+        path: &Path,
+        [old, new]: [Option<Digest>; 2],
     ) -> Result<Option<(PathBuf, Digest)>> {
-        let Some(files) = old.is_none().then(|| touch.files(&self.store)).transpose()?.flatten()
-        else {
+        let Some(files) = touch.files(&self.store)?.filter(|files| files.changed > 1) else {
             return Ok(None);
         };
-        let gone = self
-            .source_changes(files.before, files.after)?
-            .into_iter()
-            .filter(|change| change.after.is_none());
-        let gone: Vec<_> = gone
-            .filter_map(|change| {
-                Some((
-                    change.path.to_path_buf(),
-                    change.before.filter(|node| !node.is_folder())?.digest,
-                ))
-            })
-            .collect();
-        let same = gone.iter().find(|(_, content)| *content == new);
-        Ok(same.or(gone.first().filter(|_| gone.len() == 1 && files.changed == 2)).cloned())
+        let changes = self.source_changes(files.before, files.after)?.into_iter();
+        let gone = changes.filter(|change| change.after.is_none()).filter_map(|change| {
+            Some((
+                change.path.to_path_buf(),
+                change.before.filter(|node| !node.is_folder())?.digest,
+            ))
+        });
+        // The same content tells most, and then how much of the path's end is the same.
+        let likeness = |(from, content): &(PathBuf, Digest)| {
+            let same_end = from.iter().rev().zip(path.iter().rev()).take_while(|(a, b)| a == b);
+            (Some(*content) == new, same_end.count())
+        };
+        Ok(gone.max_by_key(likeness).filter(|best| {
+            let (is_same, same_end) = likeness(best);
+            is_same || (old.is_none() && (same_end > 0 || files.changed == 2))
+        }))
     }
 
-    pub(super) fn standing_apply(&self, touch: &Touch) -> Result<Option<u64>> {
-        Ok(first_covering(&self.standing_applies(&touch.workspace)?, touch))
-    }
-
-    /// Oldest first, each with the last entry that it covers.
-    fn standing_applies(&self, workspace: &str) -> Result<Vec<(u64, u64)>> {
-        let mut standing = Vec::new();
-        for (apply, covered) in index::applies(&self.store, workspace)?.into_iter().rev() {
-            standing.extend(self.still_stands(apply)?.then_some((apply, covered)));
+    /// The first apply that carried an entry's change to a path, and has not been undone.
+    pub(super) fn standing_apply(&self, touch: &Touch, path: &Path) -> Result<Option<u64>> {
+        let applies = index::applies(&self.store, &touch.workspace)?.into_iter().rev();
+        for (apply, _) in applies.filter(|(_, covered)| touch.entry <= *covered) {
+            // One of only some paths leaves the others unlike what is agreed.
+            if let Some(Undoable { workspace, .. }) = self.undoable_at(apply)?
+                && let Event::ApplyFinished { agreed, .. } = Event::of(&self.store.entry(apply)?)?
+                && content_in(&self.store, agreed, path)?
+                    == content_in(&self.store, workspace.head, path)?
+            {
+                return Ok(Some(apply));
+            }
         }
-        Ok(standing)
+        Ok(None)
     }
-}
-
-fn first_covering(applies: &[(u64, u64)], touch: &Touch) -> Option<u64> {
-    applies.iter().find(|(_, covered)| touch.entry <= *covered).map(|(apply, _)| *apply)
 }
 
 /// One line, as it is looked for in one version of its file after another.

@@ -57,7 +57,7 @@ impl Project {
     fn writer_of(&self, path: &Path, content: Option<Digest>) -> Result<Option<u64>> {
         for touch in index::touches_before(&self.store, path, u64::MAX)? {
             let [before, after] = touch.contents(&self.store, path)?;
-            if before != after && after == content && self.standing_apply(&touch)?.is_some() {
+            if before != after && after == content && self.standing_apply(&touch, path)?.is_some() {
                 return Ok(Some(touch.entry));
             }
         }

@@ -193,6 +193,7 @@ impl Project {
         {
             self.follow(&mut why, started)?;
         }
+        why.forgotten.extend(line.erased.filter(|erased| !why.forgotten.contains(erased)));
         Ok(Why { line: Some(line), ..why })
     }
 

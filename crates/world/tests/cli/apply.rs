@@ -181,3 +181,13 @@ fn an_apply_tells_what_it_did_even_if_its_list_cannot_be_written() {
     rig.try_sh("world apply > /dev/full").ended(2, "applied 1 change");
     rig.try_sh("world undo > /dev/full").ended(2, "undid the apply");
 }
+
+#[test]
+fn undoing_part_of_a_workspace_gives_it_back_to_the_forks_made_since() {
+    let rig = Rig::for_user();
+    rig.run("a", "touch f g");
+    rig.sh("world apply a f; world fork a b; world fork b c; world undo; world verify");
+    for name in ["a", "b", "c"] {
+        assert_eq!(rig.changes(&[name]), ["added f", "added g"], "{name}");
+    }
+}

@@ -158,3 +158,39 @@ fn a_known_secret_reaches_the_file_and_never_the_store() {
     rig.world(&["diff"]).ended(0, "not carried: config (it holds a secret");
     rig.assert_sound();
 }
+
+#[test]
+fn a_search_misses_nothing_in_silence() {
+    let rig = Rig::for_user();
+    rig.sh(r"mkdir src docs other; echo word | tee src/a.rs docs/b.md other/c.txt; printf 'caf\351 au lait\n' > latin");
+    let paths = |agent: &mut Agent, arguments| {
+        let matches = agent.ok("search", arguments)["matches"].take();
+        Vec::from_iter(matches.as_array().unwrap().iter().map(|it| it["path"].as_str().unwrap()))
+            .join(" ")
+    };
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    for (include, found) in [
+        ("{src,docs}/*.{rs,md}", "docs/b.md src/a.rs"),
+        ("./src/*.rs", "src/a.rs"),
+        ("*.{t{xt,ex},md}", "docs/b.md other/c.txt"),
+    ] {
+        assert_eq!(paths(&mut agent, json!({"pattern": "word", "include": include})), found);
+    }
+    agent.refused(
+        "search",
+        json!({"pattern": "word", "include": "{a,b}".repeat(40)}),
+        "alternatives",
+    );
+    assert_eq!(paths(&mut agent, json!({"pattern": "^caf. .*lait$", "regex": true})), "latin");
+
+    let grants = ["--grant", "Workspace.Read=*.rs:2", "--grant", "Workspace.Read=docs/**:9"];
+    let mut narrow = Agent::connect(&rig, &[&["-w", "w"], &grants[..]].concat());
+    for found in ["docs/b.md src/a.rs", "docs/b.md src/a.rs", "docs/b.md"] {
+        assert_eq!(paths(&mut narrow, json!({"pattern": "word"})), found);
+    }
+    agent.sh("chmod 0 other");
+    assert_eq!(
+        agent.ok("search", json!({"pattern": "word", "include": "*.txt"}))["too_large_or_unreadable"],
+        json!(["other"])
+    );
+}

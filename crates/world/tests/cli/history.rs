@@ -187,3 +187,76 @@ fn any_entrys_files_can_be_forked_and_a_trailer_names_the_entries() {
     assert_eq!(blamed(&rig, &["-w", &format!("at{}", entries[0].0), "a:1"]), entries[0].0);
     rig.assert_sound();
 }
+
+#[test]
+fn only_what_an_apply_carried_before_the_fork_is_credited() {
+    let rig = Rig::for_user();
+    rig.sh("echo base | tee f g");
+    let [own, other] = ["own", "other"].map(|name| {
+        rig.run(name, "echo same | tee -a f g");
+        rig.entries("run.finished").pop().unwrap()["index"].clone()
+    });
+    rig.sh("world apply other f; echo same >> g");
+    assert_eq!(
+        [&["-w", "own", "f:2"][..], &["f:2"], &["g:2"]].map(|it| blamed(&rig, it)),
+        [own, other.clone(), Value::Null]
+    );
+    rig.sh("echo base > g; world apply other");
+    let line = &rig.json(&["why", "g:2"])["line"];
+    assert_eq!(
+        (&line["entry"], &line["applied"]),
+        (&other, &rig.entries("apply.finished")[1]["index"])
+    );
+}
+
+#[test]
+fn a_line_keeps_its_writer_through_moves_and_a_forgotten_version() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir src; printf 'human\\nsecond\\n' > src/a; echo b > src/b; echo fresh > new; echo stale > current");
+    rig.run("w", "mv src lib; sed -i s/second/SECRET/ lib/a; mv new current");
+
+    rig.run("w", "sed -i s/SECRET/clean/ lib/a");
+    let cleaned = rig.entries("run.finished").pop().unwrap()["index"].clone();
+    rig.sh("world apply");
+    let all = || ["lib/a:1", "lib/a:2", "current:1"].map(|line| blamed(&rig, &[line]));
+    assert_eq!(all(), [Value::Null, cleaned, Value::Null]);
+
+    rig.run("again", "sed -i s/clean/HIDDEN/ lib/a");
+    let hidden = format!("sha256:{}", &rig.run("again", "sha256sum lib/a")[..64]);
+    rig.run("again", "sed -i s/HIDDEN/last/ lib/a");
+    rig.sh(&format!("world apply; world forget {hidden}"));
+    assert_eq!(blamed(&rig, &["lib/a:1"]), Value::Null);
+    assert_eq!(rig.json(&["why", "lib/a:2"])["forgotten"], json!([hidden]));
+}
+
+#[test]
+fn forgetting_an_entry_spares_what_undo_and_other_calls_need() {
+    let rig = Rig::for_user();
+    rig.sh("echo precious > a; world run -w w -- cat a; world run -w w -- rm a; world apply");
+    let output = rig.entries("run.finished")[0]["index"].to_string();
+    rig.world(&["forget", &output]).ended(2, "cannot be undone");
+    assert_eq!(rig.sh("world undo > /dev/null; cat a"), "precious\n");
+
+    let mut agent = Agent::connect(&rig, &["-w", "calls"]);
+    let [_, second, _] = ["x", "y", "z"].map(|name| agent.write_file(name, name));
+    rig.sh(&format!("world forget {second}"));
+    assert_eq!(rig.json(&["replay", "calls"])["unreplayable"], json!([second]));
+}
+
+#[test]
+fn knowledge_follows_a_moved_folder_and_no_refusal_adds_to_it() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir d; echo old | tee g d/f");
+    let [mut slow, mut quick] =
+        ["slow", "quick"].map(|name| Agent::connect(&rig, &["-w", "w", "--agent", name]));
+    for path in ["g", "d/f"] {
+        slow.read(path);
+        quick.write_file(path, "new\n");
+    }
+    slow.refused("read", json!({"path": "g", "offset": 500}), "no line 500");
+    slow.refused("move", json!({"from": "g", "to": "archive/"}), "slash");
+    slow.ok("move", json!({"from": "d", "to": "e"}));
+    for path in ["g", "e/f"] {
+        slow.refused("write", json!({"path": path, "content": ""}), "since you last read it");
+    }
+}

@@ -491,3 +491,16 @@ fn against_a_server_paths_start_where_the_user_stands_and_lookups_answer_no() {
     }
     assert_eq!(served.curl(&token, "/v1/head", &["-H", "World-Deadline-Ms: soon"]).0, 400);
 }
+
+#[test]
+fn the_why_tool_tells_a_token_nothing_of_another_workspace() {
+    let rig = &Rig::for_user();
+    rig.sh("world call exec -w other --arg 'command=echo theirs > f; echo CANARY'; world apply");
+    rig.run("w", "echo ours >> f");
+    let (token, served) = (rig.mint(&["-w", "w"]), rig.serve(&[]));
+    let [theirs, ours] =
+        ["f:1", "f:2"].map(|line| served.call(&token, "why", json!({"target": line})).1);
+    assert_eq!((&theirs["line"]["text"], &theirs["entry"]), (&"theirs".into(), &Value::Null));
+    assert!(!theirs.to_string().contains("CANARY") && !theirs.to_string().contains("other"));
+    assert_eq!(ours["workspace"], "w");
+}
