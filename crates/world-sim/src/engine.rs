@@ -27,6 +27,6 @@ pub use self::{
 };
 pub(crate) use self::{
     model::{Entities, Entity},
-    probe::{Measure, Probe},
+    probe::{Measure, Probe, Series},
     world::{Answers, Slot},
 };

@@ -18,6 +18,9 @@ use crate::{
     time::{NEVER, Time, brief},
 };
 
+/// Each decision of a stream may rest on all that came before it.
+const SUPPORTERS_MAX: usize = 100;
+
 /// Bounds the work on a witness of hundreds of events, which may then keep some needless ones.
 const WITNESS_WORK_MAX: usize = 200_000;
 
@@ -83,7 +86,8 @@ impl World<'_> {
                 (self.wrong_choice(decision), self.decisive_events(decision))
             }
             (Check::Quorum { sources_min, .. }, Some(decision)) => {
-                let mut supporters: Vec<_> = self.supporters(subject, decision).collect();
+                let mut supporters: Vec<_> =
+                    self.supporters(subject, decision).take(SUPPORTERS_MAX).collect();
                 supporters.sort_unstable();
                 supporters.dedup();
                 let count = self.sources(subject, decision, *sources_min);

@@ -1,6 +1,6 @@
 //! One measurement of a role's known events, indexed so that it can be read at any instant.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::model::{Entities, Entity};
 use crate::{
@@ -8,6 +8,8 @@ use crate::{
     predicate::Filter,
     time::{NEVER, Time},
 };
+
+const STEPS_PER_BLOCK: usize = 256;
 
 pub struct Probe {
     pub rule: usize,
@@ -65,6 +67,8 @@ pub struct Series {
     /// For each entry, the greatest weight up to it.
     pub ceilings: Vec<i128>,
     pub heaviest: i128,
+    /// The least and the greatest total of each block of steps.
+    pub blocks: OnceLock<Box<[[i128; 2]]>>,
 }
 
 impl Probe {
@@ -151,9 +155,47 @@ impl Series {
         past.checked_sub(1).map_or(0, |last| self.steps[last].1)
     }
 
+    /// No total in `from..=to` lies outside these.
+    pub fn extremes(&self, from: Time, to: Time) -> [i128; 2] {
+        let join = |a: [i128; 2], b: [i128; 2]| [a[0].min(b[0]), a[1].max(b[1])];
+        let of = |steps: &[(Time, i128)]| steps.iter().map(|it| [it.1; 2]).reduce(join);
+        let [start, end] = [from, to].map(|time| self.steps.partition_point(|it| it.0 <= time));
+        let first = [start.checked_sub(1).map_or(0, |last| self.steps[last].1); 2];
+        let whole = start.div_ceil(STEPS_PER_BLOCK)..end / STEPS_PER_BLOCK;
+        if whole.is_empty() {
+            return of(&self.steps[start..end]).into_iter().fold(first, join);
+        }
+        let blocks =
+            self.blocks.get_or_init(|| self.steps.chunks(STEPS_PER_BLOCK).flat_map(of).collect());
+        let rests = [start..whole.start * STEPS_PER_BLOCK, whole.end * STEPS_PER_BLOCK..end];
+        let rests = rests.into_iter().flat_map(|rest| of(&self.steps[rest]));
+        blocks[whole].iter().copied().chain(rests).fold(first, join)
+    }
+
     /// The positions of the entries that arrived in `from..=to`.
     pub fn arrived(&self, from: Time, to: Time) -> std::ops::Range<usize> {
         let end = self.entries.partition_point(|entry| entry.arrival <= to);
         self.entries[..end].partition_point(|entry| entry.arrival < from)..end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extremes_are_those_of_every_instant() {
+        let steps =
+            Vec::from_iter((0..1100).map(|it| (2 * it + 1, i128::from(it * it % 1009 - 500))));
+        let series = Series { steps, ..Series::default() };
+        for (from, length) in
+            (0..2300).step_by(97).flat_map(|from| [0, 1, 511, 513, 1300].map(|it| (from, it)))
+        {
+            let totals = || (from..=from + length).map(|time| series.total_at(time));
+            assert_eq!(
+                series.extremes(from, from + length).map(Some),
+                [totals().min(), totals().max()]
+            );
+        }
     }
 }

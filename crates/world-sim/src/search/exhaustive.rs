@@ -137,9 +137,8 @@ impl Level<'_> {
         let slack = (can_reason && is_decision)
             .then(|| space.slack(subject.owner(), subject.item))
             .flatten();
-        if known.is_broken_on_time(subject)
-            || slack.as_ref().is_some_and(|it| it.is_settled(self.faults))
-        {
+        let settled = slack.as_ref().filter(|it| it.is_settled(self.faults)).map(|it| it.trigger);
+        if known.is_broken_on_time(subject) || settled == Some(None) {
             return None;
         }
         let is_cause = |site: Site| known.knows(model, subject, Sites::from_slice(&[site]));
@@ -152,7 +151,10 @@ impl Level<'_> {
         {
             return None;
         }
-        let focus = space.focus(subject, self.faults);
+        let focus = match settled.flatten() {
+            Some(trigger) => space.focus_on_trigger(subject.owner(), trigger),
+            None => space.focus(subject, self.faults),
+        };
         let mut sites = space.sites(&focus);
         sites.retain(|&site| {
             !is_cause(site) && self.pattern.is_none_or(|matches| matches(&focus, &[site]))

@@ -146,29 +146,10 @@ impl Space<'_> {
         quorum: Option<usize>,
         faults: usize,
     ) -> Focus {
-        let (scenario, plan) = (&self.model.scenario, &self.model.plans[rule]);
-        let (definition, role) = (&scenario.rules[rule], scenario.rules[rule].role);
-        let (lane, mut focus) = (&self.model.lanes[role], Focus::new(role));
-        let (entities, moment) = match &definition.firing {
-            Firing::At(times) => {
-                let (entity, at) = plan.entities.occasion(times, occasion);
-                focus.cuts.constant(Face::Anchor, at);
-                (vec![entity], Moment { earliest: at, latest: at, after: 0 })
-            }
-            Firing::On { after, .. } => {
-                let earliest = lane.receipt(occasion).saturating_add(*after);
-                if earliest > scenario.horizon {
-                    return focus;
-                }
-                let meant = plan.fired_by(occasion);
-                focus.add_anchor(occasion, meant.map(|_| Part::Trigger));
-                focus.required = meant.is_none().then_some((FaultKind::Corrupt, occasion));
-                focus.cuts.instant(Face::Anchor, scenario.horizon - after + 1);
-                let forged =
-                    self.forgeries(role).firings.get(&(rule, occasion)).into_iter().flatten();
-                let latest = earliest.saturating_add(self.reach()).min(scenario.horizon);
-                (forged.copied().chain(meant).collect(), Moment { earliest, latest, after: *after })
-            }
+        let (definition, plan) = (&self.model.scenario.rules[rule], &self.model.plans[rule]);
+        let (lane, mut focus) = (&self.model.lanes[definition.role], Focus::new(definition.role));
+        let Some((entities, moment)) = self.follow_firing(&mut focus, rule, occasion) else {
+            return focus;
         };
         focus.cuts.relate(Face::Anchor, Face::Arrival, moment.after + 1);
         let owned = |(call, &first): (usize, &usize)| {
@@ -206,6 +187,45 @@ impl Space<'_> {
         let mut focus = self.finish(focus, latest);
         self.mark_corrections(&mut focus, rule);
         focus
+    }
+
+    /// For a decision that comes out alike whenever it is made, so that it can only be missed.
+    pub fn focus_on_trigger(&self, rule: usize, trigger: EventIx) -> Focus {
+        let mut focus = Focus::new(self.model.scenario.rules[rule].role);
+        self.follow_firing(&mut focus, rule, trigger);
+        self.finish(focus, NEVER)
+    }
+
+    /// For whom and when a rule can decide. `None` if it never does.
+    fn follow_firing(
+        &self,
+        focus: &mut Focus,
+        rule: usize,
+        occasion: u32,
+    ) -> Option<(Vec<Entity>, Moment)> {
+        let (scenario, plan) = (&self.model.scenario, &self.model.plans[rule]);
+        let (definition, role) = (&scenario.rules[rule], focus.role);
+        Some(match &definition.firing {
+            Firing::At(times) => {
+                let (entity, at) = plan.entities.occasion(times, occasion);
+                focus.cuts.constant(Face::Anchor, at);
+                (vec![entity], Moment { earliest: at, latest: at, after: 0 })
+            }
+            Firing::On { after, .. } => {
+                let earliest = self.model.lanes[role].receipt(occasion).saturating_add(*after);
+                if earliest > scenario.horizon {
+                    return None;
+                }
+                let meant = plan.fired_by(occasion);
+                focus.add_anchor(occasion, meant.map(|_| Part::Trigger));
+                focus.required = meant.is_none().then_some((FaultKind::Corrupt, occasion));
+                focus.cuts.instant(Face::Anchor, scenario.horizon - after + 1);
+                let forged =
+                    self.forgeries(role).firings.get(&(rule, occasion)).into_iter().flatten();
+                let latest = earliest.saturating_add(self.reach()).min(scenario.horizon);
+                (forged.copied().chain(meant).collect(), Moment { earliest, latest, after: *after })
+            }
+        })
     }
 
     fn follow_probe(

@@ -47,6 +47,14 @@ struct Flip {
     delay: Time,
     on_time: Decision,
     late: Decision,
+    harmful: bool,
+}
+
+impl Flip {
+    /// One delay may flip several decisions, and a harmful flip tells most.
+    fn rank(&self) -> impl Ord + use<> {
+        (self.delay, !self.harmful, self.on_time.at, self.on_time.trigger)
+    }
 }
 
 /// A decision on time.
@@ -81,7 +89,7 @@ pub fn margins(model: &Model) -> Vec<Margin> {
         flips.extend(Finder { model, rule, role: definition.role, worlds: &worlds }.flips());
     }
     flips.par_sort_by_key(|flip| flip.delay);
-    let margin = |Flip { event, delay, on_time, late }| {
+    let margin = |Flip { event, delay, on_time, late, harmful }| {
         let (entities, rule) = (&model.plans[on_time.rule].entities, &scenario.rules[on_time.rule]);
         Margin {
             event_id: scenario.truth[event].id.clone(),
@@ -93,7 +101,7 @@ pub fn margins(model: &Model) -> Vec<Margin> {
             trigger: on_time.trigger.map(|event| scenario.truth[event].id.clone()),
             on_time_value: rule.option_name(on_time.option).into(),
             value: rule.option_name(late.option).into(),
-            harmful: late.option != late.truth_option && rule.is_harmful(late.option),
+            harmful,
         }
     };
     flips.into_iter().map(margin).collect()
@@ -155,7 +163,9 @@ impl<'a> Finder<'a> {
         let delay = delays.find(|&delay| flips(delay))?;
         assert!(!flips(delay - 1), "the classes of delay missed a boundary");
         let late = *played(world, &late_by(delay)).decisions(self.rule, occasion).first()?;
-        Some(Flip { event, delay, on_time, late })
+        let harmful = late.option != late.truth_option
+            && self.model.scenario.rules[self.rule].is_harmful(late.option);
+        Some(Flip { event, delay, on_time, late, harmful })
     }
 
     fn world(&self) -> MutexGuard<'a, World<'a>> {
@@ -179,7 +189,7 @@ fn delays_up_to(most: Time) -> Tolerance {
 
 fn keep_least(least: &mut FxHashMap<EventIx, Flip>, flip: Flip) {
     let kept = least.entry(flip.event).or_insert(flip);
-    if flip.delay < kept.delay {
+    if flip.rank() < kept.rank() {
         *kept = flip;
     }
 }

@@ -9,8 +9,8 @@ use std::cmp::{Ordering, Reverse};
 
 use super::{site::Site, space::Space};
 use crate::{
-    engine::{Entities, Entity, Probe},
-    event::Scalar,
+    engine::{Entities, Entity, Probe, Series},
+    event::{EventIx, Scalar},
     fault::FaultKind,
     predicate::{Comparison, Expr, Function, Operand},
     scenario::{Firing, Rule},
@@ -23,46 +23,73 @@ pub(super) type Bounds<'a> = (Scalar<'a>, Scalar<'a>);
 /// How far a total can fall, and how far it can rise.
 type Swing = [i128; 2];
 
-/// A decision made at a fixed instant, under faults that each touch one delivery's timing.
+/// A decision, under faults that each touch one delivery's timing.
 pub struct Slack<'a> {
     space: &'a Space<'a>,
     rule: usize,
     role: usize,
     entity: Entity,
-    at: Time,
+    /// The first and the last instant at which it can be made.
+    span: [Time; 2],
+    pub trigger: Option<EventIx>,
 }
 
 impl Space<'_> {
     /// `None` if this reasoning does not apply.
     pub fn slack(&self, rule: usize, occasion: u32) -> Option<Slack<'_>> {
-        let definition = &self.model.scenario.rules[rule];
-        let Firing::At(times) = &definition.firing else { return None };
-        let (entity, at) = self.model.plans[rule].entities.occasion(times, occasion);
-        let applies = !self.allows_wide_faults() && !self.allows(FaultKind::Corrupt);
-        applies.then(|| self.slack_at(rule, entity, at))
+        let (scenario, plan) = (&self.model.scenario, &self.model.plans[rule]);
+        if self.allows_wide_faults() || self.allows(FaultKind::Corrupt) {
+            return None;
+        }
+        match &scenario.rules[rule].firing {
+            Firing::At(times) => {
+                let (entity, at) = plan.entities.occasion(times, occasion);
+                Some(self.slack_at(rule, entity, at))
+            }
+            Firing::On { after, .. } => {
+                let receipt = self.model.receipt(scenario.rules[rule].role, occasion)?;
+                let at =
+                    Some(receipt.saturating_add(*after)).filter(|&at| at <= scenario.horizon)?;
+                let span = [at, at.saturating_add(self.reach()).min(scenario.horizon)];
+                Some(Slack {
+                    span,
+                    trigger: Some(occasion),
+                    ..self.slack_at(rule, plan.fired_by(occasion)?, at)
+                })
+            }
+        }
     }
 
     /// For a caller who knows that the decision stays at this instant.
     pub fn slack_at(&self, rule: usize, entity: Entity, at: Time) -> Slack<'_> {
-        Slack { space: self, rule, role: self.model.scenario.rules[rule].role, entity, at }
+        let role = self.model.scenario.rules[rule].role;
+        Slack { space: self, rule, role, entity, span: [at; 2], trigger: None }
     }
 }
 
 impl Slack<'_> {
-    /// Whether no `faults` faults can change the option. It looks at no single delivery.
+    /// Whether no `faults` faults can change the option, or what the truth gives when it is chosen.
+    /// They may still keep a trigger from firing. It looks at no single delivery.
     pub fn is_settled(&self, faults: usize) -> bool {
-        let series = &self.space.model.lanes[self.role].received.series;
-        self.is_certain(|index| {
+        let lane = &self.space.model.lanes[self.role];
+        let series = &lane.received.series;
+        let option = self.option(series, |index| {
             let probe = self.probe(index);
             let heaviest = probe.series_for(self.entity).map(|it| series[it].heaviest).max();
             let arrivals =
                 faults * (self.space.tolerance.max_copies.max(1) + probe.links().count());
             [arrivals as i128 * heaviest.unwrap_or(0); 2]
-        })
+        });
+        option.is_some()
+            && (self.trigger.is_none() || option == self.option(&lane.truth.series, |_| [0, 0]))
     }
 
     /// Removes each site that cannot change the option even with the strongest of the others.
-    pub fn remove_weak(&self, sites: &mut Vec<Site>, faults: usize) {
+    pub fn remove_weak(mut self, sites: &mut Vec<Site>, faults: usize) {
+        // One fault cannot both move the decision and strike another message.
+        if faults == 1 {
+            self.span[1] = self.span[0];
+        }
         let lane = &self.space.model.lanes[self.role];
         let strongest = |index: usize| {
             let is_own = lane.probes[index].rule == self.rule && faults > 1;
@@ -77,10 +104,12 @@ impl Slack<'_> {
         let Some((&first, &last)) = probes.first().zip(probes.last()) else { return };
         let others: Vec<Swing> = (first..lane.probes.len().min(last + 2)).map(strongest).collect();
         sites.retain(|&site| {
-            !self.is_certain(|index| {
+            let swing_of = |index| {
                 let (own, others) = (self.swing(index, site), others[index - first]);
                 [own[0] + others[0], own[1] + others[1]]
-            })
+            };
+            Some(site.event) == self.trigger
+                || self.option(&lane.received.series, swing_of).is_none()
         });
     }
 
@@ -95,12 +124,16 @@ impl Slack<'_> {
                 if reading.probe as usize == probe
                     && [self.entity, Entities::SHARED].contains(&reading.entity)
                 {
-                    let change = match (from..=to).contains(&self.at) {
-                        _ if is_copied => reading.weight * self.space.tolerance.max_copies as i128,
-                        true => -reading.weight,
-                        false => reading.weight,
-                    };
-                    swing[usize::from(change > 0)] += change.abs();
+                    let [first, last] = self.span;
+                    let copies =
+                        if is_copied { self.space.tolerance.max_copies as i128 } else { 1 };
+                    let changes = [
+                        (!is_copied && from <= last && first <= to).then_some(-reading.weight),
+                        (is_copied || first < from || to < last).then_some(reading.weight * copies),
+                    ];
+                    for change in changes.into_iter().flatten() {
+                        swing[usize::from(change > 0)] += change.abs();
+                    }
                 }
             }
         }
@@ -111,14 +144,15 @@ impl Slack<'_> {
         &self.space.model.lanes[self.role].probes[index]
     }
 
-    /// Whether the option is the same wherever each probe's total lies within its swing.
-    fn is_certain(&self, swing_of: impl Fn(usize) -> Swing) -> bool {
+    /// The option, if it is the same throughout, wherever each probe's total lies within its swing.
+    fn option(&self, series: &[Series], swing_of: impl Fn(usize) -> Swing) -> Option<usize> {
         let model = self.space.model;
         let rule = &model.scenario.rules[self.rule];
         let range = |probe: usize| {
-            let total = model.baseline(self.role).total(self.probe(probe), self.entity, self.at);
             let [fall, rise] = swing_of(probe);
-            (total - fall, total + rise)
+            let read = self.probe(probe).series_for(self.entity);
+            let extremes = read.map(|it| series[it].extremes(self.span[0], self.span[1]));
+            extremes.fold((-fall, rise), |(low, high), [least, most]| (low + least, high + most))
         };
         let bounds_of = |call: usize| {
             let probe = model.plans[self.rule].probes[call];
@@ -133,7 +167,7 @@ impl Slack<'_> {
             };
             Some((Scalar::Integer(low.max(0)), Scalar::Integer(high)))
         };
-        certain_option(rule, &|term| within(term, &bounds_of)).is_some()
+        certain_option(rule, &|term| within(term, &bounds_of))
     }
 }
 

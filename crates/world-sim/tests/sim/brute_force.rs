@@ -356,6 +356,19 @@ fn margins_are_the_least_delays_that_change_a_decision() {
     assert!(count > 0);
 }
 
+#[test]
+fn a_margin_is_harmful_if_any_decision_that_it_flips_is() {
+    let events =
+        [5, 8, 9].map(|at| format!("{{id: e{at}, at: {at}s, source: s, kind: a}}")).join(", ");
+    let model = support::model(&format!(
+        "id: tie\nclock: {{horizon: 30s}}\nroles: [{{id: desk, delivery: {{latency: 1s}}}}]\nevents: [{events}]\n\
+         actors: [{{id: clerk, role: desk, rules: [{{id: rule, on: a, after: 3s, window: 2s, when: exists(), then: stop, otherwise: go}}]}}]"
+    ));
+    let margins = world_sim::margins(&model);
+    let tie = margins.iter().find(|it| &*it.event_id == "e8").unwrap();
+    assert_eq!((tie.threshold_ns.0, tie.harmful), (1, true));
+}
+
 /// With this many events, triggers are followed in stages, and old messages pass many decisions.
 #[test]
 fn margins_of_a_long_stream() {

@@ -315,3 +315,19 @@ fn another_system_is_searched_by_what_it_does_and_never_proved() {
     assert_eq!(explore("exists()").verdict, Evidence::Unknown);
     assert_eq!(explore("exists(id='vote-007')").findings[0].violation.witness, ["vote-007".into()]);
 }
+
+#[test]
+fn a_triggered_rule_far_from_its_threshold_costs_a_few_worlds_for_each_trigger() {
+    let events = (0..2000)
+        .map(|it| format!("{{at: {}s, source: s, kind: {}}}", 10 * it, ["hit", "ask"][it % 2]));
+    let events = Vec::from_iter(events).join(", ");
+    for rule in ["when: count(kind='hit') > 5000", "window: 1m, when: count(kind='hit') > 9"] {
+        let model = crate::support::model(&format!(
+            "id: far\nclock: {{horizon: 6h}}\nroles: [{{id: desk, delivery: {{latency: 200ms}}}}]\nevents: [{events}]\n\
+             actors: [{{id: clerk, role: desk, rules: [{{id: rule, on: ask, {rule}, then: act, otherwise: rest, harmful: act}}]}}]"
+        ));
+        let report = Search::new(&model, Options::declared_by(&model)).explore();
+        assert_eq!(report.verdict, Evidence::ProvedWithinModel, "{rule}");
+        assert!(report.worlds < 20_000, "{rule}: {}", report.worlds);
+    }
+}

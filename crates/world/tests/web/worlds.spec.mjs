@@ -30,7 +30,7 @@ test("a scenario's worlds, margins and transfers are shown, and follow its file"
   await expect(page.getByRole("cell")).toHaveCount(5);
   await audit(page, "scenarios");
   await page.getByRole("link", { name: "payout/scenario.yaml" }).click();
-  await expect(page.getByText("payout has 1 finding, from an exhaustive search of 50 worlds")).toBeVisible();
+  await expect(page.getByText("payout has 1 finding, from an exhaustive search of 39 worlds")).toBeVisible();
   await slideAcrossTheThreshold(page);
   await expect(page.getByRole("row", { name: "revoked-permission" }).locator(".badge")).toHaveText("reproduced");
   await expect(page.getByRole("row", { name: "repaired.yaml" }).locator(".badge")).toHaveText("not reproduced");

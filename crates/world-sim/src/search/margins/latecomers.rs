@@ -76,12 +76,13 @@ impl Finder<'_> {
         let receipt = self.model.lanes[self.role].receipt(event);
         let past = ahead.partition_point(|(decision, _)| decision.made.on_time.at < receipt);
         for (Exposed { made, points }, earliest) in &ahead[past..] {
-            let most = best.map_or(TIME_MAX, |flip| flip.delay - 1);
+            let most = best.map_or(TIME_MAX, |flip| flip.delay - Time::from(flip.harmful));
             if earliest.saturating_sub(receipt) > most {
                 break;
             }
             if made.on_time.trigger != Some(event) {
-                best = self.first_flip(*made, event, points, most).or(best);
+                let flip = self.first_flip(*made, event, points, most);
+                best = best.into_iter().chain(flip).min_by_key(Flip::rank);
             }
         }
         best
