@@ -36,9 +36,10 @@ pub fn in_foreground(terminal: impl AsFd) -> bool {
     termios::tcgetpgrp(terminal).is_ok_and(|group| group == process::getpgrp())
 }
 
-/// Whether another program reads single keys from standard input, as a pager does.
+/// Whether another program reads single keys from standard input without showing them, as a pager does.
 pub fn is_taken() -> bool {
-    termios::tcgetattr(stdin()).is_ok_and(|it| !it.local_modes.contains(LocalModes::ICANON))
+    termios::tcgetattr(stdin())
+        .is_ok_and(|it| !it.local_modes.intersects(LocalModes::ICANON | LocalModes::ECHO))
 }
 
 /// Passes every key through to the sandbox's terminal.

@@ -21,7 +21,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, split},
     sync::Mutex,
 };
 use tokio_rustls::TlsAcceptor;
@@ -190,13 +190,18 @@ impl Session {
         *server = Some(open).filter(|_| tls == self.tls);
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            tokio::spawn(join_upgraded(client_upgrade, hyper::upgrade::on(&mut response)));
+            let redactor = with_credentials.then(|| self.egress.network.secrets.redactor());
+            tokio::spawn(join_upgraded(
+                client_upgrade,
+                hyper::upgrade::on(&mut response),
+                redactor,
+            ));
         }
-        Ok(if with_credentials {
+        if with_credentials {
             self.without_secrets(response)
         } else {
-            response.map(BodyExt::boxed)
-        })
+            Ok(response.map(BodyExt::boxed))
+        }
     }
 
     /// A server that hosts many names goes by the request's, so that must be the one that was allowed.
@@ -221,7 +226,7 @@ impl Session {
         })
         .ok_or_else(|| {
             let denial = Denial {
-                reason: "the request's Host header names another host".into(),
+                reason: "the request's Host header names another host, or none".into(),
                 flag: None,
             };
             self.egress.report_denial(&to.host, Some(to.port), &denial);
@@ -253,6 +258,7 @@ impl Session {
     ) -> io::Result<Request<Incoming>> {
         // A compressed answer could not be searched for the credential.
         request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        request.headers_mut().remove(header::SEC_WEBSOCKET_EXTENSIONS);
         let (egress, to) = (self.egress.clone(), to.clone());
         let filled = tokio::task::spawn_blocking(move || {
             let _fetching = locked(&egress.fetching);
@@ -268,21 +274,58 @@ impl Session {
     }
 
     /// Servers quote a key back, in errors above all.
-    fn without_secrets(&self, mut response: Response<Incoming>) -> Reply {
+    fn without_secrets(&self, mut response: Response<Incoming>) -> Result<Reply, Refusal> {
+        let encodings = [header::CONTENT_ENCODING, header::TRANSFER_ENCODING];
+        let is_plain = |it: &HeaderValue| {
+            ["", "identity", "chunked"]
+                .iter()
+                .any(|plain| it.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
+        };
+        if !response.body().is_end_stream()
+            && !encodings.iter().flat_map(|name| response.headers().get_all(name)).all(is_plain)
+        {
+            return Err(io::Error::other(
+                "it compressed its answer unasked, so the credential cannot be masked in it",
+            )
+            .into());
+        }
         let secrets = &self.egress.network.secrets;
         for value in response.headers_mut().values_mut() {
             *value = HeaderValue::from_bytes(&secrets.redact(value.as_bytes()))
                 .unwrap_or(HeaderValue::from_static(""));
         }
         response.extensions_mut().remove::<ReasonPhrase>();
-        response.map(|body| Redacted { body, redactor: secrets.redactor(), ended: false }.boxed())
+        Ok(response
+            .map(|body| Redacted { body, redactor: secrets.redactor(), ended: false }.boxed()))
     }
 }
 
-async fn join_upgraded(client: OnUpgrade, server: OnUpgrade) {
-    if let (Ok(client), Ok(server)) = (client.await, server.await) {
-        splice(TokioIo::new(client), TokioIo::new(server)).await;
+async fn join_upgraded(
+    client: OnUpgrade,
+    server: OnUpgrade,
+    redactor: Option<Redactor>,
+) -> io::Result<()> {
+    let (Ok(client), Ok(server)) = (client.await.map(TokioIo::new), server.await.map(TokioIo::new))
+    else {
+        return Ok(());
+    };
+    let Some(mut redactor) = redactor else {
+        splice(client, server).await;
+        return Ok(());
+    };
+    let ((mut asked, mut to_client), (mut answered, mut to_server)) =
+        (split(client), split(server));
+    tokio::spawn(async move {
+        let _ = tokio::io::copy(&mut asked, &mut to_server).await;
+        to_server.shutdown().await
+    });
+    let mut chunk = vec![0; 16 << 10];
+    while let Ok(length @ 1..) = answered.read(&mut chunk).await {
+        to_client.write_all(&redactor.push(&chunk[..length])).await?;
+        to_client.flush().await?;
     }
+    to_client.write_all(&redactor.finish()).await?;
+    to_client.shutdown().await
 }
 
 /// The message is the status line's phrase too, since that is all that many tools show of a failed `CONNECT`.

@@ -4,6 +4,7 @@ It speaks TLS or plain HTTP as the client does, and answers a CONNECT itself, so
 Each request is appended to requests.jsonl in the current folder, and files are served from www/.
 """
 
+import gzip
 import json
 import socket
 import ssl
@@ -103,6 +104,10 @@ class Handler(SimpleHTTPRequestHandler):
         self.note()
         if self.path == "/echo":
             self.reply(self.headers.get("Authorization", "none") + "\n", "text/plain")
+        elif self.path == "/packed":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nConnection: close\r\n\r\n")
+            self.wfile.write(gzip.compress(self.headers["Authorization"].encode()))
+            self.close_connection = True
         elif self.path == "/upgrade":
             self.wfile.write(b"HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
             self.wfile.write(self.rfile.readline())

@@ -27,7 +27,7 @@ as_each_user! {
         rig.sh("test ! -e $TOP/went-on");
         assert_eq!(rig.entries("run.finished").len(), 2);
 
-        let pager = "read up; stty -icanon < /dev/tty; echo $up$((1+1)); sleep 0.5; echo got-$(head -c 3 < /dev/tty); stty icanon < /dev/tty";
+        let pager = "read up; stty -icanon -echo < /dev/tty; echo $up$((1+1)); sleep 0.5; echo got-$(head -c 3 < /dev/tty); stty icanon echo < /dev/tty";
         terminal.expect(&[&format!("clear; world run -- sh -c 'echo up; while echo; do sleep 0.1; done' | {{ {pager}; }}"), "Enter"], "up2");
         terminal.expect(&["abc"], "got-abc");
     }
