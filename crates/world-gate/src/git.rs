@@ -2,6 +2,7 @@
 //! folder, so no attribute, filter, replacement or setting can change a byte.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::ffi::OsStrExt,
@@ -37,6 +38,8 @@ pub struct Objects {
     child: Child,
     requests: ChildStdin,
     answers: BufReader<ChildStdout>,
+    /// For each depth, the last tree in which a file was looked up, with its entries by name.
+    looked_into: HashMap<usize, (String, HashMap<Raw, Entry>)>,
 }
 
 /// The commit's id, and its tree if the repository around the current folder has it. A whole id needs no repository.
@@ -181,7 +184,12 @@ impl Objects {
         let mut child = command.spawn().map_err(not_started)?;
         let (requests, answers) =
             child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        Ok(Self { child, requests, answers: BufReader::with_capacity(64 << 10, answers) })
+        Ok(Self {
+            child,
+            requests,
+            answers: BufReader::with_capacity(64 << 10, answers),
+            looked_into: HashMap::new(),
+        })
     }
 
     pub fn commit(&mut self, id: &str) -> Result<Commit> {
@@ -196,15 +204,20 @@ impl Objects {
     pub fn file(&mut self, commit: &str, path: &Path, bytes_max: u64) -> Result<Option<Vec<u8>>> {
         let mut entry =
             Entry { mode: Mode::Folder, name: Raw::default(), id: self.commit(commit)?.tree };
-        for name in path.iter().filter(|name| *name != ".") {
-            let inner = match entry.mode {
-                Mode::Folder => entries(&entry.id, &self.whole(&entry.id, "tree")?)?,
-                _ => Vec::new(),
-            };
-            let Some(found) = inner.into_iter().find(|it| it.name.0 == name) else {
+        for (depth, name) in path.iter().filter(|name| *name != ".").enumerate() {
+            if entry.mode != Mode::Folder {
+                return Ok(None);
+            }
+            if self.looked_into.get(&depth).is_none_or(|(id, _)| *id != entry.id) {
+                let inner = entries(&entry.id, &self.whole(&entry.id, "tree")?)?.into_iter();
+                // Of two with one name, the first counts.
+                let by_name = inner.rev().map(|it| (it.name.clone(), it)).collect();
+                self.looked_into.insert(depth, (entry.id, by_name));
+            }
+            let Some(found) = self.looked_into[&depth].1.get(&Raw::new(name)) else {
                 return Ok(None);
             };
-            entry = found;
+            entry = found.clone();
         }
         if matches!(entry.mode, Mode::Folder | Mode::Submodule) {
             return Ok(None);
@@ -278,6 +291,7 @@ pub enum Mode {
     Submodule,
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub mode: Mode,
     pub name: Raw,

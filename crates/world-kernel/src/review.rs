@@ -1,7 +1,8 @@
 //! What a workspace would change in the project: the question behind both `diff` and `apply`.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
+    ops::Bound,
     path::{Path, PathBuf},
 };
 
@@ -128,22 +129,16 @@ impl Project {
         source: &[Change],
         paths: &[PathBuf],
     ) -> Result<Vec<Change>> {
+        let by_path: BTreeMap<&Path, &Change> = source.iter().map(|it| (&*it.path, it)).collect();
         let mut chosen = Vec::new();
         for typed in paths {
             let path = self.carried_path(typed)?;
-            let makes_way = |change: &Change| {
-                path.starts_with(&change.path)
-                    && change.after.is_some_and(|node| node.is_folder())
-                    && !is_folder(change.before)
-            };
-            let taken = match source.iter().any(|change| change.path.starts_with(&path))
-                || path == Path::new("")
-            {
-                true => source
-                    .iter()
-                    .filter(|change| change.path.starts_with(&path) || makes_way(change))
-                    .cloned()
-                    .collect(),
+            let later = by_path.range::<Path, _>((Bound::Included(&*path), Bound::Unbounded));
+            let beneath = later.take_while(|(it, _)| it.starts_with(&path)).map(|(_, &it)| it);
+            let above = path.ancestors().skip(1).filter_map(|it| by_path.get(it).copied());
+            let making_way = above.filter(|it| is_folder(it.after) && !is_folder(it.before));
+            let taken = match beneath.clone().next().is_some() || path == Path::new("") {
+                true => making_way.chain(beneath).cloned().collect(),
                 false => self.ignored_changes(
                     lock,
                     workspace,

@@ -1,5 +1,7 @@
 //! Sets commits' trailers against the project's log, and collects the claims that agents logged.
 
+use std::ops::Range;
+
 use serde::Deserialize;
 use world_core::{Digest, Raw, prose::count};
 use world_kernel::{Location, Project, Trailer};
@@ -42,12 +44,16 @@ impl Hearing<'_> {
         }
         let (project, mut objects) =
             (Project::open(self.location.clone(), drop)?, Objects::of(git)?);
-        let mut traced = 0;
+        let (mut traced, mut sound) = (0, 0..0);
         for id in &commits {
             let commit = objects.commit(id)?;
             if wanted.every_change || Trailer::all_in(&commit.message).next().is_some() {
-                let found = match trace((&project, git, &mut objects), &commit, wanted.every_change)
-                {
+                let found = match trace(
+                    (&project, &mut sound),
+                    (git, &mut objects),
+                    &commit,
+                    wanted.every_change,
+                ) {
                     Err(error @ Error::Denied(_)) => Finding::failed(error),
                     Err(Error::Store(damage)) if damage.is_damage() => {
                         Finding::failed(damage.into())
@@ -70,12 +76,14 @@ impl Hearing<'_> {
 }
 
 fn trace(
-    (project, git, objects): (&Project, &Git, &mut Objects),
+    (project, sound): (&Project, &mut Range<u64>),
+    (git, objects): (&Git, &mut Objects),
     commit: &Commit,
     every_change: bool,
 ) -> Result<Finding> {
     let trailers = Trailer::all_in(&commit.message).collect::<Result<Vec<_>>>()?;
-    let works = trailers.iter().map(|it| project.work_behind(it)).collect::<Result<Vec<_>>>()?;
+    let works =
+        trailers.iter().map(|it| project.work_behind(it, sound)).collect::<Result<Vec<_>>>()?;
     let (paths, mut outside) = (git.changed_paths(&commit.id)?, Vec::new());
     for path in &paths {
         let content = objects.file(&commit.id, path, OBJECT_BYTES_MAX)?.map(Digest::of);
@@ -121,8 +129,9 @@ pub fn logged_claims(
     if let Some(name) = &options.workspace {
         trailers.push(project.provenance(Some(name))?.to_string().parse()?);
     }
+    let mut sound = 0..0;
     for trailer in &trailers {
-        let calls = match project.work_behind(trailer) {
+        let calls = match project.work_behind(trailer, &mut sound) {
             Err(Error::NotFound(_) | Error::Denied(_)) => continue,
             work => work?.last_calls(SUBMIT_CLAIM)?,
         };

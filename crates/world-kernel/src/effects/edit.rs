@@ -51,12 +51,16 @@ impl Edit {
         // A carriage return that is asked for goes together with its line feed.
         back -= usize::from(back > 0 && !is_literal && new[..new.len() - back].ends_with(b"\r"));
         let (mut edited, mut copied) = (Vec::with_capacity(content.len() + new.len()), 0);
+        let mut line = None;
         for &place in &places {
             let Range { start, end } = view.span(place + front..place + old.len() - back);
             edited.extend(&content[copied..start]);
             let inserted = &new[front..new.len() - back];
-            let wants_return =
-                !is_literal && inserted.contains(&b'\n') && ends_in_crlf(content, start);
+            let wants_return = !is_literal && inserted.contains(&b'\n') && {
+                // One long line may hold all the places.
+                line.take_if(|(end, _)| *end < start);
+                line.get_or_insert_with(|| line_end(content, start)).1
+            };
             for &byte in inserted {
                 if byte == b'\n' && wants_return && edited.last() != Some(&b'\r') {
                     edited.push(b'\r');
@@ -114,12 +118,11 @@ impl View {
     }
 }
 
-/// Of the line at this place, or else of the one before it.
-fn ends_in_crlf(content: &[u8], at: usize) -> bool {
-    let feed = memchr::memchr(b'\n', &content[at..])
-        .map(|ahead| at + ahead)
-        .or_else(|| memchr::memrchr(b'\n', &content[..at]));
-    feed.is_some_and(|feed| content[..feed].ends_with(b"\r"))
+/// Where the line at this place ends, and whether it does in `\r\n`, or else the one before it.
+fn line_end(content: &[u8], at: usize) -> (usize, bool) {
+    let end = memchr::memchr(b'\n', &content[at..]).map(|ahead| at + ahead);
+    let feed = end.or_else(|| memchr::memrchr(b'\n', &content[..at]));
+    (end.unwrap_or(content.len()), feed.is_some_and(|feed| content[..feed].ends_with(b"\r")))
 }
 
 #[cfg(test)]

@@ -113,7 +113,11 @@ impl fmt::Display for Provenance {
 }
 
 pub fn content_in(store: &Store, tree: Digest, path: &Path) -> Result<Option<Digest>> {
-    Ok(TreeReader::new(store, tree)
+    content_through(&TreeReader::new(store, tree), path)
+}
+
+pub fn content_through(tree: &TreeReader, path: &Path) -> Result<Option<Digest>> {
+    Ok(tree
         .node(path)?
         .filter(|node| !node.is_folder() && node.class.is_source())
         .map(|node| node.digest))

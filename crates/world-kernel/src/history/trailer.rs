@@ -1,12 +1,13 @@
 //! Reads a commit's provenance trailer back, and finds the work in the log that it names.
 
-use std::{path::Path, str::FromStr};
+use std::{ops::Range, path::Path, str::FromStr};
 
 use jiff::Timestamp;
 use serde_json::Value;
 use world_core::{Digest, escape};
+use world_store::TreeReader;
 
-use super::{index, past::content_in};
+use super::{index, past::content_through};
 use crate::{Error, Event, Project, Result, Status};
 
 const NAME: &str = "World-Provenance:";
@@ -29,6 +30,7 @@ pub struct Work<'a> {
     entries: std::ops::RangeInclusive<u64>,
     before: Digest,
     after: Digest,
+    readers: [TreeReader<'a>; 2],
 }
 
 impl Trailer {
@@ -60,7 +62,8 @@ impl FromStr for Trailer {
 
 impl Project {
     /// [`Error::NotFound`] if the trailer is another store's, and [`Error::Denied`] if the log belies it.
-    pub fn work_behind(&self, trailer: &Trailer) -> Result<Work<'_>> {
+    /// `sound` holds the entries that earlier calls have checked, since trailers mostly name the same.
+    pub fn work_behind(&self, trailer: &Trailer, sound: &mut Range<u64>) -> Result<Work<'_>> {
         let (store, &Trailer { first, last, head, .. }) = (&self.store, trailer);
         let size = store.log_size()?;
         if size == 0 || store.entry(0)?.hash.short() != trailer.store {
@@ -75,7 +78,10 @@ impl Project {
         if first > last || last >= size || store.entry(last)?.hash != head {
             return Err(belied("which are not those of the log"));
         }
-        (first..last).try_for_each(|entry| store.entry(entry).map(drop))?;
+        let (below, above) = (first..last.min(sound.start), first.max(sound.end)..last);
+        below.chain(above).try_for_each(|entry| store.entry(entry).map(drop))?;
+        let touches = first <= sound.end && sound.start <= last;
+        *sound = if touches { first.min(sound.start)..last.max(sound.end) } else { first..last };
         let workspace = index::workspace_of(store, &store.entry(last)?)?;
         let others = || belied("which are not those of its workspace");
         let workspace = workspace.ok_or_else(others)?;
@@ -87,7 +93,8 @@ impl Project {
             {
                 let before = base.project.tree;
                 let after = self.files_after(&workspace, last)?.unwrap_or(before);
-                Ok(Work { project: self, workspace, entries: first..=last, before, after })
+                let readers = [before, after].map(|tree| TreeReader::new(store, tree));
+                Ok(Work { project: self, workspace, entries: first..=last, before, after, readers })
             }
             _ => Err(others()),
         }
@@ -97,9 +104,8 @@ impl Project {
 impl Work<'_> {
     /// Whether it changed the path, and left it with this content. `None` is a deletion.
     pub fn left(&self, path: &Path, content: Option<Digest>) -> Result<bool> {
-        let store = &self.project.store;
-        Ok(content_in(store, self.after, path)? == content
-            && content_in(store, self.before, path)? != content)
+        let [before, after] = &self.readers;
+        Ok(content_through(after, path)? == content && content_through(before, path)? != content)
     }
 
     /// The time, agent and arguments of each call of a tool that succeeded on the files as they were left.
