@@ -1,7 +1,7 @@
 //! Reads a workspace's upper layer into the store, at a cost that follows what was written.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     io,
     path::{Path, PathBuf},
@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw, locked};
 use world_sandbox::files::{FileType, Folder, Status, if_present, layer};
-use world_store::{Change, Class, Kind, Node, Transaction, TreeReader};
+use world_store::{Change, Class, Kind, Node, Transaction, Tree, TreeReader};
 
 use crate::{
     Project, Result, Workspace,
@@ -118,6 +118,8 @@ impl Project {
                 tx,
                 host: &host,
                 base: TreeReader::new(tx, base.project.tree),
+                base_tree: base.project.tree,
+                forked: None,
                 excludes,
                 hidden: Hidden::new(&self.location, &base.hide),
                 fingerprints: Fingerprints::of(&layers.folder),
@@ -160,6 +162,9 @@ struct Capture<'a> {
     tx: &'a Transaction<'a>,
     host: &'a Folder,
     base: TreeReader<'a>,
+    base_tree: Digest,
+    /// The content and extension of each of its source files, once that has been asked.
+    forked: Option<HashSet<(Digest, Option<OsString>)>>,
     excludes: Excludes,
     hidden: Hidden,
     fingerprints: Fingerprints,
@@ -294,9 +299,8 @@ impl Capture<'_> {
             read => read.map(Some),
         };
         if let Some(reason) = self.why_secret(upper, name, status, old)? {
-            // Content that is stored already is no secret: it is a tracked file that was moved.
-            let stored = read(None)?.map(|node| self.tx.contains(node.digest)).transpose()?;
-            if stored != Some(true)
+            let content = read(None)?.map(|node| node.digest);
+            if !self.was_moved(path, content)?
                 || (old.is_none() && !matches!(self.host.status_at(path), Ok(None)))
             {
                 self.withhold(path, reason);
@@ -316,6 +320,22 @@ impl Capture<'_> {
             self.edit(path, Some(nodes::without_privilege(node, old)));
         }
         Ok(())
+    }
+
+    /// Whether the fork had this content in a file of the same sort, which git tracks and so is no secret.
+    fn was_moved(&mut self, path: &Path, content: Option<Digest>) -> Result<bool> {
+        let Some(content) = content else { return Ok(false) };
+        if self.forked.is_none() && self.tx.contains(content)? {
+            let all = self
+                .tx
+                .compare(Tree::empty_digest(), self.base_tree, |node| node.class.is_source())?;
+            let files = all
+                .into_iter()
+                .filter_map(|it| Some((it.after?.digest, it.path.extension().map(Into::into))));
+            self.forked = Some(files.collect());
+        }
+        let own = (content, path.extension().map(Into::into));
+        Ok(self.forked.as_ref().is_some_and(|forked| forked.contains(&own)))
     }
 
     fn why_secret(

@@ -15,6 +15,7 @@ use crate::{
     Result, Session, SessionOptions,
     broker::{Lent, Pool, grant::Target, ledger::Ledger, record},
     target::Handle,
+    target::Progress,
 };
 
 /// Each holds a sandbox up.
@@ -29,6 +30,8 @@ pub struct Service {
     sessions: Mutex<Option<Sessions>>,
     /// The targets in which a command was started through it.
     targets: Mutex<BTreeSet<(String, u64)>>,
+    /// The commands that were left running there: the token's hash, the target and the job.
+    target_jobs: Mutex<Vec<(Digest, String, u64)>>,
 }
 
 type Sessions = HashMap<(Digest, String), (Arc<Session>, Instant)>;
@@ -52,6 +55,7 @@ impl Service {
             policy,
             sessions: Mutex::new(Some(HashMap::new())),
             targets: Mutex::default(),
+            target_jobs: Mutex::default(),
         }))
     }
 
@@ -74,10 +78,20 @@ impl Service {
     /// Ends the sessions that are idle, and those whose tokens are no longer live, with their commands. Call it now and then.
     pub fn sweep(&self) -> Result<()> {
         let project = self.pool.lend()?;
+        let is_dead = |hash| matches!(project.live_token(hash), Err(Error::Unauthenticated(_)));
+        let jobs = std::mem::take(&mut *locked(&self.target_jobs));
+        for (hash, name, job) in jobs {
+            let progress = match is_dead(hash) {
+                true => project.end_in_target(&name, job),
+                false => project.await_in_target(&name, job, Some(Duration::ZERO), || false),
+            };
+            let is_running = matches!(progress, Ok(Progress::Running(_)));
+            locked(&self.target_jobs).extend(is_running.then_some((hash, name, job)));
+        }
         self.end_sessions(|(hash, _), session, used| {
             let is_idle =
                 used.elapsed() > IDLE_MAX && Arc::strong_count(session) == 1 && !session.has_jobs();
-            is_idle || matches!(project.live_token(*hash), Err(Error::Unauthenticated(_)))
+            is_idle || is_dead(*hash)
         })
     }
 
@@ -226,7 +240,7 @@ impl Caller {
         Ok(Session::with(self.service.pool.clone(), options))
     }
 
-    fn note_target(&self, reply: &Reply) -> Result<()> {
+    fn note_target(&self, reply: &Reply, is_start: bool) -> Result<()> {
         let (Some(job), project) = (reply.0["job"].as_u64(), self.project()?) else {
             return Ok(());
         };
@@ -234,6 +248,8 @@ impl Caller {
             && let Event::Target(event) = Event::of(&project.store.entry(job)?)?
             && self.sees(&project, job)?
         {
+            locked(&self.service.target_jobs)
+                .extend(is_start.then(|| (self.token.hash, event.target.clone(), job)));
             let mut targets = locked(&self.service.targets);
             targets.retain(|(name, _)| *name != event.target);
             targets.extend(event.run.map(|run| (event.target, run)));
@@ -253,11 +269,12 @@ impl Door for Caller {
 
     /// The agent is the token's holder, whatever the request says.
     fn call(&self, request: Request, cancel: &Cancel) -> Result<Reply> {
+        let is_start = !request.args.contains_key("job");
         let reply = self
             .session()?
             .call(Request { agent: self.token.holder.clone(), ..request }, cancel)?;
         if reply.0.get("generation").is_some() {
-            self.note_target(&reply)?;
+            self.note_target(&reply, is_start)?;
         }
         Ok(reply)
     }

@@ -8,7 +8,7 @@ use world_core::{Digest, Raw};
 
 use super::Caller;
 use crate::{
-    Applied, Error, FileChange, Goal, Grant, Holdings, Project, Result, Selection, Undone,
+    Applied, Branch, Error, FileChange, Goal, Grant, Holdings, Project, Result, Selection, Undone,
     Workspace,
 };
 
@@ -74,8 +74,13 @@ impl Caller {
         })
     }
 
-    /// With a revision, it applies the files that the caller has seen, or nothing.
-    pub fn apply(&self, paths: Vec<PathBuf>, revision: Option<u64>) -> Result<Option<Applied>> {
+    /// With a revision, it applies the files that the caller has seen, or nothing. Likewise with a [`Branch::digest_of`] commits.
+    pub fn apply(
+        &self,
+        paths: Vec<PathBuf>,
+        revision: Option<u64>,
+        commits: Option<Digest>,
+    ) -> Result<Option<Applied>> {
         let project = self.as_person()?;
         let selection = self.selection(&project, paths)?;
         project.pass_checks(&selection)?;
@@ -84,6 +89,11 @@ impl Caller {
         let workspace =
             project.catch_up(&lock, project.bound_workspace(self.own_workspace()?)?, None)?;
         project.check_revision(&workspace.id, revision)?;
+        if let Some(shown) = commits
+            && Branch::digest_of(&project.new_branches(&lock, &workspace, false)?) != shown
+        {
+            return Err(Error::Stale("the workspace has other commits now".into()));
+        }
         project.apply_locked(&lock, &selection, revision.map(|_| workspace.head), None)
     }
 

@@ -273,7 +273,7 @@ impl Context<'_> {
             outputs[0] = self.deny(0, denial);
             return Ok(None);
         }
-        let grants = match self.rule(&mut steps, crossing)? {
+        let grants = match self.rule(tool, &mut steps, crossing)? {
             Ruling::Proceed(grants) => grants,
             Ruling::Stop(at, output) => {
                 outputs[at] = output;

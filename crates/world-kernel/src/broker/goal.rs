@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use world_core::Raw;
-use world_store::Change;
+use world_store::{Change, TreeReader};
 
 use super::{
     Bench, Cancel, Denial, Grant, JobOrder, OnTimeout, Origin, SessionOptions,
@@ -67,10 +67,11 @@ impl Goal {
     }
 
     /// Each effect with the paths at which the goal forbids, holds or limits it.
-    pub(crate) fn watched(&self) -> Vec<(&str, Rules)> {
-        let scoped = self.ask.iter().chain(&self.budgets).map(|it| (&*it.effect, it.pattern()));
+    pub(crate) fn watched(&self) -> Vec<(String, Rules)> {
+        let scoped =
+            self.ask.iter().chain(&self.budgets).map(|it| (it.effect.clone(), it.pattern()));
         let protected = [WRITE, DELETE].into_iter().filter(|_| !self.protect.is_empty());
-        protected.map(|effect| (effect, self.protected())).chain(scoped).collect()
+        protected.map(|effect| (effect.into(), self.protected())).chain(scoped).collect()
     }
 
     fn protected(&self) -> Rules {
@@ -200,35 +201,48 @@ impl Project {
         workspace: &Workspace,
         changes: impl FnOnce() -> Result<Vec<Change>>,
     ) -> Result<()> {
-        let path = |Change { path, before, after }| (path, is_folder(before) || is_folder(after));
-        self.refuse_breaches(workspace, &workspace.name, || {
-            Ok(reviewable(changes()?).into_iter().map(path).collect())
+        self.refuse_breaches(workspace, &workspace.name, |protected| {
+            let is_breach = |it: &Change| {
+                protected.cover(&it.path, is_folder(it.before) || is_folder(it.after))
+            };
+            Ok(reviewable(changes()?).into_iter().filter(is_breach).map(|it| it.path).collect())
         })
     }
 
-    /// A commit may change a file that was then put back.
+    /// A commit may change a file that was then put back. One that holds what the fork had changes nothing.
     pub(crate) fn check_branches(&self, workspace: &Workspace, branches: &[Branch]) -> Result<()> {
-        branches.iter().filter(|branch| branch.is_head).try_for_each(|branch| {
-            self.refuse_breaches(workspace, &format!("a commit of {}", workspace.name), || {
-                Ok(self.changed_by(branch)?.iter().map(|path| (Raw::new(path), false)).collect())
-            })
+        let forked = TreeReader::new(&self.store, workspace.agreed);
+        branches.iter().try_for_each(|branch| {
+            self.refuse_breaches(
+                workspace,
+                &format!("a commit of {}", workspace.name),
+                |protected| {
+                    let mut breaches = Vec::new();
+                    for (path, content) in
+                        self.changed_by(branch, |path| protected.cover(path, false))?
+                    {
+                        breaches.extend(
+                            (history::content_through(&forked, &path)? != content)
+                                .then(|| Raw::new(path)),
+                        );
+                    }
+                    Ok(breaches)
+                },
+            )
         })
     }
 
-    /// Each path comes with whether it is a folder.
     fn refuse_breaches(
         &self,
         workspace: &Workspace,
         changer: &str,
-        changed: impl FnOnce() -> Result<Vec<(Raw, bool)>>,
+        find: impl FnOnce(&Rules) -> Result<Vec<Raw>>,
     ) -> Result<()> {
         let goal = record::authority(&self.store, &workspace.id)?
             .goal
             .filter(|(_, goal)| !goal.protect.is_empty());
-        let Some(protected) = goal.map(|(_, goal)| goal.protected()) else { return Ok(()) };
-        let breaches =
-            changed()?.into_iter().filter(|(path, is_folder)| protected.cover(path, *is_folder));
-        let breaches = Vec::from_iter(breaches.take(20).map(|(path, _)| path.to_string()));
+        let Some((_, goal)) = goal else { return Ok(()) };
+        let breaches = Vec::from_iter(find(&goal.protected())?.iter().take(20).map(Raw::to_string));
         if breaches.is_empty() {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! A grant: the right to one effect, within a scope and a budget.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, path::Path, str::FromStr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,11 @@ impl Grant {
                 fixed.starts_with(path) || path.starts_with(fixed)
             }
         }
+    }
+
+    pub fn covers_all_beneath(&self, path: &Path) -> bool {
+        self.covers(&Target::Path { path: path.into(), is_folder: true })
+            || self.scope.strip_suffix("/**").is_some_and(|folder| Path::new(folder) == path)
     }
 
     /// As in `.gitignore`, except that a plain name means the one at the top, and not all of that name.

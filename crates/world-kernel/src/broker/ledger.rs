@@ -161,9 +161,7 @@ impl Ledger<'_> {
         }
         // For a walk, a grant that covers all of it comes before one that covers a part.
         if let Target::Beneath(path) = target {
-            held.sort_by_key(|(_, grant)| {
-                !grant.covers(&Target::Path { path: path.clone(), is_folder: true })
-            });
+            held.sort_by_key(|(_, grant)| !grant.covers_all_beneath(path));
         }
         let caps: Vec<_> =
             self.caps().filter(|cap| cap.effect == effect && cap.covers(target)).collect();
@@ -193,19 +191,20 @@ impl Ledger<'_> {
         })
     }
 
-    /// Decides all that one effect needs, and debits it here, so that a plan cannot spend twice.
+    /// Decides all that one effect needs, and debits it here, so that a plan cannot spend twice. Each budget pays once.
     pub fn take(&mut self, needs: &[Need], cost: u64) -> Result<Vec<Permit>, Denial> {
-        let (mut permits, mut denial) = (Vec::new(), None::<Denial>);
+        let (mut permits, mut denial) = (Vec::<Permit>::new(), None::<Denial>);
         for need in needs {
             match (self.decide(need.effect, &need.target, cost), &mut denial) {
-                (Ok(permit), _) => {
-                    permit.charges.iter().for_each(|charge| self.authority.debit(charge));
+                (Ok(mut permit), _) => {
+                    permit.charges.retain(|new| !permits.iter().any(|it| it.charges.contains(new)));
                     permits.push(permit);
                 }
                 (Err(further), Some(first)) => first.missing.extend(further.missing),
                 (Err(first), None) => denial = Some(first),
             }
         }
+        permits.iter().flat_map(|it| &it.charges).for_each(|charge| self.authority.debit(charge));
         denial.map_or(Ok(permits), Err)
     }
 

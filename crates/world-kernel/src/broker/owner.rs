@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
+use world_core::{Raw, escape};
 use world_sandbox::net::HostRule;
 
 use super::{
@@ -96,14 +96,27 @@ impl Project {
         } else {
             self.required_workspace(name)?
         };
-        if Known::gather(&self.host()?, &base.secret_files, &[]).masked(&json!(goal)).is_some() {
-            return Err(Error::refused(
-                "the goal holds a known secret, and a goal stays in the log for good",
-                "A check can read it from a variable that `sandbox.env` in world.yaml passes in.",
-            ));
-        }
+        goal.iter().try_for_each(|goal| self.check_for_secrets(goal, &base.secret_files))?;
         self.commit(&lock, [Event::GoalSet { workspace: id, name: name.clone(), goal }])?;
         self.holdings(Some(&name))
+    }
+
+    fn check_for_secrets(&self, goal: &Goal, secret_files: &[Raw]) -> Result<()> {
+        let host = self.host()?;
+        let known = Known::gather(&host, secret_files, &[]);
+        // A variable such as `AUTH_URL` or `KEY_FILE` only says where a secret is.
+        let is_place = |value: &Vec<u8>| {
+            (value.starts_with(b"http") && !value.contains(&b'@'))
+                || matches!(host.status_at(&Raw::from_bytes(value)), Ok(Some(_)))
+        };
+        let holds_one = |text: &&String| !known.found_in(text).iter().all(is_place);
+        goal.checks.iter().chain([&goal.text]).find(holds_one).map_or(Ok(()), |text| {
+            let shown = escape::line(known.masked_text(text));
+            Err(Error::refused(
+                format!("`{shown}` holds a known secret, and a goal stays in the log for good"),
+                "A check can read it from a variable that `sandbox.env` in world.yaml passes in.",
+            ))
+        })
     }
 
     /// For a session that brings no grants of its own.

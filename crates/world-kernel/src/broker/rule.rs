@@ -5,11 +5,11 @@ use serde_json::Value;
 use world_core::{Digest, Hasher};
 
 use super::{
-    Action, Approval, Context, Denial, Packet, Standing, Status,
+    Action, Approval, Context, Denial, EffectRecord, Grant, Packet, Standing, Status,
     approval::{self, PATIENCE_DEFAULT},
     call::{Ruling, is_refusal},
-    effect::APPROVE,
-    grant::Target,
+    effect::{APPROVE, Scoping, scoping},
+    grant::{Target, WORKTREE},
     ledger::Need,
     plan::refusal,
     reply,
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Event, Result,
     effects::{Act, Binding, Proposal, Step},
+    tools::Tool,
 };
 
 /// How far a step beyond the workspace has come before the lock is taken.
@@ -27,6 +28,8 @@ pub(super) enum Crossing {
     Proposed(Binding, Proposal),
     /// There is nothing to ask yet, for this reason.
     Answered(Value),
+    /// Its plan has other effects too.
+    Accompanied,
 }
 
 impl Context<'_> {
@@ -41,9 +44,7 @@ impl Context<'_> {
             return Ok(Crossing::None);
         };
         if !alone {
-            return Ok(Crossing::Answered(refusal(
-                "an effect beyond the workspace must be alone in its plan",
-            )));
+            return Ok(Crossing::Accompanied);
         }
         let ledger = self.ledger()?;
         let allows = |effect, target: &Target| ledger.decide(effect, target, 1).is_ok();
@@ -78,11 +79,20 @@ impl Context<'_> {
     }
 
     /// Every effect of the plan is allowed, or none is.
-    pub(super) fn rule(&mut self, steps: &mut [Step], crossing: Crossing) -> Result<Ruling> {
+    pub(super) fn rule(
+        &mut self,
+        tool: &Tool,
+        steps: &mut [Step],
+        crossing: Crossing,
+    ) -> Result<Ruling> {
         let (binding, proposal) = match crossing {
             Crossing::None => (None, None),
             Crossing::Unproposed(binding) => (Some(binding), None),
             Crossing::Proposed(binding, proposal) => (Some(binding), Some(proposal)),
+            Crossing::Accompanied => {
+                let why = "an effect beyond the workspace must be alone in its plan";
+                return Ok(Ruling::Stop(0, self.deny(0, Denial::outright("request", why))));
+            }
             Crossing::Answered(answer) => {
                 self.call.effects[0].status = Status::Ok;
                 return Ok(Ruling::Stop(0, answer));
@@ -91,11 +101,16 @@ impl Context<'_> {
         let mut ledger = self.session.ledger(self.project, Some(&self.call.workspace))?;
         let (mut grants, mut gated, mut ungranted) = (Vec::new(), Vec::new(), None);
         for (at, step) in steps.iter().enumerate() {
+            // A published tool cannot make its effects free, or go beyond the scope that it declared.
+            let cost = self.call.effects[at].cost.max(u64::from(!tool.is_built_in()));
+            if let Some(denial) = beyond_declared(&self.call.effects[at], &step.needs) {
+                return Ok(Ruling::Stop(at, self.deny(at, denial)));
+            }
             if let Some(goal) = ledger.goal() {
                 if let Some(denial) = step.needs.iter().find_map(|need| goal.forbids(need)) {
                     return Ok(Ruling::Stop(at, self.deny(at, denial)));
                 }
-                let costs = self.call.effects[at].cost > 0 || !matches!(step.act, Act::Read(_));
+                let costs = cost > 0 || !matches!(step.act, Act::Read(_));
                 gated.extend(
                     step.needs
                         .iter()
@@ -103,7 +118,7 @@ impl Context<'_> {
                         .map(|need| format!("{}={}", need.effect, need.target.scope())),
                 );
             }
-            match ledger.take(&step.needs, self.call.effects[at].cost) {
+            match ledger.take(&step.needs, cost) {
                 Ok(permits) => {
                     self.call.effects[at].charges =
                         permits.iter().flat_map(|permit| permit.charges.clone()).collect();
@@ -213,4 +228,23 @@ impl Context<'_> {
         (self.call.effects[0].status, self.call.effects[0].approval) = (Status::Held, Some(id));
         Ok(reply::held(id))
     }
+}
+
+fn beyond_declared(
+    EffectRecord { effect, scope, .. }: &EffectRecord,
+    needs: &[Need],
+) -> Option<Denial> {
+    let declared = Grant::new(effect, scope, None);
+    let is_beyond = |need: &&Need| match &need.target {
+        _ if scope == WORKTREE || need.effect != effect || scoping(effect) != Scoping::Paths => {
+            false
+        }
+        Target::Beneath(path) => !declared.covers_all_beneath(path),
+        target => !declared.covers(target),
+    };
+    let scope_needed = needs.iter().find(is_beyond)?.target.scope();
+    Some(Denial::outright(
+        "request",
+        format!("the tool declared {effect}={scope}, which does not cover `{scope_needed}`"),
+    ))
 }

@@ -14,10 +14,9 @@ use world_core::{Digest, Raw};
 use world_sandbox::files::{Folder, as_sandbox_user};
 
 use super::{
-    Act, Payload, Step,
+    Act, Payload, Step, content,
     edit::{self, Edit},
     paths::{FILE_BYTES_MAX, LastLink, file_target, missing, shown},
-    walk::with_content,
 };
 use crate::{
     Error, Result,
@@ -163,9 +162,10 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
     let is_to_folder = to.bytes().ends_with(b"/");
     let (from, to) =
         (cx.resolve_to_change(&from, LastLink::Keep)?, cx.resolve_to_change(&to, LastLink::Keep)?);
-    // Moving a file to where it may be read would be a way to read it.
-    let needs = with_content(cx, &from, &[(WRITE, &to), (DELETE, &from), (READ, &from)])?;
+    let needs = content::needs_of(cx, &from, &moving(&from, &to))?;
+    let authorized = needs.clone();
     let act = Act::change(move |cx| {
+        content::check_again(cx, &from, &moving(&from, &to), &authorized)?;
         let is_folder = cx.status(&from)?.ok_or_else(|| missing(&from))?.is_folder();
         if is_to_folder && !is_folder {
             return Err(Error::refused("a file's new path cannot end in a slash", "Add its name."));
@@ -197,6 +197,11 @@ pub fn rename(cx: &Context, payload: Payload) -> Result<Step> {
     Ok(Step { needs, act })
 }
 
+/// Moving a file to where it may be read would be a way to read it.
+fn moving<'a>(from: &'a Path, to: &'a Path) -> [content::Place<'a>; 3] {
+    [(WRITE, to), (DELETE, from), (READ, from)]
+}
+
 pub fn delete(cx: &Context, payload: Payload) -> Result<Step> {
     #[derive(Deserialize)]
     struct Request {
@@ -206,8 +211,10 @@ pub fn delete(cx: &Context, payload: Payload) -> Result<Step> {
     }
     let Request { path, recursive } = payload.parse()?;
     let path = cx.resolve_to_change(&path, LastLink::Keep)?;
-    let needs = with_content(cx, &path, &[(DELETE, &path)])?;
+    let needs = content::needs_of(cx, &path, &[(DELETE, &path)])?;
+    let authorized = needs.clone();
     let act = Act::change(move |cx| {
+        content::check_again(cx, &path, &[(DELETE, &path)], &authorized)?;
         cx.status(&path)?.ok_or_else(|| missing(&path))?;
         let (parent, name) = cx.bench.root.parent_of(&path)?.ok_or_else(|| missing(&path))?;
         match as_sandbox_user(&cx.bench.root, || {

@@ -1,6 +1,7 @@
 //! The handlers of effects. A plan is not trusted, so each handler does its own confining.
 
 mod boundary;
+mod content;
 mod edit;
 mod exec;
 pub mod extension;

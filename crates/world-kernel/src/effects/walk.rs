@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Error, Result,
     broker::{
-        Context, Goal, Grant,
+        Context, Grant,
         effect::READ,
         grant::{Target, WORKTREE},
         ledger::Need,
@@ -81,41 +81,11 @@ pub fn list(cx: &Context, payload: Payload) -> Result<Step> {
     )
 }
 
-/// Moving or deleting a folder does that to all in it. Adds a need for each rule of the goal that only its content meets.
-pub fn with_content(
-    cx: &Context,
-    folder: &Path,
-    needs: &[(&'static str, &Path)],
-) -> Result<Vec<Need>> {
-    let is_folder = cx.status(folder)?.is_some_and(|status| status.is_folder());
-    let ledger = cx.ledger()?;
-    let (mut unmet, mut all) = (ledger.goal().map(Goal::watched).unwrap_or_default(), Vec::new());
-    unmet.retain(|(watched, _)| needs.iter().any(|(effect, _)| effect == watched));
-    let mut add = |inner: &Path, is_folder| {
-        for &(effect, top) in needs {
-            let path: PathBuf = top.components().chain(inner.components()).collect();
-            let met = unmet.extract_if(.., |(watched, rules)| {
-                *watched == effect && rules.cover(&path, is_folder)
-            });
-            if met.count() > 0 || inner == Path::new("") {
-                all.push(Need { effect, target: Target::Path { path, is_folder } });
-            }
-        }
-        !unmet.is_empty()
-    };
-    if add(Path::new(""), is_folder) && is_folder {
-        walk(cx, folder, DEPTH_MAX, None, &mut |Found { path, kind, .. }| {
-            add(path.strip_prefix(folder).unwrap_or(&path), kind == FileType::Directory)
-        })?;
-    }
-    Ok(all)
-}
-
 /// Unless one grant covers the whole folder, it is read under each that covers a part.
 pub fn reading_beneath(cx: &Context, path: PathBuf, act: Act) -> Result<Step> {
-    let (ledger, whole) = (cx.ledger()?, Target::Path { path: path.clone(), is_folder: true });
-    let target = Target::Beneath(path);
-    let first = ledger.decide(READ, &target, 1).ok().filter(|first| !first.grant.covers(&whole));
+    let (ledger, target) = (cx.ledger()?, Target::Beneath(path.clone()));
+    let first =
+        ledger.decide(READ, &target, 1).ok().filter(|first| !first.grant.covers_all_beneath(&path));
     let mut others = BTreeSet::new();
     if let Some(first) = first {
         let parts = ledger

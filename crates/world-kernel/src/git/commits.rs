@@ -13,7 +13,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use world_core::{Raw, escape};
+use world_core::{Digest, Raw, escape};
 
 use super::Repository;
 use crate::{Error, Project, Result, Workspace, error::At, lock::Lock};
@@ -21,14 +21,16 @@ use crate::{Error, Project, Result, Workspace, error::At, lock::Lock};
 /// Prints `ID COUNT REF` for each tip with commits that the host's tips, its arguments, lack.
 const LIST_TIPS: &str = r#"cd "./$1" 2>/dev/null && test -e .git || exit 0; shift
 refs=$(git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/stash) || exit
+for id; do eval "known_$id=yes"; done
 { head=$(git rev-parse -q --verify HEAD) && echo "$head HEAD"; echo "$refs"; } | while read -r id ref; do
-  case " $* " in *" $id "*) continue;; esac
-  test -n "$id" || continue
+  test -n "$id" && eval "test -z \"\$known_$id\"" || continue
   count=$(git rev-list --count --ignore-missing "$id" --not "$@") || exit
   echo "$id $count $ref"
 done"#;
 const PACK: &str = r#"cd "./$1" && shift && git rev-list --objects --ignore-missing "$@" | git pack-objects --quiet --stdout"#;
 const TIPS_MAX: usize = 100;
+/// As many of the host's fit among a command's arguments. Each older one is looked into by itself.
+const KNOWN_TIPS_MAX: usize = 15_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Branch {
@@ -40,6 +42,13 @@ pub struct Branch {
     /// Whether it was checked out inside, so that the applied files go with it.
     #[serde(skip)]
     pub is_head: bool,
+}
+
+impl Branch {
+    /// Tells whether what an apply brings is what was shown.
+    pub fn digest_of(all: &[Self]) -> Digest {
+        Digest::of(String::from_iter(all.iter().map(|branch| &*branch.tip)))
+    }
 }
 
 impl Project {
@@ -61,7 +70,7 @@ impl Project {
                 (named.entry(repository.common_dir.clone()).or_default(), HostGit(repository));
             let known = host.run(&[
                 "for-each-ref",
-                "--count=500",
+                &format!("--count={KNOWN_TIPS_MAX}"),
                 "--sort=-committerdate",
                 "--format=%(objectname)",
                 "refs/heads",
@@ -92,15 +101,19 @@ impl Project {
                     &mut pack,
                 )?;
                 pack.rewind()?;
-                host.run_with(&["index-pack", "--strict", "--stdin"], pack.into())?;
+                host.output(&["index-pack", "--strict", "--stdin"], pack.into())?;
             }
             all.extend_from_slice(branches);
         }
         Ok(all)
     }
 
-    /// The paths that adopting a new branch would change. Its commits must have been imported.
-    pub(crate) fn changed_by(&self, branch: &Branch) -> Result<Vec<PathBuf>> {
+    /// The `wanted` paths that a new branch's commits change, each with its content at the tip. They must have been imported.
+    pub(crate) fn changed_by(
+        &self,
+        branch: &Branch,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<(PathBuf, Option<Digest>)>> {
         let Some(host) = HostGit::at(&self.location.root.join(&branch.repository)) else {
             return Ok(Vec::new());
         };
@@ -110,7 +123,13 @@ impl Project {
             Some(start) => host.run(&["diff-tree", "-r", "-z", "--name-only", start, &branch.tip]),
             None => host.run(&["ls-tree", "-r", "-z", "--name-only", &branch.tip]),
         };
-        Ok(paths?.split_terminator('\0').map(|path| branch.repository.join(path)).collect())
+        let changed = |path: &str| {
+            let in_project = Some(branch.repository.join(path)).filter(|path| wanted(path))?;
+            let content = host
+                .output(&["cat-file", "blob", &format!("{}:{path}", branch.tip)], Stdio::null());
+            Some((in_project, content.ok().map(Digest::of)))
+        };
+        Ok(paths?.split_terminator('\0').filter_map(changed).collect())
     }
 
     /// Makes the branches exist, or not. Returns those that someone has moved or checked out, which stay.
@@ -218,7 +237,7 @@ impl HostGit {
     }
 
     fn run(&self, arguments: &[&str]) -> Result<String> {
-        self.run_with(arguments, Stdio::null())
+        Ok(String::from_utf8_lossy(&self.output(arguments, Stdio::null())?).into_owned())
     }
 
     /// It runs as the repository's owner, with no hook and none of this process's variables.
@@ -247,11 +266,9 @@ impl HostGit {
         Ok(git)
     }
 
-    fn run_with(&self, arguments: &[&str], input: Stdio) -> Result<String> {
+    fn output(&self, arguments: &[&str], input: Stdio) -> Result<Vec<u8>> {
         match self.command(arguments)?.stdin(input).output() {
-            Ok(output) if output.status.success() => {
-                Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-            }
+            Ok(output) if output.status.success() => Ok(output.stdout),
             Ok(output) => Err(failure(format!(
                 "git {}: {}",
                 arguments[0],

@@ -78,12 +78,13 @@ impl Known {
         String::from_utf8_lossy(&self.all.redact(text.as_bytes())).into_owned()
     }
 
+    pub fn found_in(&self, text: &str) -> Vec<Vec<u8>> {
+        let is_in = |secret: &&Vec<u8>| memchr::memmem::find(text.as_bytes(), secret).is_some();
+        self.all.with(|all| all.iter().filter(is_in).cloned().collect())
+    }
+
     fn holds_secret(&self, value: &Value) -> bool {
-        let is_in = |text: &str| {
-            self.all.with(|all| {
-                all.iter().any(|secret| memchr::memmem::find(text.as_bytes(), secret).is_some())
-            })
-        };
+        let is_in = |text: &str| !self.found_in(text).is_empty();
         match value {
             Value::String(text) => is_in(text),
             Value::Array(items) => items.iter().any(|item| self.holds_secret(item)),

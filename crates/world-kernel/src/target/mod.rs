@@ -59,3 +59,4 @@ pub use watch::{Cursor, Watched};
 pub use crate::policy::targets::{Bounds, DRIVERS, Template, parse_span};
 
 pub(crate) const TARGETS: &str = "targets";
+pub(crate) use walk::walk;

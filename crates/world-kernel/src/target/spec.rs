@@ -75,7 +75,7 @@ struct Configured {
 }
 
 impl Project {
-    pub(super) fn compile(&self, template: Option<&str>, settings: &Template) -> Result<Spec> {
+    pub(crate) fn compile(&self, template: Option<&str>, settings: &Template) -> Result<Spec> {
         let Configured { targets, hide, is_trusted } = self.configured_targets()?;
         let named = find_template(&targets, template)?;
         let asked = named.clone().merged(settings.clone());

@@ -44,21 +44,30 @@ pub struct Transfer {
     pub digest: Option<Digest>,
 }
 
+impl Transfer {
+    fn place_of(&self, source: &Path) -> PathBuf {
+        self.to.join(source.strip_prefix(&self.from).unwrap_or(source)).components().collect()
+    }
+}
+
+/// Is asked about each path that a copy would write, and whether that is a folder.
+type Admit<'a> = &'a mut dyn FnMut(&Path, bool) -> Result<()>;
+
 impl Project {
     /// Returns each file that was written, by its new path.
     pub fn transfer(&self, handle: &Handle, transfer: &Transfer) -> Result<Files> {
         self.standing(handle)?;
-        let (files, whole) = self.copy_under_lock(&self.lock()?, handle, transfer, true)?;
+        let (files, whole) = self.copy_under_lock(&self.lock()?, handle, transfer, None)?;
         whole.map(|()| files)
     }
 
-    /// Also tells whether all was written. `capture` has it record what a pull changed in the workspace.
+    /// Also tells whether all was written. A tool's call has a say in each path, and records what a pull changed itself.
     pub(crate) fn copy_under_lock(
         &self,
         lock: &Lock,
         handle: &Handle,
         transfer: &Transfer,
-        capture: bool,
+        mut of_call: Option<Admit>,
     ) -> Result<(Files, Result<()>)> {
         let Transfer { direction, from, to, .. } = transfer;
         let is_push = *direction == Direction::Push;
@@ -96,6 +105,11 @@ impl Project {
             let _opened = OpenedUp::new(&source)?;
             let bytes = survey(&source, owner, transfer, bytes_max)?;
             self.check_space(bytes, Some(&target).filter(|_| is_push))?;
+            if let Some(admit) = &mut of_call {
+                walk(&source, from, &mut |Found { path, status, .. }| {
+                    admit(&transfer.place_of(path), status.is_folder()).map(|()| true)
+                })?;
+            }
             let mut copy = Copy { sink: &sink, transfer, room: bytes_max, files: Files::new() };
             let walked = walk(&source, from, &mut |found| copy.entry(found).map(|()| true));
             copied = (copy.files, walked);
@@ -115,7 +129,8 @@ impl Project {
             count,
             bytes,
         };
-        let captured = (capture && !is_push).then(|| self.captured(lock, workspace)).transpose()?;
+        let captured =
+            (of_call.is_none() && !is_push).then(|| self.captured(lock, workspace)).transpose()?;
         if walked.is_ok() || count > 0 {
             self.commit(lock, [target.event(act)].into_iter().chain(captured))?;
         }
@@ -172,12 +187,8 @@ impl Project {
 }
 
 /// Refuses what cannot be carried whole, before anything is written. Returns its size.
-fn survey(
-    source: &Folder,
-    owner: &str,
-    Transfer { direction, from, to, digest, .. }: &Transfer,
-    bytes_max: u64,
-) -> Result<u64> {
+fn survey(source: &Folder, owner: &str, transfer: &Transfer, bytes_max: u64) -> Result<u64> {
+    let Transfer { direction, from, to, digest, .. } = transfer;
     let (mut count, mut bytes) = (0, 0u64);
     let exists = walk(source, from, &mut |Found { parent, name, status, path }| {
         (count, bytes) =
@@ -194,9 +205,7 @@ fn survey(
             _ if !status.is_folder() && to.bytes().is_empty() && *path == &**from => {
                 "a file, which cannot replace the top folder"
             }
-            _ if *direction == Direction::Pull
-                && is_git_path(&to.join(path.strip_prefix(from).unwrap_or(path))) =>
-            {
+            _ if *direction == Direction::Pull && is_git_path(&transfer.place_of(path)) => {
                 "bound for git's own folder"
             }
             Ok(_) if digest.is_some() => {
@@ -257,8 +266,7 @@ struct Copy<'a> {
 
 impl Copy<'_> {
     fn entry(&mut self, found: &Found) -> Result<()> {
-        let inner = found.path.strip_prefix(&self.transfer.from).unwrap_or(found.path);
-        let path: PathBuf = self.transfer.to.join(inner).components().collect();
+        let path = self.transfer.place_of(found.path);
         if found.status.is_folder() {
             return self.as_owner(|| self.sink.make_way(&path, 0o755)).map(drop).at(&path);
         }

@@ -141,7 +141,7 @@ impl Tool {
         self.transition.get_or_init(compile).as_ref().map_err(String::clone)
     }
 
-    fn is_built_in(&self) -> bool {
+    pub(crate) fn is_built_in(&self) -> bool {
         !self.modules.is_empty()
     }
 

@@ -206,7 +206,7 @@ pub const ALL: &[Route] = &[
         Answer::Json(Schemas::subschema_for::<Changed>, |asked, _| {
             let (paths, revision) =
                 (asked.json::<Applying>()?.paths, asked.optional(REVISION_HEADER)?);
-            ok(asked.within()?.apply(paths, revision)?.map_or(json!({"changes": []}), |applied| {
+            ok(asked.within()?.apply(paths, revision, None)?.map_or(json!({"changes": []}), |applied| {
             json!({"workspace": applied.workspace.name, "changes": applied.changes, "withheld": applied.withheld, "auto_run": applied.auto_run, "stale": applied.stale, "closed": applied.closed})
         }))
         }),

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 use world_core::prose::count;
 use world_kernel::{
-    Applied, Error, Event, Grant, Holdings, Listed, Project, Review, Selection, Status, Workspace,
+    Applied, Branch, Error, Event, Grant, Holdings, Listed, Project, Review, Selection, Status,
+    Workspace,
     words::{self, governed},
 };
 
@@ -77,6 +78,7 @@ pub fn one(asked: &Asked) -> Result<Answer> {
         html! {
             form method="post" action={ "/workspaces/" (name) "/" (verb) } {
                 input type="hidden" name="revision" value=(review.revision);
+                input type="hidden" name="commits" value=(Branch::digest_of(&review.branches));
                 (button)
             }
         }
@@ -119,8 +121,11 @@ pub fn live(asked: &Asked) -> Result<Answer> {
 
 pub fn apply(asked: &Asked) -> Result<Answer> {
     let (name, revision) = (named(asked, "name")?.name, asked.params.required("revision")?);
-    let applied =
-        asked.caller.within(&name)?.apply(Vec::new(), Some(revision)).map_err(outdated)?;
+    let applied = asked
+        .caller
+        .within(&name)?
+        .apply(Vec::new(), Some(revision), Some(asked.params.required("commits")?))
+        .map_err(outdated)?;
     let Applied { changes, merged, kept, withheld, branches, stale, .. } =
         applied.ok_or_else(|| Class::NotFound.because("the workspace is closed"))?;
     let remarks: Vec<_> = (merged.iter().map(|path| html! { code { (path) } " was merged with your edits." }))

@@ -70,6 +70,10 @@ fn carry_out(command: Command, client: Client) -> anyhow::Result<Exit> {
                 return print(&diff, true);
             }
             let patch = diff["patch"].as_str().unwrap_or_default();
+            ensure!(
+                !(args.raw && patch.contains("\nBinary files ")),
+                "a binary file has changed, and a server's patch cannot hold one"
+            );
             io::stdout()
                 .write_all(if args.raw { patch.into() } else { escape::text(patch) }.as_bytes())?;
             ensure!(diff["truncated"] != true, "the patch is cut short at the server's limit");

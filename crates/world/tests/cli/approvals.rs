@@ -91,7 +91,7 @@ fn an_approval_is_void_once_the_workspace_or_the_host_has_changed() {
 #[test]
 fn a_goal_holds_for_what_lies_in_a_folder_that_is_moved_or_deleted() {
     let rig = Rig::for_user();
-    rig.sh("mkdir -p kept/in asked/in limited/in free/in; for top in *; do touch $top/in/a.txt; done
+    rig.sh("mkdir -p kept/in asked/in limited/in free/in; for top in *; do touch $top/in/a.txt; done; echo kept/in > .gitignore
             world goal set w Tidy --protect kept/in/a.txt --protect 'closed/*/*.txt' --ask Workspace.Delete=asked/in/a.txt --budget 'Workspace.Delete=limited/**/*.txt:0'");
     let mut agent = Agent::connect(&rig, &["-w", "w"]);
     let delete = |path| json!({"path": path, "recursive": true});
@@ -102,13 +102,16 @@ fn a_goal_holds_for_what_lies_in_a_folder_that_is_moved_or_deleted() {
     agent.held("delete", delete("asked"));
     agent.held("move", json!({"from": "asked", "to": "new"}));
     agent.ok("delete", delete("free"));
-    assert_eq!(rig.changes(&[]), ["deleted free/in/a.txt"]);
+    rig.sh("world goal set v Tidy --budget 'Workspace.Delete=*.txt:9'
+            world call delete -w v --grant Workspace.Delete=worktree:1 --arg path=free --arg recursive=true");
+    assert_eq!(rig.changes(&["w"]), ["deleted free/in/a.txt"]);
 }
 
 #[test]
 fn a_goal_that_holds_a_secret_is_not_logged() {
     let rig = Rig::for_user();
-    rig.sh("echo DB_PASSWORD=CANARY-0123456789 > .env");
+    rig.sh(r"touch keys-of-dev.json; printf 'DB_PASSWORD=CANARY-0123456789\nAUTH_URL=http://localhost/auth\nKEY_FILE=keys-of-dev.json' > .env
+             world goal set w Test --check 'echo http://localhost/auth keys-of-dev.json'");
     rig.world(&["goal", "set", "w", "Test", "--check", "test CANARY-0123456789"])
         .ended(2, "a known secret");
     assert!(!rig.state_holds("CANARY-0123456789"));

@@ -66,6 +66,12 @@ as_each_user! {
         assert_eq!(rig.names(), ["w"]);
     }
 
+    fn many_old_branches_are_not_looked_into_one_by_one(rig) {
+        rig.sh(&format!(r"{REPOSITORY}; for n in $(seq 3000); do printf 'commit refs/heads/b%s\ncommitter T <t@example.test> %s +0000\ndata 0\n' $n $n; done | git fast-import --quiet"));
+        rig.run("w", "git commit -q --allow-empty -m new");
+        assert_eq!(rig.json(&["apply"])["branches"].as_array().unwrap().len(), 1);
+    }
+
     fn only_the_branch_that_was_checked_out_is_one_to_adopt(rig) {
         rig.sh(REPOSITORY);
         rig.run("stashed", "echo 2 > b; git stash -q");
@@ -97,11 +103,13 @@ as_each_user! {
     }
 
     fn a_commit_cannot_carry_a_change_to_what_the_goal_protects(rig) {
-        rig.sh(&format!("{REPOSITORY}; world goal set w Edit --protect b"));
-        rig.run("w", "echo 2 > b; git commit -qam bad; git checkout -q HEAD~ b; echo 2 > src/deep/a");
+        rig.sh(&format!("{REPOSITORY}; echo uncommitted > b; world goal set w Edit --protect b"));
+        rig.run("w", "echo 2 > b; git commit -qam bad; echo uncommitted > b; echo 2 > src/deep/a");
         rig.world(&["apply"]).ended(1, "a commit of w changes what its goal protects: b");
-        rig.run("w", "git commit -qam 'taken back'");
-        assert_eq!(rig.sh("world apply >/dev/null; git diff --name-only main world/w"), "src/deep/a\n");
+        rig.run("w", "git branch side; git commit -qam 'taken back'");
+        rig.world(&["apply"]).ended(1, "protects: b");
+        rig.run("w", "git branch -qD side");
+        assert_eq!(rig.sh("world apply >/dev/null; git show world/w:b"), "uncommitted\n");
     }
 
     fn nothing_that_the_sandbox_wrote_is_run_on_the_host(rig) {

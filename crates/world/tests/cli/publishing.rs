@@ -215,7 +215,7 @@ fn a_plan_is_allowed_whole_or_not_at_all_and_its_handlers_confine_it() {
         "skipped denied"
     );
     assert_eq!(statuses(&[write("sub/../.git/config")]), "denied");
-    assert_eq!(statuses(&[write("a"), ("Host.Apply", json!({}))]), "ok skipped");
+    assert_eq!(statuses(&[write("a"), ("Host.Apply", json!({}))]), "denied skipped");
     assert!(rig.changes(&[]).is_empty() && rig.entries("approval.requested").is_empty());
     assert_eq!(
         statuses(&[
@@ -270,4 +270,46 @@ fn a_manifest_with_a_mistake_publishes_nothing() {
         listed.len() == 2 && listed[1].len() == 32 && listed[1].starts_with("a_very_long_name"),
         "{listed:?}"
     );
+}
+
+#[test]
+fn a_published_tool_pays_for_its_effects_and_keeps_to_what_it_declared() {
+    let rig = Rig::for_user();
+    let rights = [
+        json!({"effect": "Workspace.Write", "scope": "docs/**", "cost": 0}),
+        right("Workspace.Write", 1),
+        right("Host.Apply", 1),
+    ];
+    let mut echo = entry("echo", "echo.ail", &["Workspace.Write"]);
+    echo["declaredEffects"] = json!(rights);
+    publish(&rig, json!([echo])).succeeded();
+    rig.sh("mkdir tmp; touch tmp/a.snap; world goal set w Try --budget 'Workspace.Write=docs/**:1' --protect 'tests/*.snap'");
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    let unfinished = |effects: &[(&str, Value)]| {
+        let mut plan = plan(effects);
+        plan["finish"] = false.into();
+        plan
+    };
+    let write = |path| ("Workspace.Write", json!({"op": "write", "path": path, "content": ""}));
+    let free = |path| {
+        let mut plan = unfinished(&[write(path)]);
+        (plan["effects"][0]["scope"], plan["effects"][0]["cost"]) = ("docs/**".into(), 0.into());
+        plan
+    };
+    agent.refused("echo", free("src/a"), "declared Workspace.Write=docs/**");
+    agent.ok("echo", free("docs/a"));
+    agent.refused("echo", free("docs/b"), "is spent");
+
+    let moved = |from, to| ("Workspace.Write", json!({"op": "move", "from": from, "to": to}));
+    agent.refused(
+        "echo",
+        unfinished(&[moved("tmp", "on"), moved("on", "tests")]),
+        "at tests/a.snap",
+    );
+    agent.refused(
+        "echo",
+        unfinished(&[write("x"), ("Host.Apply", json!({}))]),
+        "alone in its plan",
+    );
+    assert_eq!(rig.last_entry("call.finished")["effects"][0]["status"], "denied");
 }

@@ -399,10 +399,14 @@ fn the_log_streams_from_where_it_was_left_until_its_token_is_revoked() {
         "exec",
         json!({"command": format!("exec -a {} sleep 600", rig.marker()), "wait": 0}),
     );
-    eventually(|| rig.marked_processes() == 1);
+    served.call(&token, "target", json!({"action": "create", "name": "box"}));
+    let forever = format!("exec sh -c 'sleep 600; :' {}", rig.marker());
+    served.call(&token, "target_exec", json!({"name": "box", "command": forever, "wait": 0}));
+    eventually(|| rig.marked_processes() == 2);
     rig.sh("world token revoke reader; world token list | grep -q revoked");
     assert_ne!(stream.finish().status, Some(0));
     eventually(|| rig.marked_processes() == 0);
+    served.stop();
 }
 
 as_each_user! {

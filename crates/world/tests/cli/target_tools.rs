@@ -92,3 +92,34 @@ fn an_agent_inside_a_sandbox_has_targets_too() {
     assert!(seen.contains(r#""t\n""#), "{seen}");
     assert_eq!(lab.seal()["state"], "completed");
 }
+
+#[test]
+fn a_pull_and_a_templates_inputs_are_held_to_the_goal_and_the_grants() {
+    let rig = Rig::for_user();
+    let lab = Lab::new(&rig, None);
+    lab.sh("mkdir src; echo old > src/a; echo 'targets: {templates: {fed: {inputs: [src]}}}' > world.yaml
+            world goal set w Try --ask Workspace.Write=src/a");
+    let mut agent = Agent::connect(&lab, &["-w", "w"]);
+    agent.ok("target", json!({"action": "create", "name": "t"}));
+    agent.ok(
+        "target_exec",
+        json!({"name": "t", "command": "mkdir src; echo new | tee src/a src/b out"}),
+    );
+    agent.refused(
+        "target_pull",
+        json!({"name": "t", "path": "src"}),
+        "a rule for Workspace.Write at src/a",
+    );
+    agent.held("target_pull", json!({"name": "t", "path": "src/a"}));
+
+    let grants = ["Target.Exec=worktree:9", "Target.Manage=worktree:9", "Workspace.Write=out/:9"];
+    let flags = grants.into_iter().flat_map(|grant| ["--grant", grant]).chain(["-w", "w"]);
+    let mut narrow = Agent::connect(&lab, &Vec::from_iter(flags));
+    narrow.refused("target_pull", json!({"name": "t", "path": "out"}), "covers the file `out`");
+    narrow.refused(
+        "target",
+        json!({"action": "create", "name": "u", "template": "fed"}),
+        "Workspace.Read",
+    );
+    assert_eq!(lab.changes(&[]), [""; 0]);
+}

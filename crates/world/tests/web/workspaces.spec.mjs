@@ -111,3 +111,15 @@ test("all of a large diff can be reached, and a conflict or a bad address is exp
   }
   await audit(page, "not-found");
 });
+
+test("apply brings only the commits that were shown", async ({ rig, page }) => {
+  const commit = "git -c user.name=Test -c user.email=test@example.test commit -q --allow-empty -m";
+  rig.sh(`git init -q; ${commit} first; world run -w fix -- touch new`);
+  await rig.open(page, "/workspaces/fix");
+  rig.sh(`world run -w fix -- ${commit} unseen`);
+  await button(page, "Apply").click();
+  await expect(told(page)).toContainText("no longer those shown");
+  await page.reload();
+  await button(page, "Apply").click();
+  await expect(told(page)).toContainText("world/fix holds 1 commit");
+});

@@ -1,5 +1,7 @@
 //! Pushing and pulling files.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use world_core::{Digest, Raw};
 
@@ -7,12 +9,12 @@ use super::{Which, changing, listed, on_target, outside, refused, to_read};
 use crate::{
     Result,
     broker::{
-        Context,
+        Context, Grant,
         effect::{TARGET_EXEC, WRITE},
         grant::Target as Scope,
         ledger::Need,
     },
-    effects::{Payload, Step, paths::LastLink},
+    effects::{Payload, Step, content::Unmet, paths::LastLink},
     target::{Direction, Transfer, parse_path},
 };
 
@@ -36,23 +38,40 @@ fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
     let Request { which, path, to, digest } = payload.parse()?;
     let (mut from, mut to) =
         (parse_path(&path).map_err(refused)?, parse_path(&to.unwrap_or(path)).map_err(refused)?);
-    let need = if direction == Direction::Push {
+    let needs = if direction == Direction::Push {
         from = Raw::new(cx.resolve(&from, LastLink::Follow)?);
         to_read(cx, &from)?
     } else {
         to = Raw::new(cx.resolve_to_change(&to, LastLink::Keep)?);
         // What comes may be a folder.
-        Need { effect: WRITE, target: Scope::Path { path: to.to_path_buf(), is_folder: true } }
+        vec![Need {
+            effect: WRITE,
+            target: Scope::Path { path: to.to_path_buf(), is_folder: true },
+        }]
     };
     let transfer = Transfer { direction, workspace: None, from, to, digest };
+    let authorized = needs.clone();
     let kind = if direction == Direction::Pull { changing } else { outside };
     let mut step = on_target(cx, TARGET_EXEC, which, kind, move |cx, handle, _| {
         let project = cx.project;
         project.standing(handle)?;
+        let (mut unmet, granted) =
+            (Unmet::by(cx, &authorized)?, cx.grants.last().map(Grant::pattern));
+        // What a pull brings is known only now.
+        let admit = &mut |path: &Path, is_folder| match direction {
+            Direction::Push => Ok(()),
+            Direction::Pull if granted.as_ref().is_some_and(|it| !it.cover(path, is_folder)) => {
+                Err(refused(format!("no grant of {WRITE} covers the file `{}`", Raw::new(path))))
+            }
+            Direction::Pull => unmet.refuse(&Need {
+                effect: WRITE,
+                target: Scope::Path { path: path.into(), is_folder },
+            }),
+        };
         // The call's own entry records what a pull changes.
-        let (files, whole) = project.copy_under_lock(cx.lock()?, handle, &transfer, false)?;
+        let (files, whole) = project.copy_under_lock(cx.lock()?, handle, &transfer, Some(admit))?;
         whole.map(|()| listed(&files))
     })?;
-    step.needs.push(need);
+    step.needs.extend(needs);
     Ok(step)
 }

@@ -32,8 +32,10 @@ pub fn create(cx: &Context, payload: Payload) -> Result<Step> {
         .map(|input| input.parse().map_err(refused))
         .collect::<Result<Vec<Input>>>()?;
     let mut needs = vec![Need { effect: TARGET_MANAGE, target: Scope::whole() }];
-    for input in &inputs {
-        needs.push(to_read(cx, &input.path)?);
+    let settings = Template { inputs, ..Template::default() };
+    // With the template's own.
+    for input in cx.project.compile(template.as_deref(), &settings)?.inputs {
+        needs.extend(to_read(cx, &input.path)?);
     }
     let act = outside(move |cx| {
         if own_targets(cx)?.len() >= TARGETS_MAX {
@@ -42,8 +44,7 @@ pub fn create(cx: &Context, payload: Payload) -> Result<Step> {
                 "Destroy one.",
             ));
         }
-        let (workspace, settings) =
-            (Some(cx.workspace()?.name), Template { inputs, ..Template::default() });
+        let workspace = Some(cx.workspace()?.name);
         Ok(Target::brief(&cx.project.create_target(Creation {
             name,
             workspace,

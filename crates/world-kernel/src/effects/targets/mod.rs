@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use world_core::Raw;
 
-use super::{Act, Step};
+use super::{Act, Step, content};
 use crate::{
     Error, Result,
     broker::{
@@ -87,14 +87,11 @@ fn changing(deed: impl FnOnce(&mut Context) -> Result<Value> + 'static) -> Act {
     Act::Change(unlocked(deed))
 }
 
-fn to_read(cx: &Context, path: &Path) -> Result<Need> {
-    let is_folder = cx.status(path)?.is_some_and(|status| status.is_folder());
-    let target = if path.as_os_str().is_empty() {
-        Scope::whole()
-    } else {
-        Scope::Path { path: path.into(), is_folder }
-    };
-    Ok(Need { effect: READ, target })
+fn to_read(cx: &Context, path: &Path) -> Result<Vec<Need>> {
+    match path.as_os_str().is_empty() {
+        true => Ok(vec![Need { effect: READ, target: Scope::whole() }]),
+        false => content::needs_of(cx, path, &[(READ, path)]),
+    }
 }
 
 impl Target {
