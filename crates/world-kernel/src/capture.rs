@@ -1,7 +1,7 @@
 //! Reads a workspace's upper layer into the store, at a cost that follows what was written.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     ffi::{OsStr, OsString},
     io,
     path::{Path, PathBuf},
@@ -23,7 +23,7 @@ use crate::{
     project::{CLOCK_TICK_NS, now_ns},
     review::reviewable,
     rules::{Excludes, IGNORE_FILE, Rules, is_git_path},
-    secrets::{Fingerprints, Hidden, is_secret},
+    secrets::{Fingerprints, Hidden, is_secret, is_secret_as},
 };
 
 /// How many paths an entry lists of each sort. Counts are always whole.
@@ -118,8 +118,8 @@ impl Project {
                 tx,
                 host: &host,
                 base: TreeReader::new(tx, base.project.tree),
-                base_tree: base.project.tree,
-                forked: None,
+                recorded: [base.project.tree, workspace.head],
+                names_by_content: None,
                 excludes,
                 hidden: Hidden::new(&self.location, &base.hide),
                 fingerprints: Fingerprints::of(&layers.folder),
@@ -162,9 +162,10 @@ struct Capture<'a> {
     tx: &'a Transaction<'a>,
     host: &'a Folder,
     base: TreeReader<'a>,
-    base_tree: Digest,
-    /// The content and extension of each of its source files, once that has been asked.
-    forked: Option<HashSet<(Digest, Option<OsString>)>>,
+    /// The base, and the head as it was last recorded.
+    recorded: [Digest; 2],
+    /// Of the source files of both, once that has been asked.
+    names_by_content: Option<HashMap<Digest, Vec<OsString>>>,
     excludes: Excludes,
     hidden: Hidden,
     fingerprints: Fingerprints,
@@ -300,7 +301,7 @@ impl Capture<'_> {
         };
         if let Some(reason) = self.why_secret(upper, name, status, old)? {
             let content = read(None)?.map(|node| node.digest);
-            if !self.was_moved(path, content)?
+            if !self.was_moved(upper, name, content)?
                 || (old.is_none() && !matches!(self.host.status_at(path), Ok(None)))
             {
                 self.withhold(path, reason);
@@ -322,20 +323,25 @@ impl Capture<'_> {
         Ok(())
     }
 
-    /// Whether the fork had this content in a file of the same sort, which git tracks and so is no secret.
-    fn was_moved(&mut self, path: &Path, content: Option<Digest>) -> Result<bool> {
+    /// Whether the workspace has had this content in a source file that looked as secret, and so was a tracked one.
+    fn was_moved(&mut self, upper: &Folder, name: &OsStr, content: Option<Digest>) -> Result<bool> {
         let Some(content) = content else { return Ok(false) };
-        if self.forked.is_none() && self.tx.contains(content)? {
-            let all = self
-                .tx
-                .compare(Tree::empty_digest(), self.base_tree, |node| node.class.is_source())?;
-            let files = all
-                .into_iter()
-                .filter_map(|it| Some((it.after?.digest, it.path.extension().map(Into::into))));
-            self.forked = Some(files.collect());
+        if self.names_by_content.is_none() && self.tx.contains(content)? {
+            let (mut names, [base, head]) = (HashMap::<_, Vec<_>>::new(), self.recorded);
+            for [before, after] in [[Tree::empty_digest(), base], [base, head]] {
+                for Change { path, after, .. } in
+                    self.tx.compare(before, after, |node| node.class.is_source())?
+                {
+                    if let Some((node, name)) = after.zip(path.file_name()) {
+                        names.entry(node.digest).or_default().push(name.into());
+                    }
+                }
+            }
+            self.names_by_content = Some(names);
         }
-        let own = (content, path.extension().map(Into::into));
-        Ok(self.forked.as_ref().is_some_and(|forked| forked.contains(&own)))
+        let earlier = self.names_by_content.as_ref().and_then(|all| all.get(&content));
+        let is_by_name = is_secret(upper, name);
+        Ok(earlier.into_iter().flatten().any(|it| !is_by_name || is_secret_as(upper, name, it)))
     }
 
     fn why_secret(

@@ -21,6 +21,7 @@ use crate::{
     Branch, Error, Project, Result, Workspace, history,
     review::{is_folder, reviewable},
     rules::Rules,
+    words,
 };
 
 /// A check that changes files has passed on other files than those that are there, and so runs again.
@@ -74,7 +75,7 @@ impl Goal {
         protected.map(|effect| (effect.into(), self.protected())).chain(scoped).collect()
     }
 
-    fn protected(&self) -> Rules {
+    pub(crate) fn protected(&self) -> Rules {
         Rules::typed(&self.protect.join("\n"))
     }
 }
@@ -213,22 +214,11 @@ impl Project {
     pub(crate) fn check_branches(&self, workspace: &Workspace, branches: &[Branch]) -> Result<()> {
         let forked = TreeReader::new(&self.store, workspace.agreed);
         branches.iter().try_for_each(|branch| {
-            self.refuse_breaches(
-                workspace,
-                &format!("a commit of {}", workspace.name),
-                |protected| {
-                    let mut breaches = Vec::new();
-                    for (path, content) in
-                        self.changed_by(branch, |path| protected.cover(path, false))?
-                    {
-                        breaches.extend(
-                            (history::content_through(&forked, &path)? != content)
-                                .then(|| Raw::new(path)),
-                        );
-                    }
-                    Ok(breaches)
-                },
-            )
+            let changer =
+                format!("a commit or stash that would become {}", words::branch_name(branch));
+            self.refuse_breaches(workspace, &changer, |protected| {
+                self.changed_by(branch, &forked, |path| protected.cover(path, false))
+            })
         })
     }
 

@@ -89,7 +89,10 @@ impl Grant {
 
     pub fn covers_all_beneath(&self, path: &Path) -> bool {
         self.covers(&Target::Path { path: path.into(), is_folder: true })
-            || self.scope.strip_suffix("/**").is_some_and(|folder| Path::new(folder) == path)
+            || ["/**", "/*"]
+                .iter()
+                .filter_map(|all| self.scope.trim_start_matches('/').strip_suffix(all))
+                .any(|folder| Path::new(folder) == path)
     }
 
     /// As in `.gitignore`, except that a plain name means the one at the top, and not all of that name.

@@ -12,6 +12,8 @@ use super::{
     grant::Target,
 };
 
+use crate::rules::Rules;
+
 /// So many calls are suggested when a budget is gone.
 const TOP_UP: u64 = 10;
 
@@ -107,6 +109,13 @@ impl Ledger<'_> {
     pub fn holds(&self, effect: &str) -> bool {
         effect == effect::STATUS
             || self.held().any(|(_, grant)| grant.effect == effect && grant.is_live(self.now))
+    }
+
+    /// The paths for which an effect is granted, with or without budget.
+    pub(crate) fn patterns(&self, effect: &str) -> Vec<Rules> {
+        let held =
+            self.held().filter(|(_, grant)| grant.effect == effect && grant.is_live(self.now));
+        held.map(|(_, grant)| grant.pattern()).collect()
     }
 
     /// Whether every file may be read, with no budget to spend and nobody to ask.

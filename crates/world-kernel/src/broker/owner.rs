@@ -104,13 +104,16 @@ impl Project {
     fn check_for_secrets(&self, goal: &Goal, secret_files: &[Raw]) -> Result<()> {
         let host = self.host()?;
         let known = Known::gather(&host, secret_files, &[]);
-        // A variable such as `AUTH_URL` or `KEY_FILE` only says where a secret is.
+        // A variable such as `AUTH_URL` or `KEY_FILE` only says where a secret is. A webhook's address holds one.
         let is_place = |value: &Vec<u8>| {
-            (value.starts_with(b"http") && !value.contains(&b'@'))
-                || matches!(host.status_at(&Raw::from_bytes(value)), Ok(Some(_)))
+            let address = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://"));
+            let is_word = |part: &[u8]| part.len() < 16 && !part.contains(&b'?');
+            address.is_some_and(|it| {
+                !it.contains(&b'@') && it.split(|&byte| byte == b'/').skip(1).all(is_word)
+            }) || matches!(host.status_at(&Raw::from_bytes(value)), Ok(Some(_)))
         };
         let holds_one = |text: &&String| !known.found_in(text).iter().all(is_place);
-        goal.checks.iter().chain([&goal.text]).find(holds_one).map_or(Ok(()), |text| {
+        goal.checks.iter().chain(&goal.protect).chain([&goal.text]).find(holds_one).map_or(Ok(()), |text| {
             let shown = escape::line(known.masked_text(text));
             Err(Error::refused(
                 format!("`{shown}` holds a known secret, and a goal stays in the log for good"),

@@ -236,7 +236,9 @@ fn beyond_declared(
 ) -> Option<Denial> {
     let declared = Grant::new(effect, scope, None);
     let is_beyond = |need: &&Need| match &need.target {
-        _ if scope == WORKTREE || need.effect != effect || scoping(effect) != Scoping::Paths => {
+        _ if scope == WORKTREE
+            || [&**effect, need.effect].iter().any(|it| scoping(it) != Scoping::Paths) =>
+        {
             false
         }
         Target::Beneath(path) => !declared.covers_all_beneath(path),

@@ -15,10 +15,10 @@ use crate::{
 pub type Place<'a> = (&'static str, &'a Path);
 
 /// The goal's rules that no need of a step has met so far.
-pub struct Unmet(Vec<(String, Rules)>);
+struct Unmet(Vec<(String, Rules)>);
 
 impl Unmet {
-    pub fn by(cx: &Context, needs: &[Need]) -> Result<Self> {
+    fn by(cx: &Context, needs: &[Need]) -> Result<Self> {
         let mut unmet = Self(cx.ledger()?.goal().map(Goal::watched).unwrap_or_default());
         unmet.0.retain(|(effect, _)| needs.iter().any(|need| need.effect == effect));
         needs.iter().for_each(|need| _ = unmet.meet(need));
@@ -33,7 +33,7 @@ impl Unmet {
     }
 
     /// For what turns up only once the step has been authorized.
-    pub fn refuse(&mut self, need: &Need) -> Result<()> {
+    fn refuse(&mut self, need: &Need) -> Result<()> {
         match &need.target {
             Target::Path { path, .. } if self.meet(need) => Err(Error::refused(
                 format!("the goal has a rule for {} at {}", need.effect, Raw::new(path)),

@@ -15,6 +15,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw, escape};
 
+use world_store::{Kind, Node, TreeReader};
+
 use super::Repository;
 use crate::{Error, Project, Result, Workspace, error::At, lock::Lock};
 
@@ -108,28 +110,49 @@ impl Project {
         Ok(all)
     }
 
-    /// The `wanted` paths that a new branch's commits change, each with its content at the tip. They must have been imported.
+    /// The `wanted` paths that a new branch's commits change, unless its tip has them as `forked` does.
+    /// The commits must have been imported.
     pub(crate) fn changed_by(
         &self,
         branch: &Branch,
+        forked: &TreeReader,
         wanted: impl Fn(&Path) -> bool,
-    ) -> Result<Vec<(PathBuf, Option<Digest>)>> {
+    ) -> Result<Vec<Raw>> {
         let Some(host) = HostGit::at(&self.location.root.join(&branch.repository)) else {
             return Ok(Vec::new());
         };
-        let new =
-            ["rev-list", "--first-parent", "--boundary", &branch.tip, "--not", "--all", "--reflog"];
-        let paths = match host.run(&new)?.lines().rev().find_map(|line| line.strip_prefix('-')) {
-            Some(start) => host.run(&["diff-tree", "-r", "-z", "--name-only", start, &branch.tip]),
-            None => host.run(&["ls-tree", "-r", "-z", "--name-only", &branch.tip]),
+        let new = host.run(&[
+            "rev-list",
+            "--first-parent",
+            "--boundary",
+            &branch.tip,
+            "--not",
+            "--all",
+            "--reflog",
+        ])?;
+        let start = match new.lines().rev().find_map(|line| line.strip_prefix('-')) {
+            Some(boundary) => boundary.into(),
+            None => host.run(&["hash-object", "-t", "tree", "/dev/null"])?,
         };
-        let changed = |path: &str| {
-            let in_project = Some(branch.repository.join(path)).filter(|path| wanted(path))?;
-            let content = host
-                .output(&["cat-file", "blob", &format!("{}:{path}", branch.tip)], Stdio::null());
-            Some((in_project, content.ok().map(Digest::of)))
-        };
-        Ok(paths?.split_terminator('\0').filter_map(changed).collect())
+        let listed =
+            host.output(&["diff-tree", "-r", "-z", start.trim_end(), &branch.tip], Stdio::null())?;
+        let (mut fields, mut changed) = (listed.split(|&byte| byte == 0), Vec::new());
+        while let Some((summary, path)) = fields.next().zip(fields.next()) {
+            let (summary, path) =
+                (String::from_utf8_lossy(summary), branch.repository.join(Raw::from_bytes(path)));
+            let is_as_forked =
+                match (wanted(&path), &Vec::from_iter(summary.split(' '))[..], forked.node(&path)?)
+                {
+                    (false, ..) | (_, [_, "000000", ..], None) => true,
+                    (_, [_, mode, _, id, _], Some(node)) if *mode == mode_in_git(&node) => {
+                        Digest::of(host.output(&["cat-file", "blob", id], Stdio::null())?)
+                            == node.digest
+                    }
+                    _ => false,
+                };
+            changed.extend((!is_as_forked).then(|| Raw::new(path)));
+        }
+        Ok(changed)
     }
 
     /// Makes the branches exist, or not. Returns those that someone has moved or checked out, which stay.
@@ -276,6 +299,15 @@ impl HostGit {
             ))),
             Err(error) => Err(failure(format!("git: {error}"))),
         }
+    }
+}
+
+fn mode_in_git(node: &Node) -> &'static str {
+    match node.kind {
+        Kind::File if node.mode & 0o100 == 0 => "100644",
+        Kind::File => "100755",
+        Kind::Link => "120000",
+        Kind::Folder | Kind::LiveFolder => "040000",
     }
 }
 

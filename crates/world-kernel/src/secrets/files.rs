@@ -52,7 +52,12 @@ impl Hidden {
 
 /// `name` is that of a file or link, not a folder: `.env` is also a usual name for a virtualenv.
 pub fn is_secret(folder: &Folder, name: &OsStr) -> bool {
-    let lower = name.to_string_lossy().to_ascii_lowercase();
+    is_secret_as(folder, name, name)
+}
+
+/// Whether the file would be one under another name.
+pub fn is_secret_as(folder: &Folder, name: &OsStr, other_name: &OsStr) -> bool {
+    let lower = other_name.to_string_lossy().to_ascii_lowercase();
     let content =
         || String::from_utf8_lossy(&read_start(folder, name, CONTENT_BYTES_MAX)).into_owned();
     let is_like = |lower: &str| is_like_a_secret(lower, &content);

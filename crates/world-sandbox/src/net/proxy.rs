@@ -6,6 +6,7 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
@@ -285,7 +286,7 @@ impl Session {
             && !encodings.iter().flat_map(|name| response.headers().get_all(name)).all(is_plain)
         {
             return Err(io::Error::other(
-                "it compressed its answer unasked, so the credential cannot be masked in it",
+                "it encoded its answer unasked, so the credential cannot be masked in it",
             )
             .into());
         }
@@ -299,6 +300,9 @@ impl Session {
             .map(|body| Redacted { body, redactor: secrets.redactor(), ended: false }.boxed()))
     }
 }
+
+/// How long an upgraded connection holds back bytes that may be the start of a secret.
+const HOLDING_MAX: Duration = Duration::from_millis(250);
 
 async fn join_upgraded(
     client: OnUpgrade,
@@ -320,8 +324,14 @@ async fn join_upgraded(
         to_server.shutdown().await
     });
     let mut chunk = vec![0; 16 << 10];
-    while let Ok(length @ 1..) = answered.read(&mut chunk).await {
-        to_client.write_all(&redactor.push(&chunk[..length])).await?;
+    loop {
+        // A message may end as a secret begins, and its sender wait for an answer.
+        let passed = match tokio::time::timeout(HOLDING_MAX, answered.read(&mut chunk)).await {
+            Ok(Ok(length @ 1..)) => redactor.push(&chunk[..length]),
+            Ok(_) => break,
+            Err(_) => redactor.finish(),
+        };
+        to_client.write_all(&passed).await?;
         to_client.flush().await?;
     }
     to_client.write_all(&redactor.finish()).await?;

@@ -110,11 +110,13 @@ fn a_goal_holds_for_what_lies_in_a_folder_that_is_moved_or_deleted() {
 #[test]
 fn a_goal_that_holds_a_secret_is_not_logged() {
     let rig = Rig::for_user();
-    rig.sh(r"touch keys-of-dev.json; printf 'DB_PASSWORD=CANARY-0123456789\nAUTH_URL=http://localhost/auth\nKEY_FILE=keys-of-dev.json' > .env
+    rig.sh(r"touch keys-of-dev.json; printf 'DB_PASSWORD=CANARY-0123456789\nAUTH_URL=http://localhost/auth\nKEY_FILE=keys-of-dev.json\nHOOK_SECRET=https://example.test/CANARY-of-a-webhook' > .env
              world goal set w Test --check 'echo http://localhost/auth keys-of-dev.json'");
     rig.world(&["goal", "set", "w", "Test", "--check", "test CANARY-0123456789"])
         .ended(2, "a known secret");
-    assert!(!rig.state_holds("CANARY-0123456789"));
+    rig.world(&["goal", "set", "w", "Call https://example.test/CANARY-of-a-webhook"])
+        .ended(2, "a known secret");
+    assert!(!rig.state_holds("CANARY"));
 }
 
 #[test]

@@ -105,10 +105,12 @@ as_each_user! {
     fn a_commit_cannot_carry_a_change_to_what_the_goal_protects(rig) {
         rig.sh(&format!("{REPOSITORY}; echo uncommitted > b; world goal set w Edit --protect b"));
         rig.run("w", "echo 2 > b; git commit -qam bad; echo uncommitted > b; echo 2 > src/deep/a");
-        rig.world(&["apply"]).ended(1, "a commit of w changes what its goal protects: b");
+        rig.world(&["apply"]).ended(1, "would become world/w changes what its goal protects: b");
         rig.run("w", "git branch side; git commit -qam 'taken back'");
+        rig.world(&["apply"]).ended(1, "world/w-side changes");
+        rig.run("w", "git branch -qD side; chmod +x b; git commit -qam mode; chmod -x b");
         rig.world(&["apply"]).ended(1, "protects: b");
-        rig.run("w", "git branch -qD side");
+        rig.run("w", "git commit -qam 'mode taken back'");
         assert_eq!(rig.sh("world apply >/dev/null; git show world/w:b"), "uncommitted\n");
     }
 

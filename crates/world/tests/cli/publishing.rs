@@ -297,6 +297,9 @@ fn a_published_tool_pays_for_its_effects_and_keeps_to_what_it_declared() {
         plan
     };
     agent.refused("echo", free("src/a"), "declared Workspace.Write=docs/**");
+    let mut taking = free("");
+    taking["effects"][0]["payload"] = json!({"op": "move", "from": "tmp/a.snap", "to": "docs/a"});
+    agent.refused("echo", taking, "does not cover `tmp/a.snap`");
     agent.ok("echo", free("docs/a"));
     agent.refused("echo", free("docs/b"), "is spent");
 

@@ -65,9 +65,12 @@ fn a_path_is_hidden_and_protected_however_it_is_spelled() {
 #[test]
 fn a_secret_file_is_carried_only_if_the_fork_had_it() {
     let rig = Rig::for_user();
-    rig.sh("git init -q; mkdir old; echo tracked > old/test.key; echo example > .env.example; git add -f .");
+    rig.sh("git init -q; mkdir old; echo tracked > old/test.key; echo example > .env.example; echo test > .env.test; git add -f .");
     rig.run("other", "echo theirs > note");
-    rig.run("w", "echo private > draft");
-    rig.run("w", "mv draft server.key; echo theirs > guess.key; cp .env.example .env; mv old new");
-    assert_eq!(rig.changes(&["w"]), ["added new/test.key", "deleted old/test.key"]);
+    rig.run("w", "echo private > draft; echo edited > old/test.key");
+    rig.run("w", "mv draft server.key; echo theirs > guess.key; cp .env.example .env; mv old new; mv .env.test .env.ci");
+    assert_eq!(
+        rig.changes(&["w"]),
+        ["added .env.ci", "deleted .env.test", "added new/test.key", "deleted old/test.key"]
+    );
 }

@@ -98,19 +98,18 @@ fn a_pull_and_a_templates_inputs_are_held_to_the_goal_and_the_grants() {
     let rig = Rig::for_user();
     let lab = Lab::new(&rig, None);
     lab.sh("mkdir src; echo old > src/a; echo 'targets: {templates: {fed: {inputs: [src]}}}' > world.yaml
-            world goal set w Try --ask Workspace.Write=src/a");
+            world goal set w Try --ask Workspace.Write=src/a --protect kept/a --budget 'Workspace.Write=free/**:1'");
     let mut agent = Agent::connect(&lab, &["-w", "w"]);
     agent.ok("target", json!({"action": "create", "name": "t"}));
     agent.ok(
         "target_exec",
         json!({"name": "t", "command": "mkdir src; echo new | tee src/a src/b out"}),
     );
-    agent.refused(
-        "target_pull",
-        json!({"name": "t", "path": "src"}),
-        "a rule for Workspace.Write at src/a",
-    );
-    agent.held("target_pull", json!({"name": "t", "path": "src/a"}));
+    let pull = |to| json!({"name": "t", "path": "src", "to": to});
+    agent.held("target_pull", pull("src"));
+    agent.refused("target_pull", pull("kept"), "the goal protects kept/a");
+    agent.ok("target_pull", pull("free"));
+    agent.refused("target_pull", pull("free"), "is spent");
 
     let grants = ["Target.Exec=worktree:9", "Target.Manage=worktree:9", "Workspace.Write=out/:9"];
     let flags = grants.into_iter().flat_map(|grant| ["--grant", grant]).chain(["-w", "w"]);
@@ -121,5 +120,5 @@ fn a_pull_and_a_templates_inputs_are_held_to_the_goal_and_the_grants() {
         json!({"action": "create", "name": "u", "template": "fed"}),
         "Workspace.Read",
     );
-    assert_eq!(lab.changes(&[]), [""; 0]);
+    assert_eq!(lab.changes(&[]), ["added free/a", "added free/b"]);
 }

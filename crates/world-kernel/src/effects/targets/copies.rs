@@ -9,12 +9,12 @@ use super::{Which, changing, listed, on_target, outside, refused, to_read};
 use crate::{
     Result,
     broker::{
-        Context, Grant,
+        Context, Goal,
         effect::{TARGET_EXEC, WRITE},
         grant::Target as Scope,
         ledger::Need,
     },
-    effects::{Payload, Step, content::Unmet, paths::LastLink},
+    effects::{Payload, Step, paths::LastLink},
     target::{Direction, Transfer, parse_path},
 };
 
@@ -43,30 +43,30 @@ fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
         to_read(cx, &from)?
     } else {
         to = Raw::new(cx.resolve_to_change(&to, LastLink::Keep)?);
-        // What comes may be a folder.
-        vec![Need {
-            effect: WRITE,
-            target: Scope::Path { path: to.to_path_buf(), is_folder: true },
-        }]
+        // What comes may be a folder, with anything in it.
+        let places = [
+            Scope::Path { path: to.to_path_buf(), is_folder: true },
+            Scope::Beneath(to.to_path_buf()),
+        ];
+        places.map(|target| Need { effect: WRITE, target }).into()
     };
     let transfer = Transfer { direction, workspace: None, from, to, digest };
-    let authorized = needs.clone();
+
     let kind = if direction == Direction::Pull { changing } else { outside };
     let mut step = on_target(cx, TARGET_EXEC, which, kind, move |cx, handle, _| {
         let project = cx.project;
         project.standing(handle)?;
-        let (mut unmet, granted) =
-            (Unmet::by(cx, &authorized)?, cx.grants.last().map(Grant::pattern));
+        let ledger = cx.ledger()?;
+        let (granted, protected) = (ledger.patterns(WRITE), ledger.goal().map(Goal::protected));
         // What a pull brings is known only now.
         let admit = &mut |path: &Path, is_folder| match direction {
-            Direction::Push => Ok(()),
-            Direction::Pull if granted.as_ref().is_some_and(|it| !it.cover(path, is_folder)) => {
+            Direction::Pull if protected.as_ref().is_some_and(|it| it.cover(path, is_folder)) => {
+                Err(refused(format!("the goal protects {}", Raw::new(path))))
+            }
+            Direction::Pull if !granted.iter().any(|it| it.cover(path, is_folder)) => {
                 Err(refused(format!("no grant of {WRITE} covers the file `{}`", Raw::new(path))))
             }
-            Direction::Pull => unmet.refuse(&Need {
-                effect: WRITE,
-                target: Scope::Path { path: path.into(), is_folder },
-            }),
+            _ => Ok(()),
         };
         // The call's own entry records what a pull changes.
         let (files, whole) = project.copy_under_lock(cx.lock()?, handle, &transfer, Some(admit))?;
