@@ -15,7 +15,7 @@ use super::{
     site::{Combination, Site, Sites},
     space::Space,
 };
-use crate::{engine::Subject, invariant::Check};
+use crate::engine::Subject;
 
 /// Less work than this is not worth waking other threads for.
 const PARALLEL_WORLDS_MIN: u64 = 4000;
@@ -133,10 +133,7 @@ impl Level<'_> {
     fn prepare(&self, subject: Subject, known: &Tally) -> Option<Prepared> {
         let (space, model) = (self.space, self.space.model);
         let can_reason = self.search.system.is_the_model() && self.pattern.is_none();
-        let is_decision = matches!(model.check(subject), Check::Decision);
-        let slack = (can_reason && is_decision)
-            .then(|| space.slack(subject.owner(), subject.item))
-            .flatten();
+        let slack = space.slack(subject).filter(|_| can_reason);
         let settled = slack.as_ref().filter(|it| it.is_settled(self.faults)).map(|it| it.trigger);
         if known.is_broken_on_time(subject) || settled == Some(None) {
             return None;

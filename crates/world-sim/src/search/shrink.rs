@@ -97,8 +97,10 @@ impl Shrinker<'_> {
             && let Effect::Delay { by } | Effect::Reorder { by: Some(by), .. } = *effect
         {
             // Failure need not grow with delay, so bisection alone could stop in a later stretch.
-            let mut earlier =
-                self.boundaries(*role, *event).into_iter().take_while(|&delay| delay < by);
+            let mut earlier = self
+                .boundaries(*role, *event, schedule.len() == 1)
+                .into_iter()
+                .take_while(|&delay| delay < by);
             earlier.any(|delay| {
                 self.attempt(schedule, position, |fault| set_amount(&mut fault.effect, 0, delay))
             });
@@ -130,7 +132,7 @@ impl Shrinker<'_> {
 
     /// If a longer delay than this failing one is harmless again: the last that fails.
     pub fn last_failing(&mut self, role: usize, event: EventIx, mut failing: Time) -> Option<Time> {
-        let later = self.boundaries(role, event).into_iter().filter(move |&it| it > failing);
+        let later = self.boundaries(role, event, true).into_iter().filter(move |&it| it > failing);
         let mut fails =
             |by| self.player.breaks(&[Fault::on(role, event, Effect::Delay { by })], self.subject);
         let mut harmless = later.into_iter().find(|&by| !fails(by))?;
@@ -144,9 +146,13 @@ impl Shrinker<'_> {
         Some(harmless - 1)
     }
 
-    /// The delays of one delivery at which the subject can change, ascending.
-    pub fn boundaries(&self, role: usize, event: EventIx) -> Vec<Time> {
-        let focus = self.space.focus(self.subject, self.space.tolerance.max_faults);
+    /// The delays of one delivery at which the subject can change, ascending. `is_alone` if there is no other fault.
+    pub fn boundaries(&self, role: usize, event: EventIx, is_alone: bool) -> Vec<Time> {
+        let slack = self.space.slack(self.subject).filter(|it| is_alone && it.is_settled(1));
+        let focus = match slack.and_then(|it| it.trigger) {
+            Some(trigger) => self.space.focus_on_trigger(self.subject.owner(), trigger),
+            None => self.space.focus(self.subject, self.space.tolerance.max_faults),
+        };
         let (Some(concern), Some(receipt)) =
             (focus.concern(event), self.space.model.receipt(role, event))
         else {

@@ -9,9 +9,10 @@ use std::cmp::{Ordering, Reverse};
 
 use super::{site::Site, space::Space};
 use crate::{
-    engine::{Entities, Entity, Probe, Series},
+    engine::{Entities, Entity, Probe, Series, Subject},
     event::{EventIx, Scalar},
     fault::FaultKind,
+    invariant::Check,
     predicate::{Comparison, Expr, Function, Operand},
     scenario::{Firing, Rule},
     time::Time,
@@ -36,11 +37,14 @@ pub struct Slack<'a> {
 
 impl Space<'_> {
     /// `None` if this reasoning does not apply.
-    pub fn slack(&self, rule: usize, occasion: u32) -> Option<Slack<'_>> {
-        let (scenario, plan) = (&self.model.scenario, &self.model.plans[rule]);
-        if self.allows_wide_faults() || self.allows(FaultKind::Corrupt) {
+    pub fn slack(&self, subject: Subject) -> Option<Slack<'_>> {
+        let is_modelled =
+            self.program.is_none() && matches!(self.model.check(subject), Check::Decision);
+        if !is_modelled || self.allows_wide_faults() || self.allows(FaultKind::Corrupt) {
             return None;
         }
+        let (rule, occasion) = (subject.owner(), subject.item);
+        let (scenario, plan) = (&self.model.scenario, &self.model.plans[rule]);
         match &scenario.rules[rule].firing {
             Firing::At(times) => {
                 let (entity, at) = plan.entities.occasion(times, occasion);
