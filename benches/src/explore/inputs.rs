@@ -56,6 +56,7 @@ impl Inputs {
             ("payouts_10000", payouts(10_000)),
             ("payouts_100000", payouts(100_000)),
             ("limiter_100000", limiter(100_000)),
+            ("idle_limiter_100000", limiter(100_000).replace("> 18", "> 100")),
             ("port_alert", port_alert),
         ];
         scenarios.iter().for_each(|(name, text)| fs::write(inputs.path(name), text).unwrap());

@@ -47,7 +47,7 @@ pub fn worlds(inputs: &Inputs) {
 
 pub fn commands(inputs: &Inputs) {
     println!("\n| Command | Wall | CPU | Peak memory | Result |\n|---|--:|--:|--:|---|");
-    let runs: [(&[&str], &str); 10] = [
+    let runs: [(&[&str], &str); _] = [
         (&["explore"], "port_alert"),
         (&["explore"], "port_alert_x100"),
         (&["explore", "--faults", "all"], "port_alert"),
@@ -57,6 +57,8 @@ pub fn commands(inputs: &Inputs) {
         (&["scenario", "margins"], "dense_100000"),
         (&["scenario", "margins"], "payouts_100000"),
         (&["scenario", "margins"], "limiter_100000"),
+        (&["scenario", "margins"], "idle_limiter_100000"),
+        (&["explore"], "idle_limiter_100000"),
         (&["scenario", "run"], "dense_100000"),
     ];
     for (words, name) in runs {
