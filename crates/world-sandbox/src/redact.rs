@@ -5,17 +5,23 @@ use std::sync::{Arc, PoisonError, RwLock};
 use memchr::memmem;
 use world_core::Raw;
 
+/// At most so many first bytes of a secret are passed on early.
+const EARLY_MAX: usize = 4;
+
 /// Exact values. Nothing is guessed from its shape, so that ordinary text is never mangled.
 /// Clones share one set, which grows when a token is refreshed.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<Vec<Vec<u8>>>>);
 
+#[derive(Clone)]
 pub struct Redactor {
     secrets: Secrets,
     /// The end of what came so far, which may be the start of a secret.
     held: Vec<u8>,
     /// How much of that is already known to belong to one.
     held_masked: usize,
+    /// How much of it was passed on early.
+    early: usize,
 }
 
 impl Secrets {
@@ -31,7 +37,7 @@ impl Secrets {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor { secrets: self.clone(), held: Vec::new(), held_masked: 0 }
+        Redactor { secrets: self.clone(), held: Vec::new(), held_masked: 0, early: 0 }
     }
 
     pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
@@ -53,6 +59,17 @@ impl Redactor {
     /// Returns the bytes that were held back.
     pub fn finish(&mut self) -> Vec<u8> {
         self.pass(&[], false)
+    }
+
+    /// For a sender that waits for an answer: a message may end in a few bytes with which a secret begins.
+    /// If the rest of that secret does follow, it is still masked.
+    pub fn pass_early(&mut self) -> Vec<u8> {
+        if self.held.len() > EARLY_MAX {
+            return Vec::new();
+        }
+        let passed = self.clone().finish();
+        self.early = self.held.len();
+        passed
     }
 
     fn pass(&mut self, chunk: &[u8], more_may_come: bool) -> Vec<u8> {
@@ -79,6 +96,7 @@ impl Redactor {
             straddling.map(|range| range.end.saturating_sub(passed)).max().unwrap_or(0);
         masked.into_iter().for_each(|range| text[range].fill(b'*'));
         text.truncate(passed);
+        self.early -= text.drain(..self.early.min(passed)).len();
         text
     }
 }
@@ -105,6 +123,18 @@ mod tests {
             passed.extend(redactor.finish());
             prop_assert_eq!(passed, expected);
         }
+    }
+
+    #[test]
+    fn pauses_show_no_more_than_the_first_bytes_of_a_secret() {
+        let secrets = Secrets::default();
+        secrets.add(b"secret");
+        let mut redactor = secrets.redactor();
+        let passed = ["a s", "ea, s", "e", "cr", "e", "t s", "ecre", "t."].map(|chunk| {
+            let passed = [redactor.push(chunk.as_bytes()), redactor.pass_early()].concat();
+            String::from_utf8(passed).unwrap()
+        });
+        assert_eq!(passed, ["a s", "ea, s", "e", "cr", "", "** s", "", "*****."]);
     }
 
     #[test]

@@ -301,7 +301,7 @@ impl Session {
     }
 }
 
-/// How long an upgraded connection holds back bytes that may be the start of a secret.
+/// After such a pause, the sender on an upgraded connection is taken to wait for an answer.
 const HOLDING_MAX: Duration = Duration::from_millis(250);
 
 async fn join_upgraded(
@@ -325,11 +325,10 @@ async fn join_upgraded(
     });
     let mut chunk = vec![0; 16 << 10];
     loop {
-        // A message may end as a secret begins, and its sender wait for an answer.
         let passed = match tokio::time::timeout(HOLDING_MAX, answered.read(&mut chunk)).await {
             Ok(Ok(length @ 1..)) => redactor.push(&chunk[..length]),
             Ok(_) => break,
-            Err(_) => redactor.finish(),
+            Err(_) => redactor.pass_early(),
         };
         to_client.write_all(&passed).await?;
         to_client.flush().await?;

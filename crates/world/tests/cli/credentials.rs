@@ -47,8 +47,9 @@ as_each_user! {
             python3 -c 'import socket, sys; s = socket.create_connection(("localhost", {port})); f = s.makefile()
 s.sendall(f"GET /upgrade HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: echo\r\nx-api-key: {{sys.argv[1]}}\r\n\r\n".encode())
 while f.readline().strip(): pass
-s.sendall(b"both ways CAN" + b"ARY-0123456789\n"); print(f.readline() + f.read(1), end="")' $API_TOKEN"#);
-        assert_eq!(rig.try_run(&["--credential", &format!("API_TOKEN=localhost:{port}")], &script).succeeded(), format!("hello\nhello\nboth ways {}\nC", "*".repeat(TOKEN.len())));
+s.sendall(b"both ways CAN" + b"ARY-0123456789\n"); print(f.readline() + f.read(1), end="")
+s.sendall(b"go on\n"); print(f.read(16), end="")' $API_TOKEN"#);
+        assert_eq!(rig.try_run(&["--credential", &format!("API_TOKEN=localhost:{port}")], &script).succeeded(), format!("hello\nhello\nboth ways {}\nC{}", "*".repeat(TOKEN.len()), "*".repeat(TOKEN.len() - 1)));
         let packed = format!(r#"curl -s --compressed -H "Authorization: $API_TOKEN" localhost:{port}/packed"#);
         rig.try_run(&["--credential", &format!("API_TOKEN=localhost:{port}")], &packed).ended(0, "encoded its answer unasked");
         assert_eq!(server.headers("GET", "x-api-key")[..3], [TOKEN; 3]);

@@ -111,7 +111,8 @@ class Handler(SimpleHTTPRequestHandler):
         elif self.path == "/upgrade":
             self.wfile.write(b"HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
             self.wfile.write(self.rfile.readline() + b"C")
-            self.rfile.read()
+            self.rfile.readline()
+            self.wfile.write(b"ANARY-0123456789")
             self.close_connection = True
         elif self.path.endswith("/accounts/check"):
             routing = {"workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}
