@@ -32,6 +32,8 @@ pub enum PolicyOrigin {
     Caller,
     File(PathBuf),
     Commit(String),
+    /// The commit that the working folder is on, which may be a merge of the one to judge.
+    Head,
 }
 
 impl PolicyText {
@@ -62,7 +64,9 @@ fn from_git(revision: &str, path: &str) -> Result<(Vec<u8>, PolicyOrigin)> {
     let found = Objects::of(&git)?.file(&commit, path.as_ref(), BYTES_MAX as u64)?;
     let absent =
         || Error::refused(format!("{} has no file {}", Raw::new(revision), Raw::new(path)), "");
-    Ok((found.ok_or_else(absent)?, PolicyOrigin::Commit(commit)))
+    let is_head = ["HEAD", "@"].contains(&revision);
+    let origin = if is_head { PolicyOrigin::Head } else { PolicyOrigin::Commit(commit) };
+    Ok((found.ok_or_else(absent)?, origin))
 }
 
 impl PolicyOrigin {
@@ -80,6 +84,7 @@ impl PolicyOrigin {
         let is_own = match self {
             Self::Caller => return Ok(()),
             Self::Commit(id) => Some(*id == checkout.commit.id),
+            Self::Head => Git::at(&location.root)?.head_contains(&checkout.commit.id)?,
             Self::File(path) => is_brought_by(checkout, path)?,
         };
         let message = match is_own {

@@ -140,6 +140,12 @@ fn a_commit_does_not_bring_its_own_policy() {
         attest(own).ended(2, "the policy comes from the commit that it is to judge");
     }
     attest("main:world.yaml").ended(1, "tests:unit FAILED");
+    rig.sh("git checkout -q --detach main; git merge -q --no-ff --no-edit change");
+    let merged =
+        |policy| rig.try_sh(&ATTEST.replace("HEAD", "change").replace("$TOP/policy", policy));
+    merged("HEAD:world.yaml").ended(2, "the policy comes from the commit that it is to judge");
+    merged("HEAD^1:world.yaml").ended(1, "tests:unit FAILED");
+    rig.sh("git checkout -q change");
     attest("main:absent").ended(2, "main has no file absent");
     rig.sh("git tag main change");
     attest("main:world.yaml").ended(2, "`main` is ambiguous");
