@@ -66,7 +66,7 @@ pub use history::{
     BlamedLine, CallAccount, Divergence, Provenance, Question, Replayed, RunAccount, Stale,
     Trailer, Why, Work,
 };
-pub use location::Location;
+pub use location::{Location, real_entry};
 pub use maintenance::{Cleaned, Found};
 pub use notice::Notice;
 pub use patch::{Content, Hunk, Line};

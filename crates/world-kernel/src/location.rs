@@ -113,8 +113,7 @@ impl Location {
 
     /// Where in the project an absolute path lies, if links among its folders lead there.
     pub(crate) fn through_links(&self, absolute: &Path) -> Option<PathBuf> {
-        let folder = absolute.parent().filter(|_| absolute.is_absolute())?;
-        let real = resolve(folder).join(absolute.file_name()?);
+        let real = real_entry(absolute).filter(|_| absolute.is_absolute())?;
         real.strip_prefix(&self.root).ok().filter(|_| real != absolute).map(Path::to_owned)
     }
 
@@ -170,6 +169,11 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
         (Some(parent), Some(name)) => resolve(parent).join(name),
         _ => path.to_owned(),
     })
+}
+
+/// The name that a path ends in, in the folder that it really lies in. Neither need exist.
+pub fn real_entry(path: &Path) -> Option<PathBuf> {
+    Some(resolve(std::path::absolute(path).ok()?.parent()?).join(path.file_name()?))
 }
 
 pub(crate) fn why_unfit(folder: &Path, home: &Path) -> Option<&'static str> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use world_core::{Digest, Hasher, Raw, duration, prose::count};
-use world_kernel::{Executed, RunRequest};
+use world_kernel::{Executed, RunRequest, real_entry};
 use world_sandbox::{
     End, Limits, Outcome, Stop,
     files::{FileType, Folder, Status, if_present},
@@ -195,11 +195,8 @@ fn open(files: &Folder, path: &Path, what: &str) -> io::Result<(File, Status)> {
 
 /// Whether a new file at `place` would take the name of `file`, or of what that leads to.
 fn is_replaced(file: &Path, place: &Path) -> bool {
-    let entry = |path: &Path| {
-        let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
-        Some(folder.join(path.file_name()?))
-    };
-    entry(place).is_some_and(|place| [entry(file), file.canonicalize().ok()].contains(&Some(place)))
+    let names = [real_entry(file), file.canonicalize().ok()];
+    real_entry(place).is_some_and(|place| names.contains(&Some(place)))
 }
 
 /// The commit may have left a link of that name in the working folder, so the file is made anew.

@@ -11,7 +11,6 @@ use super::{
     effect::{self, CONNECT, READ},
     grant::Target,
 };
-
 use crate::rules::Rules;
 
 /// So many calls are suggested when a budget is gone.

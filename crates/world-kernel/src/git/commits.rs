@@ -14,7 +14,6 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw, escape};
-
 use world_store::{Kind, Node, TreeReader};
 
 use super::Repository;
@@ -218,7 +217,6 @@ impl HostGit {
                 reference,
             ))
         });
-
         for (tip, commits, reference) in tips {
             // The reflog counts, so that a commit that the host has since amended is not taken for new.
             let on_host = self

@@ -76,13 +76,18 @@ impl Serialize for Standing {
 }
 
 impl Project {
-    pub fn create_target(
+    pub fn create_target(&self, creation: Creation) -> Result<Target> {
+        let spec = self.compile(creation.template.as_deref(), &creation.settings)?;
+        self.create_compiled(creation, spec)
+    }
+
+    pub(crate) fn create_compiled(
         &self,
         Creation { name, workspace, template, settings }: Creation,
+        spec: Spec,
     ) -> Result<Target> {
         parse_name(&name).map_err(|complaint| Error::refused(complaint, ""))?;
         workspace.as_deref().map(check_name).transpose()?;
-        let spec = self.compile(template.as_deref(), &settings)?;
         let lock = self.lock()?;
         if self.target_named(&name)?.is_some() {
             return Err(Error::refused(

@@ -50,7 +50,7 @@ impl Transfer {
     }
 }
 
-/// Is asked about each path that a copy would write, and whether that is a folder.
+/// Is asked about each path that a pull would write, and whether that is a folder.
 type Admit<'a> = &'a mut dyn FnMut(&Path, bool) -> Result<()>;
 
 impl Project {
@@ -61,7 +61,7 @@ impl Project {
         whole.map(|()| files)
     }
 
-    /// Also tells whether all was written. A tool's call has a say in each path, and records what a pull changed itself.
+    /// Also tells whether all was written. A tool's call has a say in each path that it pulls, and records the change itself.
     pub(crate) fn copy_under_lock(
         &self,
         lock: &Lock,
@@ -105,7 +105,7 @@ impl Project {
             let _opened = OpenedUp::new(&source)?;
             let bytes = survey(&source, owner, transfer, bytes_max)?;
             self.check_space(bytes, Some(&target).filter(|_| is_push))?;
-            if let Some(admit) = &mut of_call {
+            if let Some(admit) = of_call.as_mut().filter(|_| !is_push) {
                 walk(&source, from, &mut |Found { path, status, .. }| {
                     admit(&transfer.place_of(path), status.is_folder()).map(|()| true)
                 })?;

@@ -29,6 +29,7 @@ mod log;
 mod ls;
 mod manual;
 mod mcp;
+mod outputs;
 mod project;
 mod provenance;
 pub mod remote;

@@ -5,7 +5,6 @@ mod init;
 pub mod input;
 mod margins;
 pub mod minimize;
-pub mod outputs;
 pub mod page;
 pub mod program;
 mod replay;

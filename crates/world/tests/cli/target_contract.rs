@@ -51,6 +51,17 @@ fn assert_failed_for(lab: &Lab, class: &str) {
     assert_eq!(lab.seal()["incidents"], run["incidents"]);
 }
 
+#[test]
+fn a_brief_command_that_passes_a_distant_disk_limit_is_an_incident() {
+    let rig = Rig::for_user();
+    let lab = &Lab::new(&rig, None);
+    lab.create("--disk 1100M");
+    lab.exec("true");
+    let seen = lab.try_exec("for n in 1 2 3; do fallocate -l 600M fill$n; done");
+    assert!(seen.stderr.contains("disk limit of"), "{seen}");
+    assert_failed_for(lab, "disk");
+}
+
 contract! {
     fn commands_keep_their_streams_and_status_and_share_one_run(lab) {
         lab.create("");

@@ -51,7 +51,6 @@ fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
         places.map(|target| Need { effect: WRITE, target }).into()
     };
     let transfer = Transfer { direction, workspace: None, from, to, digest };
-
     let kind = if direction == Direction::Pull { changing } else { outside };
     let mut step = on_target(cx, TARGET_EXEC, which, kind, move |cx, handle, _| {
         let project = cx.project;
@@ -59,14 +58,14 @@ fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
         let ledger = cx.ledger()?;
         let (granted, protected) = (ledger.patterns(WRITE), ledger.goal().map(Goal::protected));
         // What a pull brings is known only now.
-        let admit = &mut |path: &Path, is_folder| match direction {
-            Direction::Pull if protected.as_ref().is_some_and(|it| it.cover(path, is_folder)) => {
+        let admit = &mut |path: &Path, is_folder| {
+            if protected.as_ref().is_some_and(|it| it.cover(path, is_folder)) {
                 Err(refused(format!("the goal protects {}", Raw::new(path))))
-            }
-            Direction::Pull if !granted.iter().any(|it| it.cover(path, is_folder)) => {
+            } else if !granted.iter().any(|it| it.cover(path, is_folder)) {
                 Err(refused(format!("no grant of {WRITE} covers the file `{}`", Raw::new(path))))
+            } else {
+                Ok(())
             }
-            _ => Ok(()),
         };
         // The call's own entry records what a pull changes.
         let (files, whole) = project.copy_under_lock(cx.lock()?, handle, &transfer, Some(admit))?;

@@ -33,8 +33,9 @@ pub fn create(cx: &Context, payload: Payload) -> Result<Step> {
         .collect::<Result<Vec<Input>>>()?;
     let mut needs = vec![Need { effect: TARGET_MANAGE, target: Scope::whole() }];
     let settings = Template { inputs, ..Template::default() };
+    let spec = cx.project.compile(template.as_deref(), &settings)?;
     // With the template's own.
-    for input in cx.project.compile(template.as_deref(), &settings)?.inputs {
+    for input in &spec.inputs {
         needs.extend(to_read(cx, &input.path)?);
     }
     let act = outside(move |cx| {
@@ -45,12 +46,8 @@ pub fn create(cx: &Context, payload: Payload) -> Result<Step> {
             ));
         }
         let workspace = Some(cx.workspace()?.name);
-        Ok(Target::brief(&cx.project.create_target(Creation {
-            name,
-            workspace,
-            template,
-            settings,
-        })?))
+        let creation = Creation { name, workspace, template, settings };
+        Ok(Target::brief(&cx.project.create_compiled(creation, spec)?))
     });
     Ok(Step { needs, act })
 }

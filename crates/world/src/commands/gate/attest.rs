@@ -11,10 +11,7 @@ use world_store::bundle::PrivateKey;
 
 use super::{files, verdict::Report};
 use crate::{
-    commands::{
-        project,
-        scenario::{input, outputs},
-    },
+    commands::{outputs, project, scenario::input},
     output::{self, Exit},
 };
 

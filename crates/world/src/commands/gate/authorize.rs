@@ -12,7 +12,7 @@ use world_store::bundle::{PrivateKey, PublicKey};
 
 use super::{files, verdict::Report};
 use crate::{
-    commands::scenario::outputs,
+    commands::outputs,
     output::{self, Exit},
 };
 

@@ -13,7 +13,8 @@ use world_drive::{Access, Driven, Recording};
 use world_sandbox::net::parse_port;
 use world_sim::{Scenario, program::Trouble};
 
-use super::{outputs, page};
+use super::page;
+use crate::commands::outputs;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Real programs (for a scenario with a `system:` block)")]

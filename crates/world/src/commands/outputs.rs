@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::bail;
 use world_core::Raw;
+use world_kernel::real_entry;
 
 /// What tells a file from others, however its path is spelled or linked.
 #[derive(PartialEq)]
@@ -36,9 +37,6 @@ pub fn check_apart(outputs: &[(&str, Option<&Path>)], inputs: &[PathBuf]) -> any
 fn identity(path: &Path) -> Option<Identity> {
     match path.metadata() {
         Ok(found) => found.is_file().then(|| Identity::Inode(found.dev(), found.ino())),
-        Err(_) => {
-            let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
-            Some(Identity::Unmade(folder.join(path.file_name()?)))
-        }
+        Err(_) => real_entry(path).map(Identity::Unmade),
     }
 }
