@@ -177,10 +177,12 @@ impl Listener {
     pub fn next(&self) -> Option<libc::seccomp_notif> {
         loop {
             let mut ready = [PollFd::new(&self.0, PollFlags::IN)];
-            if rustix::event::poll(&mut ready, None).is_ok()
-                && ready[0].revents().contains(PollFlags::HUP)
-            {
+            let _ = rustix::event::poll(&mut ready, None);
+            if ready[0].revents().contains(PollFlags::HUP) {
                 return None;
+            } else if !ready[0].revents().contains(PollFlags::IN) {
+                // A signal came. On older kernels, to receive now would be to wait even once no process is left.
+                continue;
             }
             // SAFETY: `seccomp_notif` is plain data, which the kernel wants zeroed and then fills.
             unsafe {

@@ -67,3 +67,12 @@ as_each_user! {
         rig.try_run(&[], "./world run echo ran").ended(125, "cannot run inside its own sandbox");
     }
 }
+
+#[test]
+fn a_kernel_that_cannot_hand_over_the_auxiliary_vector_will_do() {
+    // Linux 6.4 added it.
+    const PR_GET_AUXV: u64 = 0x4155_5856;
+    let rig = Rig::for_user();
+    let run = || rig.try_sh("timeout -s KILL 30 world run -- sh -c 'sleep 60 & echo done'");
+    assert_eq!(denying((libc::SYS_prctl, 0, PR_GET_AUXV), run).succeeded(), "done\n");
+}
