@@ -26,26 +26,45 @@ pub enum Parent {
 
 impl Parent {
     pub fn find() -> io::Result<Self> {
-        let membership = fs::read_to_string("/proc/self/cgroup")?;
-        let mut hierarchies =
-            membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
-        if let Some((_, path)) =
-            hierarchies.clone().find(|(controllers, _)| *controllers == "memory")
-        {
-            return Ok(Self::V1(Path::new("/sys/fs/cgroup/memory").join(path)));
-        }
+        let own = match Self::own()? {
+            Self::V2(own) => own,
+            first_version => return Ok(first_version),
+        };
         // In version 2 a cgroup with processes can have no limited children, so ours is usually a sibling.
-        let own = hierarchies
-            .find(|(controllers, _)| controllers.is_empty())
-            .map(|(_, path)| Path::new("/sys/fs/cgroup").join(path));
         let limits_children = |folder: &&Path| {
             fs::read_to_string(folder.join("cgroup.subtree_control"))
                 .is_ok_and(|list| list.contains("memory"))
         };
-        let parent = own.as_ref().and_then(|own| own.ancestors().take(2).find(limits_children));
-        parent
-            .map(|parent| Self::V2(parent.to_owned()))
-            .ok_or_else(|| io::Error::other("no cgroup offers the memory controller"))
+        let parent = own.ancestors().take(2).find(limits_children);
+        parent.map(|parent| Self::V2(parent.to_owned())).ok_or_else(no_controller)
+    }
+
+    /// The cgroup that this process is in.
+    fn own() -> io::Result<Self> {
+        let membership = fs::read_to_string("/proc/self/cgroup")?;
+        let path_of = |controllers: &str| {
+            let mut all =
+                membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+            all.find(|(found, _)| *found == controllers).map(|(_, path)| path)
+        };
+        let first =
+            path_of("memory").map(|path| Self::V1(Path::new("/sys/fs/cgroup/memory").join(path)));
+        let second = path_of("").map(|path| Self::V2(Path::new("/sys/fs/cgroup").join(path)));
+        first.or(second).ok_or_else(no_controller)
+    }
+
+    /// A service that was given its cgroup may make no sibling of it. So it moves one step down, if it is alone there.
+    pub fn take_over() -> io::Result<()> {
+        if Self::find().is_ok_and(|parent| parent.usable_version().is_some()) {
+            return Ok(());
+        }
+        let Self::V2(own) = Self::own()? else { return Ok(()) };
+        if fs::read_to_string(own.join("cgroup.procs"))?.trim() == process::id().to_string() {
+            fs::create_dir_all(own.join("server"))?;
+            fs::write(own.join("server/cgroup.procs"), "0")?;
+            fs::write(own.join("cgroup.subtree_control"), "+memory")?;
+        }
+        Ok(())
     }
 
     pub fn create(&self, bytes_max: u64) -> io::Result<Cgroup> {
@@ -120,6 +139,10 @@ impl Cgroup {
     pub fn killed_for_memory(&self) -> bool {
         killed_for_memory_in(&self.folder)
     }
+}
+
+fn no_controller() -> io::Error {
+    io::Error::other("no cgroup offers the memory controller")
 }
 
 pub fn killed_for_memory_in(cgroup: &Path) -> bool {

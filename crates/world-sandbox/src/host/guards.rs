@@ -101,6 +101,11 @@ impl Guards {
         Ok(Self { enforced, sized_disk: limits.disk_bytes.is_some(), cgroup })
     }
 
+    /// For a server, before it starts any process. If this fails, whatever needs a cgroup says so later.
+    pub fn take_over_cgroup() {
+        let _ = Parent::take_over();
+    }
+
     /// Clears away what the guards of killed callers left on the host.
     pub fn sweep() {
         if let Ok(parent) = Parent::find() {

@@ -78,6 +78,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             env.is_empty(),
             "a server passes no variable in by flag; name it under `env:` in world.yaml"
         );
+        world_sandbox::Guards::take_over_cgroup();
         let service = Service::open(
             Location { cwd: here.root.clone(), ..here },
             world_server::log_notice,

@@ -1,6 +1,13 @@
 //! Each limit from both sides, and what happens when one cannot be kept.
 
-use crate::rig::Rig;
+use std::{fs, path::Path, process::Command};
+
+use serde_json::json;
+
+use crate::{
+    rig::{Rig, skip, tests_run_as_root},
+    support::Seen,
+};
 
 fn hold_memory(mebibytes: u32, seconds: u32) -> String {
     format!("python3 -c 'import time; held = b\"x\" * ({mebibytes} << 20); time.sleep({seconds})'")
@@ -45,4 +52,35 @@ as_each_user! {
         rig.try_run(&["--disk", "20M"], "for n in $(seq 20); do head -c 5M /dev/zero > fill$n; done; sleep 60").ended(137, "disk limit of 20 MiB");
         assert_eq!(rig.last_entry("run.started")["enforced"]["disk_bytes"]["kept"], "monitored");
     }
+}
+
+/// As systemd's `Delegate=yes` does it: the user owns the cgroup, and not the one above.
+#[test]
+fn a_server_limits_memory_within_a_cgroup_that_it_was_given() {
+    if !tests_run_as_root() {
+        return skip("it needs root");
+    }
+    let (rig, membership) = (Rig::for_user(), fs::read_to_string("/proc/self/cgroup").unwrap());
+    let own = membership.lines().find_map(|line| line.split_once(":memory:/"));
+    let above =
+        own.map_or("/sys/fs/cgroup".into(), |(_, own)| format!("/sys/fs/cgroup/memory/{own}"));
+    let given = Path::new(&above).join(rig.top.file_name().unwrap());
+    let as_root = |script: &str| {
+        let mut shell = Command::new("sh");
+        Seen::from(shell.args(["-ec", script]).args([&given, &rig.top]).output().unwrap())
+            .succeeded()
+    };
+    let give = |pid| {
+        drop(as_root(&format!(
+            "mkdir $0; chown -R --reference $1 $0; echo {pid} > $0/cgroup.procs"
+        )))
+    };
+    let (token, server) = (rig.mint(&["-w", "w"]), rig.serve_after(give, &["--memory", "100M"]));
+    let (_, answer) = server.call(&token, "exec", json!({"command": hold_memory(300, 0)}));
+    server.stop();
+    as_root(
+        "for try in $(seq 100); do find $0 -depth -type d -delete && exit; sleep 0.1; done; false",
+    );
+    assert_eq!(answer["exit_code"], 137, "{answer}");
+    assert_eq!(rig.last_entry("run.started")["enforced"]["memory_bytes"]["kept"], "enforced");
 }

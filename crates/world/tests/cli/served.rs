@@ -23,14 +23,21 @@ impl Rig {
 
     /// Its log goes to `$TOP/serve.log`.
     pub fn serve(&self, flags: &[&str]) -> Served<'_> {
+        self.serve_after(drop, flags)
+    }
+
+    /// `prepare` gets the id of the process that is about to become the server.
+    pub fn serve_after(&self, prepare: impl FnOnce(u32), flags: &[&str]) -> Served<'_> {
         let listen =
             if flags.contains(&"--listen") { &[][..] } else { &["--listen", "127.0.0.1:0"] };
         let mut process = Running::spawn(
             self.command("sh")
-                .args(["-c", "exec world serve \"$@\" 2>> $TOP/serve.log", "sh"])
+                .args(["-c", "read -r _; exec world serve \"$@\" 2>> $TOP/serve.log", "sh"])
                 .args(listen)
                 .args(flags),
         );
+        prepare(process.child.id());
+        process.say("start");
         Served { url: process.line(), process, rig: self }
     }
 }
