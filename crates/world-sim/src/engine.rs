@@ -26,7 +26,6 @@ pub use self::{
     world::{Decision, World},
 };
 pub(crate) use self::{
-    model::{Entities, Entity},
     probe::{Measure, Probe, Series},
     world::{Answers, Slot},
 };

@@ -27,12 +27,14 @@
 //! chooses the schedules. A search can also drive any other [`System`], such as a real program.
 
 mod engine;
+mod entities;
 pub mod event;
 pub mod fault;
 mod file;
 pub mod genome;
 pub mod import;
 pub mod invariant;
+mod parallel;
 pub mod payload;
 pub mod predicate;
 pub mod program;

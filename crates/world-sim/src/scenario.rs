@@ -1,14 +1,19 @@
 //! A scenario as plain data: what happens, who hears of it, and what they decide.
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use world_core::{Digest, Hasher};
+use world_core::{Digest, Hasher, locked};
 
 use crate::{
+    entities::Entities,
     event::{Event, EventIx, Field, Name},
     invariant::Invariant,
+    parallel,
     predicate::{Call, Expr, Filter},
     program::Setup,
     time::Time,
@@ -115,6 +120,8 @@ pub struct Truth {
     by_kind: BTreeMap<Name, Vec<EventIx>>,
     #[serde(skip)]
     by_source: BTreeMap<Name, Vec<EventIx>>,
+    #[serde(skip)]
+    entities: Mutex<BTreeMap<Option<Field>, Arc<Entities>>>,
 }
 
 impl Scenario {
@@ -201,8 +208,22 @@ impl Truth {
                 .for_each(|(index, it)| groups.entry(name_of(it)).or_default().push(index));
             groups.into_iter().map(|(name, group)| (name.clone(), group)).collect()
         };
-        let by_id = events.iter().map(|event| event.id.clone()).zip(0..).collect();
-        Self { by_id, by_kind: grouped(|it| &it.kind), by_source: grouped(|it| &it.source), events }
+        let (by_id, (by_kind, by_source)) = parallel::both(
+            events.len(),
+            || events.iter().map(|event| event.id.clone()).zip(0..).collect(),
+            || (grouped(|it| &it.kind), grouped(|it| &it.source)),
+        );
+        Self { by_id, by_kind, by_source, events, entities: Mutex::default() }
+    }
+
+    /// Finding them reads every event, so it is done once for each field.
+    pub(crate) fn entities(&self, per: &Option<Field>) -> Arc<Entities> {
+        if let Some(known) = locked(&self.entities).get(per) {
+            return known.clone();
+        }
+        let found = Arc::new(Entities::new(&self.events, per));
+        locked(&self.entities).insert(per.clone(), found.clone());
+        found
     }
 
     pub fn len(&self) -> usize {

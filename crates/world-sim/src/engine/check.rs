@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
-    model::{Entities, Model},
+    model::Model,
     world::{Decision, World},
 };
 use crate::{
+    entities::Entities,
     event::EventIx,
     invariant::Check,
     scenario::Firing,

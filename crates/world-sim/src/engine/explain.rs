@@ -4,12 +4,12 @@ use serde::Serialize;
 
 use super::{
     check::Subject,
-    model::Entities,
     overlay::Inbox,
     trace::Decided,
     world::{Decision, World},
 };
 use crate::{
+    entities::Entities,
     event::{EventIx, Name},
     fault::Fate,
     invariant::Check,

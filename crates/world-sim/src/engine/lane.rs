@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     event::EventIx,
+    parallel,
     scenario::{Scenario, Truth},
     time::{NEVER, Time},
 };
@@ -94,12 +95,14 @@ impl Lane {
             stamped,
             lag_max: 0,
         };
-        lane.received =
-            lane.timeline(truth, links, needs.series, network::receipts(scenario, role));
-        if !lane.probes.is_empty() || !lane.triggered_rules.is_empty() {
-            let instants = truth.events.iter().map(|event| event.at).collect();
-            lane.truth = lane.timeline(truth, links, needs.series, instants);
-        }
+        let timeline = |receipts| lane.timeline(truth, links, needs.series, receipts);
+        let decides = !lane.probes.is_empty() || !lane.triggered_rules.is_empty();
+        let (received, omniscient) = parallel::both(
+            truth.len(),
+            || timeline(network::receipts(scenario, role)),
+            || decides.then(|| timeline(truth.events.iter().map(|event| event.at).collect())),
+        );
+        (lane.received, lane.truth) = (received, omniscient.unwrap_or_default());
         lane.watch(truth);
         lane
     }

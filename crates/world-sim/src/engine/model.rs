@@ -2,9 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-
 use super::{
     check::Subject,
     lane::{Lane, Needs},
@@ -15,18 +12,14 @@ use super::{
     world::World,
 };
 use crate::{
-    event::{Event, EventIx, Field, Name, Scalar},
+    entities::{Entities, Entity},
+    event::{EventIx, Field, Name, Scalar},
     invariant::{Check, Invariant},
+    parallel,
     predicate::{Filter, Function},
-    scenario::{Firing, Rule, Scenario, Truth},
+    scenario::{Firing, Rule, Scenario},
     time::{NEVER, Time},
 };
-
-/// Fewer are not worth waking other threads for.
-const SUBJECTS_PER_TASK: usize = 16_384;
-
-/// Zero is [`Entities::SHARED`]; the others follow in order of first appearance.
-pub type Entity = u32;
 
 pub struct Model {
     pub scenario: Scenario,
@@ -67,27 +60,18 @@ pub struct Scope {
     pub checked: BTreeMap<usize, Vec<EventIx>>,
 }
 
-/// The values that a rule's `per` field takes in the truth.
-#[derive(Default)]
-pub struct Entities {
-    field: Option<Field>,
-    pub names: Vec<Name>,
-    by_name: FxHashMap<Name, Entity>,
-}
-
 struct Builder<'a> {
     scenario: &'a Scenario,
     links: Vec<Link>,
     needs: Vec<Needs>,
     plans: Vec<Plan>,
-    entities: BTreeMap<Option<Field>, Arc<Entities>>,
 }
 
 impl Model {
     pub fn new(scenario: Scenario) -> Self {
         let needs = scenario.roles.iter().map(|_| Needs::default()).collect();
-        let (links, plans, entities) = Default::default();
-        let mut builder = Builder { scenario: &scenario, links, needs, plans, entities };
+        let (links, plans) = Default::default();
+        let mut builder = Builder { scenario: &scenario, links, needs, plans };
         scenario.rules.iter().enumerate().for_each(|(index, rule)| builder.plan(index, rule));
         let invariants = scenario.invariants.iter().enumerate();
         let scopes = invariants.map(|(index, it)| builder.scope(index, it)).collect();
@@ -96,13 +80,21 @@ impl Model {
         let lanes: Vec<_> =
             lanes.map(|(role, it)| Lane::new(&scenario, &links, role, it)).collect();
         for (plan, rule) in plans.iter_mut().zip(&scenario.rules) {
-            for &(event, entity) in &plan.triggers {
-                let receipt = lanes[rule.role].receipt(event);
-                plan.arrivals
-                    .extend([(entity, receipt, event), (Entities::SHARED, receipt, event)]);
-            }
-            plan.arrivals.sort_unstable();
-            plan.arrivals.dedup();
+            let sorted = |listed_under: fn(Entity) -> Option<Entity>| {
+                let arrival = |&(event, entity)| {
+                    Some((listed_under(entity)?, lanes[rule.role].receipt(event), event))
+                };
+                let mut arrivals = Vec::from_iter(plan.triggers.iter().filter_map(arrival));
+                arrivals.sort_unstable();
+                arrivals
+            };
+            let (mut arrivals, own) = parallel::both(
+                plan.triggers.len(),
+                || sorted(|_| Some(Entities::SHARED)),
+                || sorted(|entity| (entity != Entities::SHARED).then_some(entity)),
+            );
+            arrivals.extend(own);
+            plan.arrivals = arrivals;
         }
         let mut model = Self { scenario, lanes, links, plans, scopes, broken_on_time: Vec::new() };
         let subjects = Vec::from_iter(model.subjects());
@@ -110,10 +102,7 @@ impl Model {
             let on_time = World::new(&model);
             Vec::from_iter(subjects.iter().copied().filter(|&it| on_time.is_broken(it)))
         };
-        let mut broken = match subjects.len() {
-            ..SUBJECTS_PER_TASK => failing(&subjects),
-            _ => subjects.par_chunks(SUBJECTS_PER_TASK).flat_map_iter(failing).collect(),
-        };
+        let mut broken = parallel::by_stretch(&subjects, parallel::LIGHT, failing);
         broken.sort_unstable();
         model.broken_on_time = broken;
         model
@@ -163,12 +152,15 @@ impl Model {
 impl Builder<'_> {
     fn plan(&mut self, index: usize, rule: &Rule) {
         let truth = &self.scenario.truth;
-        let entities = self.entities.entry(rule.per.clone());
-        let entities = entities.or_insert_with(|| Entities::new(truth, &rule.per).into()).clone();
+        let entities = truth.entities(&rule.per);
         let mut triggers = Vec::new();
         if let Firing::On { trigger, .. } = &rule.firing {
-            let firing = |event| Some((event, entities.fired_by(trigger, &truth[event])?));
-            triggers.extend(truth.within(trigger.kind()).filter_map(firing));
+            let firing =
+                |&event: &EventIx| Some((event, entities.fired_by(trigger, &truth[event])?));
+            let candidates = Vec::from_iter(truth.within(trigger.kind()));
+            triggers = parallel::by_stretch(&candidates, parallel::LIGHT, |events| {
+                events.iter().filter_map(firing).collect()
+            });
             self.needs[rule.role].triggered_rules.push(index);
             self.needs[rule.role].triggers.extend(triggers.iter().map(|(event, _)| event));
         }
@@ -313,54 +305,5 @@ impl Plan {
         let upto =
             &self.arrivals[..self.arrivals.partition_point(|it| (it.0, it.1) <= (entity, to))];
         &upto[upto.partition_point(|it| (it.0, it.1) < (entity, from))..]
-    }
-}
-
-impl Entities {
-    /// The one entity of a rule without `per`. In a rule with it, events that lack the field
-    /// belong here, and count for every entity.
-    pub const SHARED: Entity = 0;
-
-    fn new(truth: &Truth, field: &Option<Field>) -> Self {
-        let mut entities = Self { field: field.clone(), ..Self::default() };
-        let Some(field) = field else { return entities };
-        for name in truth.events.iter().filter_map(|event| event.get(field).as_name()) {
-            if !entities.by_name.contains_key(&*name) {
-                let name = Name::from(name);
-                entities.names.push(name.clone());
-                entities.by_name.insert(name, entities.names.len() as Entity);
-            }
-        }
-        entities
-    }
-
-    /// `None` if corruption has made the message name an entity that does not exist.
-    pub fn of(&self, content: &Event) -> Option<Entity> {
-        let name = self.field.as_ref().and_then(|field| content.get(field).as_name());
-        name.map_or(Some(Self::SHARED), |name| self.by_name.get(&*name).copied())
-    }
-
-    /// The entity for which a message fires a rule, if it does.
-    pub fn fired_by(&self, trigger: &Filter, content: &Event) -> Option<Entity> {
-        self.of(content).filter(|it| trigger.admits(content) && self.deciding().contains(it))
-    }
-
-    /// The entities that get decisions.
-    pub fn deciding(&self) -> std::ops::Range<Entity> {
-        Entity::from(self.field.is_some())..self.names.len() as Entity + 1
-    }
-
-    pub fn name(&self, entity: Entity) -> Option<&Name> {
-        self.names.get((entity as usize).checked_sub(1)?)
-    }
-
-    pub fn named(&self, name: &str) -> Option<Entity> {
-        self.by_name.get(name).copied()
-    }
-
-    /// The entity and instant of a timed rule's occasion.
-    pub fn occasion(&self, times: &[Time], occasion: u32) -> (Entity, Time) {
-        let count = times.len() as u32;
-        (self.deciding().start + occasion / count, times[(occasion % count) as usize])
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
 use world_core::Digest;
 
 use super::twister::{STREAMS, Twisters};
 use crate::{
     event::Event,
+    parallel,
     scenario::Scenario,
     time::{NEVER, Time},
 };
@@ -18,12 +18,9 @@ const EVENTS_PER_TASK: usize = 1024;
 /// For each event of the truth, its receipt or [`NEVER`].
 pub fn receipts(scenario: &Scenario, role_index: usize) -> Vec<Time> {
     let (role, events) = (&scenario.roles[role_index], &scenario.truth.events);
-    let mut receipts: Vec<_> = if events.len() < 2 * EVENTS_PER_TASK {
+    let mut receipts = parallel::by_stretch(events, EVENTS_PER_TASK, |events| {
         unqueued(scenario, role_index, events)
-    } else {
-        let tasks = events.par_chunks(EVENTS_PER_TASK);
-        tasks.flat_map_iter(|events| unqueued(scenario, role_index, events)).collect()
-    };
+    });
     // A source with a link of its own has a queue of its own; the others share one.
     let mut queues = BTreeMap::new();
     for (event, receipt) in events.iter().zip(&mut receipts) {

@@ -8,10 +8,10 @@ use std::{
 use super::{
     lane::{Lane, Timeline},
     link::Link,
-    model::Entity,
     probe::{Entry, Measure, Probe, Reading, Series},
 };
 use crate::{
+    entities::Entity,
     event::{Event, EventIx},
     fault::{Fate, Impossible},
     scenario::Truth,

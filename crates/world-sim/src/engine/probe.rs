@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::model::{Entities, Entity};
 use crate::{
+    entities::{Entities, Entity},
     event::{Event, EventIx, Field, Scalar},
     predicate::Filter,
     time::{NEVER, Time},

@@ -5,10 +5,11 @@ use std::{cell::RefCell, collections::BTreeMap};
 use smallvec::SmallVec;
 
 use super::{
-    model::{Entities, Entity, Model},
+    model::Model,
     overlay::{Inbox, Overlay},
 };
 use crate::{
+    entities::{Entities, Entity},
     event::{EventIx, Field, Scalar},
     fault::{Effect, Fate, Fault, Impossible, Target},
     predicate::Function,

@@ -351,11 +351,7 @@ fn warn_of_idle_parts(reader: &mut Reader, fields: &Fields, rule: &Rule, scenari
 }
 
 fn entities(rule: &Rule, truth: &Truth) -> usize {
-    let distinct = |field| {
-        let names = truth.events.iter().filter_map(|event| event.get(field).as_name());
-        names.collect::<rustc_hash::FxHashSet<_>>().len()
-    };
-    rule.per.as_ref().map_or(1, distinct)
+    truth.entities(&rule.per).deciding().len()
 }
 
 fn of_kind(kind: Option<&str>, truth: &Truth) -> usize {

@@ -6,7 +6,8 @@ use serde_json::{Number, Value};
 
 use super::space::Space;
 use crate::{
-    engine::{Entity, Measure, Model},
+    engine::{Measure, Model},
+    entities::Entity,
     event::{Event, EventIx, Field},
     fault::Corruption,
     predicate::Function,

@@ -10,7 +10,8 @@ use super::{
     space::Space,
 };
 use crate::{
-    engine::{Entities, Entity, Measure, Probe, Subject},
+    engine::{Measure, Probe, Subject},
+    entities::{Entities, Entity},
     event::{EventIx, Field},
     fault::FaultKind,
     invariant::Check,

@@ -9,7 +9,8 @@ use std::cmp::{Ordering, Reverse};
 
 use super::{site::Site, space::Space};
 use crate::{
-    engine::{Entities, Entity, Probe, Series, Subject},
+    engine::{Probe, Series, Subject},
+    entities::{Entities, Entity},
     event::{EventIx, Scalar},
     fault::FaultKind,
     invariant::Check,

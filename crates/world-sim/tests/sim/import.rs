@@ -406,6 +406,24 @@ fn late_decisions_are_those_that_the_rows_show_and_that_the_file_replays() {
     assert!(wrong_in_all > 50);
 }
 
+/// It is long enough to be indexed on several threads, and each merchant comes back in a later stretch.
+#[test]
+fn a_long_log_is_judged_like_a_short_one() {
+    let (merchants, mut rows) = (20_000, Vec::new());
+    for number in 0..2 * merchants {
+        let (time, who) = (1_772_355_600 + 100 * number, format!("m{}", number % merchants));
+        if number < merchants && number % 7 == 0 {
+            let received = time + if number % 2 == 0 { 10 } else { 80 };
+            rows.push(json!({"id": format!("h{number}"), "time": time, "received": received, "kind": "hold", "who": who}));
+        }
+        rows.push(json!({"id": format!("r{number}"), "time": time + 50, "received": time + 51, "kind": "request", "who": who}));
+    }
+    let wrong = attempt(&json_lines(&rows), &[], Some(RULE)).unwrap().wrong_decisions.unwrap();
+    let late_holds = Vec::from_iter((7..merchants).step_by(14).map(|it| format!("h{it}")));
+    assert_eq!((wrong.count, wrong.of), (late_holds.len(), 2 * merchants));
+    assert_eq!(Vec::from_iter(wrong.decisions.iter().map(|it| &*it.witness[0])), late_holds[..100]);
+}
+
 #[test]
 fn the_rest_of_a_mapping_passes_into_the_scenario_unchanged() {
     let passed = format!(

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Exposed, Finder, Flip, sway::Sway};
 use crate::{
-    engine::{Entities, Entity, Measure, Probe},
+    engine::{Measure, Probe},
+    entities::{Entities, Entity},
     event::{EventIx, Field},
     time::{NEVER, TIME_MAX, Time},
 };

@@ -7,7 +7,8 @@
 use smallvec::SmallVec;
 
 use crate::{
-    engine::{Entity, Model},
+    engine::Model,
+    entities::Entity,
     event::{EventIx, Field, Scalar},
     predicate::{Expr, Function, Operand},
     search::slack::{certain_option, within},

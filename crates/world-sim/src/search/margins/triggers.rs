@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{Finder, Flip, Made, delays_up_to, sway::Sway};
 use crate::{
-    engine::Entity,
+    entities::Entity,
     search::{classes::Face, space::Space},
     time::{TIME_MAX, Time},
 };
