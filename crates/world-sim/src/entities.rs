@@ -29,10 +29,8 @@ impl Entities {
         let mut entities = Self { field: field.clone(), ..Self::default() };
         let Some(field) = field else { return entities };
         let distinct = parallel::by_stretch(events, parallel::LIGHT, |events| {
-            let (mut seen, names) = (
-                FxHashSet::default(),
-                events.iter().filter_map(|event| event.get(field).as_name()),
-            );
+            let mut seen = FxHashSet::default();
+            let names = events.iter().filter_map(|event| event.get(field).as_name());
             names.filter(|name| seen.insert(name.clone())).collect()
         });
         for name in distinct {
