@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use rayon::prelude::*;
+
 use super::{
     check::Subject,
     lane::{Lane, Needs},
@@ -80,21 +82,13 @@ impl Model {
         let lanes: Vec<_> =
             lanes.map(|(role, it)| Lane::new(&scenario, &links, role, it)).collect();
         for (plan, rule) in plans.iter_mut().zip(&scenario.rules) {
-            let sorted = |listed_under: fn(Entity) -> Option<Entity>| {
-                let arrival = |&(event, entity)| {
-                    Some((listed_under(entity)?, lanes[rule.role].receipt(event), event))
-                };
-                let mut arrivals = Vec::from_iter(plan.triggers.iter().filter_map(arrival));
-                arrivals.sort_unstable();
-                arrivals
-            };
-            let (mut arrivals, own) = parallel::both(
-                plan.triggers.len(),
-                || sorted(|_| Some(Entities::SHARED)),
-                || sorted(|entity| (entity != Entities::SHARED).then_some(entity)),
-            );
-            arrivals.extend(own);
-            plan.arrivals = arrivals;
+            for &(event, entity) in &plan.triggers {
+                let receipt = lanes[rule.role].receipt(event);
+                plan.arrivals
+                    .extend([(entity, receipt, event), (Entities::SHARED, receipt, event)]);
+            }
+            plan.arrivals.par_sort_unstable();
+            plan.arrivals.dedup();
         }
         let mut model = Self { scenario, lanes, links, plans, scopes, broken_on_time: Vec::new() };
         let subjects = Vec::from_iter(model.subjects());

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
     Model, World,
     event::{Event, Field, Name},
+    parallel,
     time::{Nanos, brief},
 };
 
-const OCCASIONS_PER_TASK: usize = 16_384;
 const LISTED_MAX: usize = 100;
 const EVENTS_NAMED_MAX: usize = 3;
 
@@ -44,10 +43,9 @@ pub fn wrong(model: &Model) -> Late {
         let (world, mut of) = (World::new(model), 0);
         let all = occasions.iter().flat_map(|&(rule, occasion)| world.decisions(rule, occasion));
         let wrong = all.inspect(|_| of += 1).filter(|it| it.option != it.truth_option);
-        (Vec::from_iter(wrong), of)
+        vec![(Vec::from_iter(wrong), of)]
     };
-    let judged: Vec<_> =
-        Vec::from_iter(occasions).par_chunks(OCCASIONS_PER_TASK).map(judge).collect();
+    let judged = parallel::by_stretch(&Vec::from_iter(occasions), parallel::LIGHT, judge);
     let of = judged.iter().map(|(_, of)| of).sum();
     let mut wrong = Vec::from_iter(judged.into_iter().flat_map(|(wrong, _)| wrong));
     wrong.sort_by_key(|decision| decision.at);
