@@ -7,8 +7,8 @@ use world_core::yaml;
 
 use crate::{
     gate_rig::{ATTEST, AUTHORIZE, BROKEN, REPAIRED},
-    rig::{Rig, tool},
-    support::{REPOSITORY, Seen, assert_shown},
+    rig::{Rig, conda_tool, tool},
+    support::{REPOSITORY, Seen, assert_shown, shell},
 };
 
 const GITHUB: &str = include_str!("../../../../packaging/ci/github.yml");
@@ -106,16 +106,18 @@ fn authorizing_needs_no_network_repository_git_or_state() {
 }
 
 #[test]
-fn actionlint_passes_the_template() {
-    let (Some(actionlint), Some(tools)) = (tool("release/bin/actionlint"), tool("bin")) else {
-        return;
-    };
-    let line = format!(
-        "{} -shellcheck {}/shellcheck packaging/ci/github.yml",
-        actionlint.display(),
-        tools.display()
-    );
-    crate::support::shell(REPOSITORY, &line).succeeded();
+fn the_templates_fit_their_schemas_and_actionlint() {
+    let Some(tools) = tool("bin") else { return };
+    let (tools, passes) = (tools.display(), |line: String| shell(REPOSITORY, &line).succeeded());
+    for (schema, file) in [("github-workflows", "github"), ("gitlab-ci", "gitlab")] {
+        passes(format!(
+            "{tools}/check-jsonschema --builtin-schema vendor.{schema} packaging/ci/{file}.yml"
+        ));
+    }
+    if let Some(actionlint) = conda_tool("release/bin/actionlint") {
+        let actionlint = actionlint.display();
+        passes(format!("{actionlint} -shellcheck {tools}/shellcheck packaging/ci/github.yml"));
+    }
 }
 
 #[test]

@@ -70,13 +70,18 @@ pub fn skip(reason: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
 }
 
+fn installed(path: &str) -> Option<PathBuf> {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools").join(path).canonicalize().ok()
+}
+
+/// A tool that only conda-forge has, for a test that has another way too. CI must have it.
+pub fn conda_tool(path: &str) -> Option<PathBuf> {
+    if env::var_os("CI").is_some() { tool(path) } else { installed(path) }
+}
+
 /// Something that `scripts/install-tools` put in place.
 pub fn tool(path: &str) -> Option<PathBuf> {
-    let found = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../target/tools")
-        .join(path)
-        .canonicalize()
-        .ok();
+    let found = installed(path);
     if found.is_none() {
         skip(&format!("it needs {path}, which scripts/test installs"));
     }

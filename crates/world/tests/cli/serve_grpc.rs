@@ -1,4 +1,4 @@
-//! gRPC through `grpcurl`, which knows the interface only by reflection.
+//! gRPC through `grpcurl` and `buf curl`, which know the interface only by reflection.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
@@ -80,7 +80,7 @@ fn a_target_is_made_used_watched_and_sealed() {
 
     let first_with = |token: &str, method: &str, message: Value, wanted: &str| {
         let mut stream =
-            Running::spawn(&mut served.grpcurl(token, &["-d", &message.to_string()], method));
+            Running::spawn(&mut served.grpc_client(token, method, Some(&message.to_string())));
         std::iter::repeat_with(|| stream.line()).find(|line| line.contains(wanted)).unwrap()
     };
     first_with(&token, "StreamMetrics", named.clone(), "memoryBytes");
@@ -131,13 +131,17 @@ fn a_commands_output_streams_while_it_runs_and_it_ends_with_its_stream() {
     let (token, served) = (rig.mint(&["-w", "w"]), rig.serve(&[]));
     let forever =
         json!({"command": format!("echo early; exec -a {} sleep 600", rig.marker())}).to_string();
-    let mut stream = Running::spawn(&mut served.grpcurl(&token, &["-d", &forever], "Exec"));
+    let mut stream = Running::spawn(&mut served.grpc_client(&token, "Exec", Some(&forever)));
     while !stream.line().contains(&STANDARD.encode("early\n")) {}
     eventually(|| rig.marked_processes() == 1);
     drop(stream);
     eventually(|| rig.marked_processes() == 0);
 
-    served.grpcurl(&token, &["-max-time", "3", "-d", &forever], "Exec").output().unwrap();
+    served
+        .buf(&token, "Exec", Some(&forever))
+        .args(["--reflect-header=*", "--timeout=3s"])
+        .output()
+        .unwrap();
     eventually(|| rig.entries("run.finished").len() == 2);
     served
         .grpc(

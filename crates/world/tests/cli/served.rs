@@ -1,11 +1,14 @@
 //! A `world serve` on loopback, and real clients for it.
 
-use std::{io::Write, process::Command};
+use std::{io::Write, path::PathBuf, process::Command};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, Running, tool};
+use crate::{
+    rig::{Rig, Running, conda_tool, tool},
+    support::REPOSITORY,
+};
 
 pub struct Served<'a> {
     pub url: String,
@@ -78,21 +81,41 @@ impl Served<'_> {
         self.post(token, "/v1/calls", json!({"tool": tool, "args": args}), &[])
     }
 
-    pub fn grpcurl(&self, token: &str, flags: &[&str], method: &str) -> Command {
-        let mut command = self.rig.command(tool("grpc/bin/grpcurl").unwrap().to_str().unwrap());
-        command.args(["-plaintext", "-H", &format!("authorization: Bearer {token}")]).args(flags);
+    /// Buf's client, which reads its messages from standard input unless one is given.
+    pub fn buf(&self, token: &str, method: &str, message: Option<&str>) -> Command {
+        let mut command = self.rig.command(buf().unwrap().to_str().unwrap());
+        command.args(["curl", "--protocol=grpc", "--http2-prior-knowledge"]);
+        command.args(["-H", &format!("authorization: Bearer {token}")]);
+        command.args(["-d", message.unwrap_or("@-")]);
+        command.arg(format!("{}/world.v1.World/{method}", self.url));
+        command
+    }
+
+    /// The same through grpcurl, which finds the method by reflection, where there is one.
+    pub fn grpc_client(&self, token: &str, method: &str, message: Option<&str>) -> Command {
+        let Some(grpcurl) = conda_tool("grpc/bin/grpcurl") else {
+            // By reflection, it would report a refused token as a missing service.
+            let mut command = self.buf(token, method, message);
+            command.arg(format!(
+                "--schema={REPOSITORY}/crates/world-server/proto/world/v1/world.proto"
+            ));
+            return command;
+        };
+        let mut command = self.rig.command(grpcurl.to_str().unwrap());
+        command.args(["-plaintext", "-H", &format!("authorization: Bearer {token}")]);
+        command.args(["-d", message.unwrap_or("@")]);
         command.args([self.url.trim_start_matches("http://"), &format!("world.v1.World/{method}")]);
         command
     }
 
-    /// The messages that came back, or what grpcurl said. It finds the method by reflection.
+    /// The messages that came back, or what the client said.
     pub fn grpc(
         &self,
         token: &str,
         method: &str,
         messages: &[Value],
     ) -> Result<Vec<Value>, String> {
-        let mut client = Running::spawn(&mut self.grpcurl(token, &["-d", "@"], method));
+        let mut client = Running::spawn(&mut self.grpc_client(token, method, None));
         let text: String = messages.iter().map(Value::to_string).collect();
         let _ = client.child.stdin.take().unwrap().write_all(text.as_bytes());
         let seen = client.finish();
@@ -102,7 +125,13 @@ impl Served<'_> {
                 .map(Result::unwrap)
                 .collect())
         } else {
-            Err(seen.stderr)
+            // Buf spells the codes in snake case.
+            let codes = [
+                ("not_found", "NotFound"),
+                ("unauthenticated", "Unauthenticated"),
+                ("failed_precondition", "FailedPrecondition"),
+            ];
+            Err(codes.iter().fold(seen.stderr, |told, (snake, code)| told.replace(snake, code)))
         }
     }
 
@@ -131,6 +160,12 @@ impl Official {
     }
 }
 
+/// The program itself, since npm's wrapper would outlive a kill.
+fn buf() -> Option<PathBuf> {
+    let arch = if cfg!(target_arch = "x86_64") { "x64" } else { "aarch64" };
+    tool(&format!("node/node_modules/@bufbuild/buf-linux-{arch}/bin/buf"))
+}
+
 pub fn has_clients() -> bool {
-    ["grpc/bin/grpcurl", "bin/schemathesis", "bin/mcp"].into_iter().all(|path| tool(path).is_some())
+    buf().is_some() && ["bin/schemathesis", "bin/mcp"].into_iter().all(|path| tool(path).is_some())
 }
