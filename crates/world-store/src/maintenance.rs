@@ -3,7 +3,7 @@
 use std::{collections::HashSet, io, path::Path};
 
 use rusqlite::{
-    Connection, OptionalExtension,
+    Connection,
     backup::{Backup, StepResult},
 };
 use serde::Serialize;
@@ -61,15 +61,22 @@ impl Store {
 
     /// Collects garbage, these objects with it, and leaves no copy of them in the file.
     pub fn erase(&self, unwanted: &[Digest]) -> Result<Collected> {
-        let collected = self.write(|_| {
+        let collected = self.write(|tx| {
             let mut collected = Collected::default();
+            let mut delete = |digest| {
+                if let Some(bytes) = tx.delete(digest)? {
+                    collected.objects += 1;
+                    collected.bytes += bytes;
+                }
+                Ok::<_, Error>(())
+            };
             // First, so that their parts become garbage too.
-            unwanted.iter().try_for_each(|&digest| self.delete(digest, &mut collected))?;
+            unwanted.iter().copied().try_for_each(&mut delete)?;
             let reachable = self.reachable()?;
             self.all_objects()?
                 .into_iter()
                 .filter(|digest| !reachable.contains(digest))
-                .try_for_each(|digest| self.delete(digest, &mut collected))?;
+                .try_for_each(delete)?;
             Ok::<_, Error>(collected)
         })?;
         if collected.objects > 0 || !unwanted.is_empty() {
@@ -85,20 +92,6 @@ impl Store {
             }
         }
         Ok(collected)
-    }
-
-    fn delete(&self, digest: Digest, collected: &mut Collected) -> Result<()> {
-        const CONTENT: &str = "DELETE FROM contents WHERE id = (SELECT content FROM objects WHERE digest = ?) RETURNING length(data)";
-        collected.bytes += self
-            .db
-            .prepare_cached(CONTENT)?
-            .query_row([digest.0], |row| row.get::<_, u64>(0))
-            .optional()?
-            .unwrap_or(0);
-        collected.objects +=
-            self.db.prepare_cached("DELETE FROM objects WHERE digest = ?")?.execute([digest.0])?
-                as u64;
-        Ok(())
     }
 
     /// Copies one moment's state into an empty file, while others go on writing.

@@ -62,13 +62,40 @@ impl Transaction<'_> {
         }
     }
 
-    fn insert(&self, digest: Digest, split: bool, data: &[u8]) -> Result<Digest> {
-        if !self.contains(digest)? {
-            self.db.prepare_cached("INSERT INTO contents (data) VALUES (?)")?.execute([data])?;
-            let row = params![digest.0, split, self.db.last_insert_rowid()];
-            self.db.prepare_cached("INSERT INTO objects VALUES (?, ?, ?)")?.execute(row)?;
+    /// Stores the bytes in parts that end at these offsets, none longer than [`PART_SIZE`], so that
+    /// versions which differ in a few parts share the rest.
+    pub(crate) fn put_cut(&self, bytes: &[u8], ends: &[usize]) -> Result<Digest> {
+        let (digest, mut start, mut parts) = (Digest::of(bytes), 0, Vec::new());
+        if self.contains(digest)? {
+            return Ok(digest);
         }
+        for &end in ends {
+            parts.extend(self.put(&bytes[std::mem::replace(&mut start, end)..end])?.0);
+        }
+        self.insert(digest, true, &parts)
+    }
+
+    /// A whole object takes the place of a split one, since it may be about to serve as a part.
+    fn insert(&self, digest: Digest, split: bool, data: &[u8]) -> Result<Digest> {
+        let mut query = self.db.prepare_cached("SELECT split FROM objects WHERE digest = ?")?;
+        match query.query_row([digest.0], |row| row.get(0)).optional()? {
+            Some(true) if !split => drop(self.delete(digest)?),
+            Some(_) => return Ok(digest),
+            None => {}
+        }
+        self.db.prepare_cached("INSERT INTO contents (data) VALUES (?)")?.execute([data])?;
+        let row = params![digest.0, split, self.db.last_insert_rowid()];
+        self.db.prepare_cached("INSERT INTO objects VALUES (?, ?, ?)")?.execute(row)?;
         Ok(digest)
+    }
+
+    /// Returns how many bytes its own row held, if it was there.
+    pub(crate) fn delete(&self, digest: Digest) -> Result<Option<u64>> {
+        const CONTENT: &str = "DELETE FROM contents WHERE id = (SELECT content FROM objects WHERE digest = ?) RETURNING length(data)";
+        let mut content = self.db.prepare_cached(CONTENT)?;
+        let bytes = content.query_row([digest.0], |row| row.get(0)).optional()?;
+        let mut object = self.db.prepare_cached("DELETE FROM objects WHERE digest = ?")?;
+        Ok((object.execute([digest.0])? > 0).then(|| bytes.unwrap_or(0)))
     }
 }
 
@@ -90,17 +117,24 @@ impl Store {
 
     /// Without reading it, and so without checking it.
     pub fn size_of(&self, digest: Digest) -> Result<u64> {
-        const QUERY: &str = "SELECT length(data), iif(split, substr(data, -32), NULL) \
+        const QUERY: &str = "SELECT length(data), iif(split, data, NULL) \
                              FROM objects JOIN contents ON id = content WHERE digest = ?";
         let mut query = self.db.prepare_cached(QUERY)?;
         let mut row_of = |digest: Digest| {
-            let row = query.query_row([digest.0], |row| <(u64, Option<[u8; 32]>)>::try_from(row));
+            let row = query.query_row([digest.0], |row| <(u64, Option<Vec<u8>>)>::try_from(row));
             row.optional()?.ok_or(Error::MissingObject(digest))
         };
-        Ok(match row_of(digest)? {
-            (bytes, None) => bytes,
-            (listed, Some(last)) => (listed / 32 - 1) * PART_SIZE as u64 + row_of(Digest(last))?.0,
-        })
+        match row_of(digest)? {
+            (bytes, None) => Ok(bytes),
+            (_, Some(parts)) => split_parts(&parts).map(|part| Ok(row_of(part)?.0)).sum(),
+        }
+    }
+
+    /// The objects that have this one as a part. It reads the row of each object.
+    pub fn holders_of(&self, part: Digest) -> Result<Vec<Digest>> {
+        const QUERY: &str = "SELECT digest FROM objects JOIN contents ON id = content WHERE split AND instr(data, ?)";
+        let mut query = self.db.prepare(QUERY)?;
+        Ok(query.query_map([part.0], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?)
     }
 
     /// Streams an object. After an error, what was written must be thrown away.

@@ -11,6 +11,10 @@ use world_core::Digest;
 use crate::{Result, Store, Transaction, objects::damaged};
 
 const MAGIC: &[u8] = b"world/tree/v1\0";
+/// A longer tree is stored in parts, so that a change to one entry does not store all the others again.
+const WHOLE_BYTES_MAX: usize = 16 << 10;
+/// A part ends after one name in so many, wherever that name stands, or else once it is as long as a whole tree may be.
+const NAMES_PER_PART: u8 = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -147,13 +151,25 @@ impl Transaction<'_> {
         entries: impl IntoIterator<Item = (&'a OsStr, &'a Node)>,
     ) -> Result<Digest> {
         let mut bytes = MAGIC.to_vec();
-        let mut previous = OsStr::new("");
+        let mut names = Vec::new();
         for (name, node) in entries {
+            let previous = names.last().map_or(OsStr::new(""), |&(name, _)| name);
             assert!(previous < name, "tree entries must be sorted and distinct");
             TreeEntry::encode(name, node, &mut bytes);
-            previous = name;
+            names.push((name, bytes.len()));
         }
-        if bytes == MAGIC { Ok(Tree::empty_digest()) } else { self.put(&bytes) }
+        if names.is_empty() {
+            return Ok(Tree::empty_digest());
+        } else if bytes.len() <= WHOLE_BYTES_MAX {
+            return self.put(&bytes);
+        }
+        let mut ends = Vec::new();
+        for (name, end) in names {
+            let is_full = end - ends.last().unwrap_or(&0) >= WHOLE_BYTES_MAX;
+            let is_chosen = Digest::of(name.as_bytes()).0[0] < u8::MAX / NAMES_PER_PART;
+            ends.extend((is_full || is_chosen || end == bytes.len()).then_some(end));
+        }
+        self.put_cut(&bytes, &ends)
     }
 }
 

@@ -4,7 +4,7 @@
 mod bundles;
 mod log;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, ops::Range, path::Path};
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use world_core::{Digest, Raw};
@@ -54,6 +54,52 @@ fn objects_of_every_size_around_a_part_come_back_whole() {
         assert_eq!(store.get(store.write(|tx| tx.put(&bytes)).unwrap()).unwrap(), bytes);
     }
     store.verify(&Default::default()).unwrap();
+}
+
+fn add_files(store: &Store, root: Digest, numbers: Range<u32>) -> Digest {
+    let add = |number| Change {
+        path: Raw::new(format!("file-{number}")),
+        before: None,
+        after: Some(node(Kind::File, 0)),
+    };
+    store.stage(|tx| tx.edit_tree(root, &Vec::from_iter(numbers.map(add)))).unwrap()
+}
+
+#[test]
+fn versions_of_a_long_listing_share_what_has_not_changed() {
+    let (store, apart) = (store(), store());
+    let first = add_files(&store, Tree::empty_digest(), 0..3000);
+    let last = (3000..3050).fold(first, |root, number| add_files(&store, root, number..number + 1));
+    assert_eq!(last, add_files(&apart, Tree::empty_digest(), 0..3050));
+    let listing = store.get(last).unwrap();
+    assert_eq!((Digest::of(&listing), store.size_of(last).unwrap()), (last, listing.len() as u64));
+
+    let kept = Draft { kind: "note".into(), trees: vec![last], ..Draft::default() };
+    store.write(|tx| tx.put(&[0]).and(tx.append(kept))).unwrap();
+    let of_fifty_versions = store.collect_garbage().unwrap().bytes;
+    assert!(of_fifty_versions < 4 * listing.len() as u64, "{of_fifty_versions}");
+    assert_eq!(store.tree(last).unwrap().entries().len(), 3050);
+    store.verify(&Default::default()).unwrap();
+}
+
+#[test]
+fn a_file_may_end_in_the_very_bytes_of_a_long_listing() {
+    let store = store();
+    let tree = add_files(&store, Tree::empty_digest(), 0..3000);
+    let file = [vec![1; PART_SIZE], store.get(tree).unwrap()].concat();
+    let digest = store.write(|tx| tx.put(&file)).unwrap();
+    assert_eq!(add_files(&store, Tree::empty_digest(), 0..3000), tree);
+    assert!(store.get(digest).unwrap() == file);
+    assert_eq!(store.holders_of(tree).unwrap(), [digest]);
+    store.verify(&Default::default()).unwrap();
+}
+
+#[test]
+fn a_failed_transaction_leaves_nothing_and_the_next_one_works() {
+    let store = store();
+    let failed = store.stage(|tx| tx.put(b"lost").and(tx.get(Digest::of("absent"))));
+    assert!(failed.is_err() && !store.contains(Digest::of("lost")).unwrap());
+    assert!(store.contains(store.stage(|tx| tx.put(b"kept")).unwrap()).unwrap());
 }
 
 proptest! {
