@@ -38,6 +38,7 @@ impl Project {
         };
         objects.retain(|&digest| digest != Digest::of([]));
         objects.iter().try_for_each(|&digest| self.check_forgettable(digest))?;
+        self.check_none_is_a_part(&objects)?;
         if let Found::Entry(_) = found {
             self.check_undo_is_spared(&objects)?;
         }
@@ -76,6 +77,20 @@ impl Project {
                         "that is also the content of a file, without which apply {index} cannot be undone"
                     ),
                     format!("To erase it all the same, run `world forget {digest}` first."),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Output can also be the very bytes of one part of a large object, which would be damaged.
+    fn check_none_is_a_part(&self, objects: &[Digest]) -> Result<()> {
+        for &part in objects {
+            let holders = self.store.holders_of(part)?;
+            if let Some(holder) = holders.iter().find(|holder| !objects.contains(holder)) {
+                return Err(Error::refused(
+                    format!("{part} is also a part of the object {holder}"),
+                    "Forget that one first. If no entry names it, `world gc` removes it.",
                 ));
             }
         }
