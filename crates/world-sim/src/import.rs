@@ -28,7 +28,7 @@ pub(crate) use self::{
     times::DAY,
     write::{node as yaml_of, word},
 };
-use crate::{FILE_BYTES_MAX, Model, Scenario, event::Name, file::mapping};
+use crate::{FILE_BYTES_MAX, event::Name, file::mapping};
 
 /// Of the logs of one import, together.
 pub const SOURCE_BYTES_MAX: usize = 1 << 30;
@@ -155,7 +155,12 @@ impl<'a> Mapping<'a> {
     }
 }
 
-pub fn import(sources: &[Source], mapping: &Mapping) -> Result<Imported, ImportError> {
+/// `deliver` gets the scenario's text once nothing more can fail, while the decisions are being judged.
+pub fn import(
+    sources: &[Source],
+    mapping: &Mapping,
+    deliver: impl FnOnce(&str) + Send,
+) -> Result<Imported, ImportError> {
     let (log, mut provenance, mut rows) = (&mapping.log, Provenance::default(), Vec::new());
     for (number, source) in (0..).zip(sources) {
         let (read, digest) = rayon::join(
@@ -193,23 +198,12 @@ pub fn import(sources: &[Source], mapping: &Mapping) -> Result<Imported, ImportE
     let uninformed =
         log.decisions.as_ref().map(|kind| late::uninformed(&events, kind, log.per.as_ref()));
     let uninformed_decisions = uninformed.transpose().map_err(ImportError::Log)?;
-    let (mut wrong_decisions, mut diagnostics) = (None, Vec::new());
-    if let Some(text) = mapping.text {
-        let (scenario, found) = mapping::complete(text, span, events, roles);
-        let scenario = scenario.ok_or_else(|| ImportError::Mapping(found.clone()))?;
-        diagnostics = found;
-        if scenario
-            .rules
-            .iter()
-            .any(|rule| rule.is_modelled() && scenario.roles[rule.role].is_recorded)
-        {
-            // No invariant has a say in what is wrong, so none need be judged.
-            let model = Model::new(Scenario { invariants: Vec::new(), ..scenario });
-            wrong_decisions = Some(late::wrong(&model));
-            // Nobody need wait for millions of events to be freed.
-            rayon::spawn(|| drop(model));
-        }
-    }
+    let (scenario, diagnostics) =
+        match mapping.text.map(|text| mapping::complete(text, span, events, roles)) {
+            Some((None, errors)) => return Err(ImportError::Mapping(errors)),
+            completed => completed.unwrap_or_default(),
+        };
+    let (wrong_decisions, ()) = rayon::join(|| scenario.and_then(late::wrong), || deliver(&text));
     Ok(Imported {
         text,
         diagnostics,

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::{
-    Model, World,
+    Model, Scenario, World,
     event::{Event, Field, Name},
     parallel,
+    scenario::Rule,
     time::{Nanos, brief},
 };
 
@@ -33,11 +34,24 @@ pub struct LateDecision {
 }
 
 /// By the rules: those that the truth would have decided otherwise, whether or not that did harm.
-pub fn wrong(model: &Model) -> Late {
+/// `None` if no rule decides on recorded receipts.
+pub fn wrong(scenario: Scenario) -> Option<Late> {
+    scenario.rules.iter().find(|rule| is_judged(&scenario, rule))?;
+    // No invariant has a say in what is wrong, so none need be judged.
+    let model = Model::new(Scenario { invariants: Vec::new(), ..scenario });
+    let late = wrong_in(&model);
+    // Nobody need wait for millions of events to be freed.
+    rayon::spawn(|| drop(model));
+    Some(late)
+}
+
+fn is_judged(scenario: &Scenario, rule: &Rule) -> bool {
+    rule.is_modelled() && scenario.roles[rule.role].is_recorded
+}
+
+fn wrong_in(model: &Model) -> Late {
     let (world, scenario) = (World::new(model), &model.scenario);
-    let rules = scenario.rules.iter().enumerate();
-    let rules =
-        rules.filter(|(_, rule)| rule.is_modelled() && scenario.roles[rule.role].is_recorded);
+    let rules = scenario.rules.iter().enumerate().filter(|(_, rule)| is_judged(scenario, rule));
     let occasions = rules.flat_map(|(rule, _)| model.occasions(rule).map(move |it| (rule, it)));
     let judge = |occasions: &[(usize, u32)]| {
         let (world, mut of) = (World::new(model), 0);

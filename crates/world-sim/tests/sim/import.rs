@@ -24,7 +24,7 @@ fn attempt(text: &str, settings: &[(&str, &str)], file: Option<&str>) -> Result<
     }
     settings.iter().try_for_each(|(key, value)| mapping.set(key, value, &zones))?;
     let source = Source { name: "log".into(), text: text.into(), content: Content::Any };
-    import(&[source], &mapping).map_err(|error| error.to_string())
+    import(&[source], &mapping, |_| {}).map_err(|error| error.to_string())
 }
 
 /// The scenario that is written, read back.

@@ -96,19 +96,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         mapping.set(key, value, &zones).map_err(|cause| anyhow!("cannot set {key}: {cause}"))?;
     }
     let sources = if args.usgs { fetch(&args, &mapping)? } else { read(&args.files)? };
-    let mut imported = import(&sources, &mapping).inspect_err(|error| {
+    let mut written = Ok(());
+    let deliver = |text: &str| written = write(text, &args);
+    let mut imported = import(&sources, &mapping, deliver).inspect_err(|error| {
         if let ImportError::Mapping(diagnostics) = error {
             show(diagnostics.clone());
         }
     })?;
     show(std::mem::take(&mut imported.diagnostics));
-    match &args.out {
-        Some(path) => File::create_new(path)
-            .and_then(|mut file| file.write_all(imported.text.as_bytes()))
-            .with_context(|| format!("cannot write {}", path.display()))?,
-        None if args.json => {}
-        None => io::stdout().write_all(imported.text.as_bytes())?,
-    }
+    written?;
     if args.json {
         let mut summary = serde_json::to_value(&imported)?;
         if args.out.is_none() {
@@ -119,6 +115,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         summarize(&imported);
     }
     Ok(Exit::YES)
+}
+
+fn write(scenario: &str, args: &Args) -> anyhow::Result<()> {
+    match &args.out {
+        Some(path) => File::create_new(path)
+            .and_then(|mut file| file.write_all(scenario.as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display())),
+        None if args.json => Ok(()),
+        None => Ok(io::stdout().write_all(scenario.as_bytes())?),
+    }
 }
 
 fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
