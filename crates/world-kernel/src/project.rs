@@ -59,31 +59,25 @@ impl Project {
     /// Appends the events and updates the rows derived from them, all or none, and syncs.
     pub(crate) fn commit(
         &self,
-        lock: &Lock,
+        _: &Lock,
         events: impl IntoIterator<Item = Event>,
     ) -> Result<Vec<Entry>> {
-        self.commit_made(lock, |_| Ok(events))
+        crash::point("before a commit");
+        let entries = self.store.write(|tx| state::record_all(tx, events))?;
+        crash::point("after a commit");
+        Ok(entries)
     }
 
-    /// Like [`Project::commit`], for events that come with objects to store.
-    pub(crate) fn commit_made<E: IntoIterator<Item = Event>>(
+    /// Like [`Project::commit`], for events that may come with objects to store. Whoever acts on them or tells of them syncs first.
+    pub(crate) fn commit_unsynced<E: IntoIterator<Item = Event>>(
         &self,
         _: &Lock,
         make: impl FnOnce(&Transaction) -> Result<E>,
     ) -> Result<Vec<Entry>> {
         crash::point("before a commit");
-        let entries = self.store.write(|tx| state::record_all(tx, make(tx)?))?;
+        let entries = self.store.stage(|tx| state::record_all(tx, make(tx)?))?;
         crash::point("after a commit");
         Ok(entries)
-    }
-
-    /// Like [`Project::commit`], but whoever tells of the events syncs first.
-    pub(crate) fn commit_unsynced(
-        &self,
-        _: &Lock,
-        events: impl IntoIterator<Item = Event>,
-    ) -> Result<Vec<Entry>> {
-        self.store.stage(|tx| state::record_all(tx, events))
     }
 
     pub(crate) fn git_config(&self) -> &UserConfig {

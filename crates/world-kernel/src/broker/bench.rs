@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     os::fd::AsFd,
-    sync::{Arc, Condvar, Mutex, PoisonError},
+    sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
     thread,
     thread::JoinHandle,
     time::{Duration, Instant},
@@ -11,7 +11,7 @@ use std::{
 
 use world_core::{Raw, locked};
 use world_sandbox::{
-    Canceller, Guards, Limits, Prepared, Sandbox, Standby,
+    Attendant, Canceller, Guards, Limits, Prepared, Sandbox, Standby,
     files::Folder,
     net::{Attempt, HostRule},
 };
@@ -128,9 +128,15 @@ impl Bench {
         });
         locked(&self.jobs).insert(job.id, job.clone());
         drop(lock);
-        let (bench, running) = (self.clone(), job.clone());
+        let (bench, running, (syncing, until_synced)) =
+            (self.clone(), job.clone(), mpsc::channel::<()>());
+        // The gateway opens while the intent goes to the disk.
+        let once_synced = move |sandbox, job, guards, tapes, attendant: &mut dyn Attendant| {
+            let _ = until_synced.recv();
+            on_streams(false)(sandbox, job, guards, tapes, attendant)
+        };
         thread::spawn(move || {
-            let ran = own.carry_out(&bench.site, started, sandbox, on_streams(false));
+            let ran = own.carry_out(&bench.site, started, sandbox, once_synced);
             locked(&bench.jobs).remove(&running.id);
             bench.stand_by();
             drop((own, bench));
@@ -138,6 +144,8 @@ impl Bench {
                 Some(ran.map(|ran| ran.unreached).map_err(|error| error.to_string()));
             running.ended.notify_all();
         });
+        project.store.sync().inspect_err(|_| job.kill())?;
+        drop(syncing);
         Ok(job)
     }
 

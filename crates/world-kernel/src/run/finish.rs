@@ -79,10 +79,11 @@ impl Project {
             )
         };
         let events = [Event::RunFinished(Box::new(end))].into_iter().chain(drop_event);
+        let entry = self.commit_unsynced(&lock, |_| Ok(events)).map_err(kept_for_now)?[0].index;
         // A session's command shares the sync of the call that reports it.
-        let entries =
-            if is_last { self.commit(&lock, events) } else { self.commit_unsynced(&lock, events) };
-        let entry = entries.map_err(kept_for_now)?[0].index;
+        if is_last {
+            self.store.sync().map_err(|error| kept_for_now(error.into()))?;
+        }
         files.map_err(kept_for_now)?;
         if dropped {
             return self.drop_layers(&lock, &site.id).map(|()| (None, entry));

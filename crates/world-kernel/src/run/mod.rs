@@ -99,7 +99,7 @@ impl Project {
     /// up its namespaces meanwhile.
     pub fn run(&self, prepared: Prepared, request: &RunRequest) -> Result<Ran> {
         self.check_grants(&request.grants)?;
-        let (mut site, sandbox, started) = self.begin(prepared, request)?;
+        let (mut site, sandbox, started) = self.begin(prepared, request, true)?;
         let options = SessionOptions {
             workspace: Some(site.name.clone()),
             grants: request.grants.clone(),
@@ -118,15 +118,21 @@ impl Project {
         self.leave_container(&site).and(ran)
     }
 
-    /// Opens a site for one command alone, and logs the intent.
-    fn begin(&self, prepared: Prepared, request: &RunRequest) -> Result<(Site, Sandbox, Started)> {
+    /// Opens a site for one command alone, and logs the intent. With `inherit`, it will take over this process's streams.
+    fn begin(
+        &self,
+        prepared: Prepared,
+        request: &RunRequest,
+        inherit: bool,
+    ) -> Result<(Site, Sandbox, Started)> {
         request.workspace.as_deref().map(check_name).transpose()?;
         let plan = self.plan_run(request)?;
         let guards = plan.view.driver().guards(&plan.policy.limits, self.state.as_fd())?;
 
         let lock = self.lock()?;
-        let (site, sandbox, forked) =
+        let (site, mut sandbox, forked) =
             self.open_site(&lock, prepared, request.workspace.as_deref(), plan)?;
+        sandbox.confine_ahead(&guards, inherit, site.watch().as_deref().map(AsFd::as_fd))?;
         let mut policy = site.plan.policy.clone();
         policy.allow_net.extend(self.standing_hosts(&site.id)?);
         let command = Command {
@@ -139,11 +145,12 @@ impl Project {
             is_last: true,
         };
         let started = self.start_run(&lock, &site, command, forked)?;
+        self.store.sync()?;
         self.settle_site(&lock, &site)?;
         Ok((site, sandbox, started))
     }
 
-    /// Logs the intent, together with the events that lead up to it.
+    /// Logs the intent, together with the events that lead up to it. The caller syncs before the command starts.
     pub(crate) fn start_run(
         &self,
         lock: &Lock,
@@ -152,7 +159,7 @@ impl Project {
         before: Option<Event>,
     ) -> Result<Started> {
         let secrets = &site.known.all;
-        let entries = self.commit_made(lock, |tx| {
+        let entries = self.commit_unsynced(lock, |tx| {
             let started = Event::RunStarted {
                 workspace: site.id.clone(),
                 name: site.name.clone(),

@@ -19,7 +19,7 @@ impl Project {
         started: impl FnOnce(Service, Secrets),
     ) -> Result<Outcome> {
         let request = RunRequest { workspace: None, ..request.clone() };
-        let (site, sandbox, mut run) = self.begin(Prepared::launch()?, &request)?;
+        let (site, sandbox, mut run) = self.begin(Prepared::launch()?, &request, false)?;
         run.command.policy.publish.clear();
         let serve = |sandbox: Sandbox,
                      job,

@@ -22,6 +22,7 @@ use rustix::{
 };
 use world_core::Raw;
 
+use self::standby::Waiting;
 use super::{Guards, Held, Interrupt, Streams, cgroup::Cgroup, relay::Relay};
 use crate::{
     End, Job, Layout, Outcome, Result, Step, Stop,
@@ -47,8 +48,7 @@ pub struct Prepared {
 /// A connection to a live sandbox, good for one command. The sandbox ends with its last connection.
 pub struct Sandbox {
     channel: Arc<Channel>,
-    /// Whether a confined process waits for the command.
-    is_ready: bool,
+    waiting: Option<Waiting>,
 }
 
 /// Ends a command from another thread. It does not keep the sandbox alive.
@@ -120,7 +120,7 @@ impl Prepared {
 
 impl Sandbox {
     fn on(channel: Channel) -> Self {
-        Self { channel: channel.into(), is_ready: false }
+        Self { channel: channel.into(), waiting: None }
     }
 
     /// Connects to the sandbox whose own folder this is, if it is live and stays so.
@@ -231,14 +231,15 @@ impl Sandbox {
         streams: Streams,
         attendant: &mut dyn Attendant,
     ) -> Result<Outcome> {
-        let wiring = streams.wiring();
+        let wiring =
+            self.waiting.as_ref().map_or_else(|| Wiring::of(streams.inherit), |it| it.wiring);
         let forwarded = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::WINCH];
         let signals = Signals::catch(if streams.inherit { &forwarded } else { &[] })
             .during(Step::Supervise)?;
         let is_observed = attendant.observer().is_some();
         let fds = self.start(job, &guards, wiring, attendant)?;
         // The kernel kills only the largest process, and an observed command is to end at its limit.
-        let watched = guards.cgroup.as_ref().filter(|_| is_observed);
+        let watched = guards.cgroup.as_deref().filter(|_| is_observed);
         let mut outcome = Relay::run(streams, wiring, fds, move |relay| {
             // Dropping the connection on a failure ends the command, and so the streams.
             let sandbox = self;
@@ -269,7 +270,7 @@ impl Sandbox {
             with_watch: watch.is_some(),
             with_observer: observer.is_some(),
         };
-        self.is_ready = true;
+        self.waiting = Some(Waiting::new(&self.channel, wiring, guards));
         self.send(
             &Request::Ready(Box::new(order)),
             &Vec::from_iter([cgroup, watch, observer].into_iter().flatten()),
@@ -284,17 +285,19 @@ impl Sandbox {
         wiring: Wiring,
         attendant: &dyn Attendant,
     ) -> Result<Fds> {
-        if self.is_ready {
-            assert!(wiring == Wiring::default() && attendant.observer().is_none());
-        } else {
-            self.ready(guards, wiring, [attendant.watch(), attendant.observer()])?;
+        match &self.waiting {
+            Some(waiting) => assert!(wiring == waiting.wiring && attendant.observer().is_none()),
+            None => self.ready(guards, wiring, [attendant.watch(), attendant.observer()])?,
         }
         self.send(
             &Request::Start { job: Box::new(job), time_ms: guards.enforced.time_ms.max },
             &[],
         )?;
         match self.receive()? {
-            (Reply::Started, fds) => Ok(fds),
+            (Reply::Started, fds) => {
+                self.waiting.take().into_iter().for_each(Waiting::started);
+                Ok(fds)
+            }
             _ => Err(unexpected()).during(Step::Supervise),
         }
     }

@@ -1,6 +1,6 @@
 //! Settles how each limit will be kept on this host, or refuses.
 
-use std::{io, os::fd::AsFd, time::Duration};
+use std::{io, os::fd::AsFd, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
@@ -20,7 +20,7 @@ const DISK_RESERVE_MAX: u64 = 2 << 30;
 pub struct Guards {
     pub enforced: Enforced,
     pub(crate) sized_disk: bool,
-    pub(crate) cgroup: Option<Cgroup>,
+    pub(crate) cgroup: Option<Arc<Cgroup>>,
 }
 
 /// The protections of a whole sandbox, for the processes that run commands in it.
@@ -98,7 +98,7 @@ impl Guards {
             disk_bytes: monitored(limits.disk_bytes.unwrap_or(usable_of(free))),
             image: None,
         };
-        Ok(Self { enforced, sized_disk: limits.disk_bytes.is_some(), cgroup })
+        Ok(Self { enforced, sized_disk: limits.disk_bytes.is_some(), cgroup: cgroup.map(Arc::new) })
     }
 
     /// For a server, before it starts any process. If this fails, whatever needs a cgroup says so later.
@@ -119,7 +119,7 @@ impl SharedGuards {
     pub fn for_command(self, time: Option<Duration>) -> Result<Guards> {
         let cgroup = self
             .cgroup
-            .map(|folder| Cgroup::open(&folder))
+            .map(|folder| Cgroup::open(&folder).map(Arc::new))
             .transpose()
             .during(Step::MemoryLimit)?;
         let mut enforced = self.enforced;

@@ -38,14 +38,14 @@ pub struct Streams<'a> {
     pub errors: &'a mut (dyn Write + Send),
 }
 
-impl Streams<'_> {
-    pub(crate) fn wiring(&self) -> Wiring {
+impl Wiring {
+    pub(crate) fn of(inherit: bool) -> Self {
         let identity = |fd| rustix::fs::fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
-        let interactive = self.inherit && stdout().is_terminal() && in_foreground(stdin());
+        let interactive = inherit && stdout().is_terminal() && in_foreground(stdin());
         let size = termios::tcgetwinsize(stdout()).ok().filter(|_| interactive);
-        Wiring {
+        Self {
             terminal: size.map(|size| (size.ws_row, size.ws_col)),
-            merged: self.inherit && identity(stdout()) == identity(stderr()),
+            merged: inherit && identity(stdout()) == identity(stderr()),
         }
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     End, Job, Load, Outcome, Result, Seen, Step, Stop, Usage,
     error::During,
     poll,
-    sys::{self, Signals},
+    sys::{self, Listener, Signals},
     wire::{Channel, Fds, Order, Reply, Request, unexpected},
 };
 
@@ -42,20 +42,28 @@ pub fn serve(client: &Channel, built: &Built) -> bool {
     ended
 }
 
-/// A confined process that has no command yet, with what it was ordered with.
+/// A process that has no command yet, with what it was ordered with.
 struct Readied {
     order: Box<Order>,
     spawned: Spawned,
     signals: Signals,
     watch: Option<OwnedFd>,
     observer: Option<Observer>,
+    /// `None` until it is known to be confined.
+    listener: Option<Listener>,
+}
+
+impl Readied {
+    fn take_listener(&mut self) -> Result<Listener> {
+        self.listener.take().map_or_else(|| self.spawned.await_confined(), Ok)
+    }
 }
 
 /// Runs the client's errands until it starts its command. There is no job if that was cancelled meanwhile.
 fn await_start(client: &Channel, built: &Built) -> Result<(Readied, Option<Box<Job>>)> {
     let (mut readied, mut is_wanted) = (None::<Readied>, true);
     loop {
-        if let Some(Readied { spawned, .. }) = &readied
+        if let Some(Readied { spawned, listener: Some(_), .. }) = &readied
             && poll::readable([client.as_fd(), spawned.report.as_fd()], None)[1]
         {
             return Err(io::Error::other("it was killed before it began")).during(Step::Supervise);
@@ -75,7 +83,12 @@ fn await_start(client: &Channel, built: &Built) -> Result<(Readied, Option<Box<J
                 Ok(())
             }
             (Request::Hold, _) => sys::exit(holder::serve(client).is_err().into()),
-            (Request::Join, _) => client.send(&Reply::Joined, &[]),
+            (Request::Join, _) => {
+                if let Some(readied) = &mut readied {
+                    readied.listener = Some(readied.take_listener()?);
+                }
+                client.send(&Reply::Joined, &[])
+            }
             (Request::Sockets(kinds), _) => send_sockets(client, &kinds),
             (Request::Open(path), _) => send_folder(client, &path),
             _ => Err(unexpected()),
@@ -90,12 +103,21 @@ fn ready(order: Box<Order>, mut fds: Fds, built: &Built) -> Result<Readied> {
     let observer = fds.take_if(order.with_observer).during(Step::Supervise)?.map(Observer::new);
     process::set_child_subreaper(Some(process::getpid())).during(Step::Supervise)?;
     let signals = Signals::catch(&[Signal::CHILD]).during(Step::Supervise)?;
-    Ok(Readied { spawned: spawn(&order, built, cgroup)?, order, signals, watch, observer })
+    Ok(Readied {
+        spawned: spawn(&order, built, cgroup)?,
+        order,
+        signals,
+        watch,
+        observer,
+        listener: None,
+    })
 }
 
 fn run(client: &Channel, built: &Built) -> Result<Outcome> {
-    let (Readied { order, spawned, signals, watch, observer }, job) = await_start(client, built)?;
-    let Spawned { pid, listener, client_ends, report } = spawned;
+    let (mut readied, job) = await_start(client, built)?;
+    let listener = readied.take_listener()?;
+    let Readied { order, spawned, signals, watch, observer, .. } = readied;
+    let Spawned { pid, client_ends, report } = spawned;
     let (started, cancelled) = (Instant::now(), job.is_none().then_some(Stop::Cancelled));
     match job {
         Some(job) => hand_over(*job, &report)?,

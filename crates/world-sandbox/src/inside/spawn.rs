@@ -27,13 +27,22 @@ use crate::{
 
 pub struct Spawned {
     pub pid: Pid,
-    pub listener: Listener,
     /// In the order of [`crate::wire::Reply::Started`].
     pub client_ends: Vec<OwnedFd>,
-    /// The process waits here for its [`Job`], and answers only if that could not be executed.
+    /// Once confined, the process waits here for its [`Job`], and answers only if that could not be executed.
     pub report: Channel,
 }
 
+impl Spawned {
+    /// Call it once.
+    pub fn await_confined(&self) -> Result<Listener> {
+        let (confined, mut fds) = self.report.receive::<Result<()>>().during(Step::Supervise)?;
+        confined?;
+        fds.take().map(Listener::new).during(Step::Seccomp)
+    }
+}
+
+/// Returns while the process is still confining itself.
 pub fn spawn(order: &Order, built: &Built, cgroup: Option<OwnedFd>) -> Result<Spawned> {
     let (streams, client_ends) = make_streams(order.wiring).during(Step::Supervise)?;
     let (report, reporter) = Channel::pair().during(Step::Supervise)?;
@@ -51,15 +60,7 @@ pub fn spawn(order: &Order, built: &Built, cgroup: Option<OwnedFd>) -> Result<Sp
         }
         sys::exit(127)
     };
-    drop(reporter);
-    let (confined, mut fds) = report.receive::<Result<()>>().during(Step::Supervise)?;
-    confined?;
-    Ok(Spawned {
-        pid,
-        listener: Listener::new(fds.take().during(Step::Seccomp)?),
-        client_ends,
-        report,
-    })
+    Ok(Spawned { pid, client_ends, report })
 }
 
 /// The command's input, output and errors, and the client's ends.
