@@ -47,7 +47,7 @@ struct Open {
     deepest_child: usize,
 }
 
-/// Returns the document and its repeated keys, or the one error that stopped the reading.
+/// Returns the document and the mistakes in its keys, or the one error that stopped the reading.
 pub fn parse(text: &str) -> Result<(Node<'_>, Vec<Diagnostic>), Box<Diagnostic>> {
     if text.len() > BYTES_MAX {
         return Err(too_large(0..0, format!("a file may hold at most {} MiB", BYTES_MAX >> 20)));
@@ -62,6 +62,14 @@ pub fn parse(text: &str) -> Result<(Node<'_>, Vec<Diagnostic>), Box<Diagnostic>>
         })?;
         let span = span.byte_range().unwrap_or(0..0);
         let (start, end) = (span.start as u32, span.end as u32);
+        if let Event::Scalar { tag: Some(tag), .. }
+        | Event::SequenceStart { tag: Some(tag), .. }
+        | Event::MappingStart { tag: Some(tag), .. } = &event
+            && !tag.is_yaml_core_schema()
+        {
+            let message = "YAML takes a leading `!` for a tag, and would drop it; put the whole value in quotes";
+            return Err(Diagnostic::error("bad-yaml", message).at(span, "").into());
+        }
         let (node, anchor, extent) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_text = !matches!(style, ScalarStyle::Plain { .. })
@@ -93,7 +101,10 @@ pub fn parse(text: &str) -> Result<(Node<'_>, Vec<Diagnostic>), Box<Diagnostic>>
                 let children: Rc<[Node]> = done.drain(opened.first_child..).collect();
                 let kind = match event {
                     Event::SequenceEnd { .. } => Kind::List(children),
-                    _ => Kind::Map(merge(children, &mut mistakes)),
+                    _ => {
+                        mistakes.extend(stray_key(&children, text));
+                        Kind::Map(merge(children, &mut mistakes))
+                    }
                 };
                 total.nodes += 1;
                 let extent = Extent {
@@ -156,6 +167,15 @@ fn too_large(span: Range<usize>, message: String) -> Box<Diagnostic> {
 
 fn too_deep(span: Range<usize>) -> Box<Diagnostic> {
     too_large(span, format!("a file may nest at most {DEPTH_MAX} deep"))
+}
+
+/// YAML reads `{amount: 9,800}` as an amount of 9, and a key `800` without a value.
+fn stray_key(entries: &[Node], text: &str) -> Option<Diagnostic> {
+    let has_colon = |key: &Node| text[key.end as usize..].trim_start().starts_with(':');
+    let [key, _] =
+        entries.as_chunks().0.iter().find(|[key, it]| it.is_null() && !has_colon(key))?;
+    let message = "this key has no `:`; a comma ends a value, so leave it out of a number, and put quotes around text that holds one";
+    Some(Diagnostic::error("bad-yaml", message).at(key.span(), ""))
 }
 
 /// Reports repeated keys, and replaces `<<` with the entries that it brings in.
@@ -281,5 +301,34 @@ fn number(text: &str) -> Option<Number> {
         Number::from_f64(text.parse().ok()?)
     } else {
         Number::from_i128(text.parse().ok()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mistakes(text: &str) -> Vec<String> {
+        let all = parse(text).map_or_else(|error| vec![*error], |(_, mistakes)| mistakes);
+        all.into_iter().map(|it| it.message).collect()
+    }
+
+    #[test]
+    fn a_leading_negation_is_never_dropped() {
+        for value in ["! grep -q a b", "!exists(a)", "! [ -f a ]", "! { a: b }", "[! a]", "!"] {
+            assert!(mistakes(&format!("run: {value}")).concat().contains("in quotes"), "{value}");
+        }
+        let read = parse("{a: '! b', c: d ! e, f: !!str 1}").unwrap().0.to_value();
+        assert_eq!(read, serde_json::json!({"a": "! b", "c": "d ! e", "f": "1"}));
+    }
+
+    #[test]
+    fn a_comma_never_cuts_a_value_short() {
+        for text in ["{amount: 9,800.00}", "{a: 1,5, b: 2}", "a: {note: late, again}"] {
+            assert!(mistakes(text).concat().contains("a comma ends a value"), "{text}");
+        }
+        for text in ["{a:, 'é' : , \"c\":null, d: ~}", "a:\nb: 9,800\n'c':"] {
+            assert_eq!(mistakes(text), [""; 0], "{text}");
+        }
     }
 }
