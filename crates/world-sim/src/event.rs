@@ -248,14 +248,18 @@ impl<'a> Scalar<'a> {
 
 /// Nanoseconds since 1970. As in YAML, a timestamp without an offset is in UTC.
 pub fn parse_timestamp(text: &str) -> Option<i128> {
+    parse_timestamp_in(text, &jiff::tz::TimeZone::UTC)
+}
+
+pub fn parse_timestamp_in(text: &str, zone: &jiff::tz::TimeZone) -> Option<i128> {
     let text = text.trim();
     // The parser also takes `20260301`, which is more likely a number.
     if text.as_bytes().get(4) != Some(&b'-') {
         return None;
     }
     let zoned = text.parse::<jiff::Timestamp>().ok();
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    zoned.or_else(in_utc).map(|timestamp| timestamp.as_nanosecond())
+    let local = || zone.to_timestamp(text.parse().ok()?).ok();
+    zoned.or_else(local).map(|timestamp| timestamp.as_nanosecond())
 }
 
 #[cfg(test)]

@@ -201,9 +201,7 @@ impl Genome {
         findings.retain(|finding| sites.insert(finding.schedule.to_string()));
         findings.extend(findings.is_empty().then(|| self.replay_on_origin(&search)).flatten());
         let mut doubts = search.doubts(&tally, unconfirmed);
-        doubts.extend(
-            model.scenario.vacuities(Some(&self.violates)).into_iter().filter(|_| was_tried),
-        );
+        doubts.extend(model.vacuities(Some(&self.violates)).into_iter().filter(|_| was_tried));
         doubts.retain(|_| findings.is_empty());
         let outcome = match () {
             () if !findings.is_empty() => Transfer::Reproduced,

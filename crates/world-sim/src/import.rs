@@ -28,7 +28,12 @@ pub(crate) use self::{
     times::DAY,
     write::{node as yaml_of, word},
 };
-use crate::{FILE_BYTES_MAX, event::Name, file::mapping};
+use crate::{
+    FILE_BYTES_MAX,
+    event::{Name, parse_timestamp_in},
+    file::mapping,
+    time::Time,
+};
 
 /// Of the logs of one import, together.
 pub const SOURCE_BYTES_MAX: usize = 1 << 30;
@@ -58,6 +63,8 @@ pub struct Mapping<'a> {
     pub(crate) id: Option<Name>,
     /// The roles that its actors name. `None` if they name none.
     pub(crate) roles: Option<Vec<Name>>,
+    /// The longest `after` of its rules.
+    pub(crate) wait: Time,
     /// The keys that pass into the scenario, and those written out.
     pub(crate) passed: (Vec<String>, String),
 }
@@ -79,8 +86,8 @@ pub(crate) struct Log {
     pub timezone: Option<TimeZone>,
     pub decisions: Option<Name>,
     pub per: Option<crate::event::Field>,
-    /// In nanoseconds since 1970.
-    pub window: [Option<i64>; 2],
+    /// `from` and `to`, as they were written.
+    pub bounds: [Option<Name>; 2],
     pub licence: Option<Name>,
     pub url: Option<Name>,
 }
@@ -134,6 +141,14 @@ pub enum ImportError {
 /// Finds a zone by its name, which takes the I/O that this crate does not do.
 pub type Zones<'z> = &'z dyn Fn(&str) -> Option<TimeZone>;
 
+impl Log {
+    /// In nanoseconds since 1970. A bound without a zone is in that of the log.
+    fn window(&self) -> [Option<i64>; 2] {
+        let zone = &self.timezone.clone().unwrap_or(TimeZone::UTC);
+        self.bounds.each_ref().map(|it| parse_timestamp_in(it.as_ref()?, zone)?.try_into().ok())
+    }
+}
+
 impl<'a> Mapping<'a> {
     /// Adds a mapping file. There is an error among the diagnostics unless it returns true.
     pub fn read(&mut self, text: &'a str, zones: Zones) -> (bool, Vec<Diagnostic>) {
@@ -147,7 +162,7 @@ impl<'a> Mapping<'a> {
 
     /// The first and the last instant to import, as timestamps.
     pub fn window(&self) -> [Option<String>; 2] {
-        self.log.window.map(|time| time.map(write::timestamp))
+        self.log.window().map(|time| time.map(write::timestamp))
     }
 
     fn has(&self, key: &str) -> bool {
@@ -192,7 +207,7 @@ pub fn import(
 
     let is_judged = mapping.text.is_some() || log.decisions.is_some();
     let (count, corrections) = (timeline.rows.len(), timeline.corrections);
-    let span = (timeline.start.into(), timeline.horizon(longest));
+    let span = (timeline.start.into(), timeline.horizon(longest, mapping.wait));
     let events = is_judged.then(|| timeline.into_events()).transpose();
     let events = events.map_err(ImportError::Log)?.unwrap_or_default();
     let uninformed =

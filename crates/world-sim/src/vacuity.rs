@@ -5,19 +5,47 @@ mod comparisons;
 use std::collections::BTreeSet;
 
 use crate::{
+    Model,
+    entities::Entities,
     event::{Field, Scalar},
     invariant::{Check, Invariant},
     predicate::{Comparison, Filter, Function},
     scenario::{Firing, Scenario},
+    time::{self, SECOND},
 };
 
 /// What sort of name it is, and the name.
 type Named<'a> = (&'static str, &'a str);
 
+impl Model {
+    /// One sentence for each. `only` narrows the invariants to one [`Check::name`].
+    pub(crate) fn vacuities(&self, only: Option<&str>) -> Vec<String> {
+        self.scenario.futile_readings(only).into_iter().chain(self.cut_off_rules()).collect()
+    }
+
+    /// Those that get a trigger, and whose `after` then runs past the horizon.
+    fn cut_off_rules(&self) -> impl Iterator<Item = String> {
+        let Scenario { rules, horizon, truth, .. } = &self.scenario;
+        rules.iter().zip(&self.plans).filter_map(move |(rule, plan)| {
+            let Firing::On { after: after @ 1.., .. } = rule.firing else { return None };
+            let &(_, receipt, event) =
+                plan.arriving(Entities::SHARED, horizon - after + 1, *horizon).last()?;
+            Some(format!(
+                "the rule {} would decide on {} only after the horizon; one of {} would do",
+                rule.id,
+                truth[event].id,
+                time::exact(
+                    receipt.saturating_add(after).saturating_add(SECOND - 1) / SECOND * SECOND
+                )
+            ))
+        })
+    }
+}
+
 impl Scenario {
     /// One sentence for each name, field or type that a rule or invariant reads, that no event has,
-    /// and that `absent` does not list. `only` narrows the invariants to one [`Check::name`].
-    pub(crate) fn vacuities(&self, only: Option<&str>) -> Vec<String> {
+    /// and that `absent` does not list.
+    fn futile_readings(&self, only: Option<&str>) -> Vec<String> {
         let occurs = |(sort, name): Named| match sort {
             "kind" => !self.truth.of_kind(name).is_empty(),
             "source" => !self.truth.from_source(name).is_empty(),

@@ -86,12 +86,10 @@ fn a_rule_that_always_chooses_alike() {
 
 #[test]
 fn a_rule_that_waits_past_the_end() {
-    assert_hollow(
-        REPAIRED,
-        ("2m 15s", "35m"),
-        "each decision is still made",
-        "on request-3 is never decided",
-    );
+    let repair = repair(BEFORE, &REPAIRED.replace("2m 15s", "35m"));
+    assert_eq!((repair.verdict, repair.checks[1].kind), (Kind::Failed, Kind::Unknown));
+    let made = repair.checks.iter().find(|it| it.name == "each decision is still made").unwrap();
+    assert!(made.kind == Kind::Failed && made.result.contains("on request-3 is never decided"));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{
     event::{Event, Name, parse_timestamp},
     import::{Log, Mapping, Zones, word, yaml_of},
     scenario::{Role, Scenario, Truth},
-    time::Time,
+    time::{self, Time},
 };
 
 const COLUMNS: [&str; 6] = ["time", "received", "kind", "source", "id", "corrects"];
@@ -40,6 +40,8 @@ pub fn read<'a>(text: &'a str, mapping: &mut Mapping<'a>, zones: Zones) -> (bool
         roles.sort();
         roles.dedup();
         mapping.roles = (!roles.is_empty()).then_some(roles);
+        let rules = actors.iter().filter_map(|it| it.get("rules")?.items()).flatten();
+        mapping.wait = rules.filter_map(wait_of).max().unwrap_or(0);
         for (key, node) in PASSED.into_iter().filter_map(|key| Some((key, top.get(key)?))) {
             let (keys, written) = &mut mapping.passed;
             keys.push(key.into());
@@ -51,6 +53,12 @@ pub fn read<'a>(text: &'a str, mapping: &mut Mapping<'a>, zones: Zones) -> (bool
         Some(())
     });
     (read.is_some(), diagnostics)
+}
+
+/// A mistake in it is reported once the rule is read.
+fn wait_of(rule: &Node) -> Option<Time> {
+    let in_nanoseconds = || rule.get("after_ns")?.text()?.parse().ok();
+    rule.get("after").and_then(|it| time::parse(it.text()?).ok()).or_else(in_nanoseconds)
 }
 
 /// An empty value says that no column has that purpose.
@@ -130,9 +138,10 @@ fn log<'a>(reader: &mut Reader<'a>, fields: &Fields<'_, 'a>, log: &mut Log, zone
             reader.error("bad-time", fields.span_of("timezone"), message);
         }
     }
-    for (key, bound) in ["from", "to"].into_iter().zip(&mut log.window) {
+    for (key, bound) in ["from", "to"].into_iter().zip(&mut log.bounds) {
         if let Some(text) = reader.name(fields, key) {
-            *bound = parse_timestamp(&text).and_then(|it| it.try_into().ok());
+            *bound = Some(text)
+                .filter(|it| parse_timestamp(it).is_some_and(|it| i64::try_from(it).is_ok()));
             if bound.is_none() {
                 reader.error(
                     "bad-time",

@@ -97,7 +97,7 @@ impl Timeline {
         let mut note = |count: usize, what: &str| {
             notes.extend((count > 0).then(|| format!("{what}: {count}")))
         };
-        let (read, [from, to]) = (rows.len(), log.window);
+        let (read, [from, to]) = (rows.len(), log.window());
         rows.retain(|row| from.is_none_or(|it| it <= row.at) && to.is_none_or(|it| row.at <= it));
         note(read - rows.len(), "events outside the window, left out");
         rows.par_sort_by_key(|row| row.at);
@@ -143,9 +143,10 @@ impl Timeline {
         Ok(Self { rows, start, corrections, end })
     }
 
-    /// It leaves room for the last message to be late, and not lost.
-    pub fn horizon(&self, longest_delay: Option<Time>) -> Time {
-        self.end - self.start + longest_delay.unwrap_or(60 * SECOND)
+    /// It leaves room for the last message to be late, and not lost, and for a rule to wait on it.
+    pub fn horizon(&self, longest_delay: Option<Time>, wait: Time) -> Time {
+        let last = self.end - self.start + longest_delay.unwrap_or(60 * SECOND);
+        last.saturating_add(wait).min(TIME_MAX)
     }
 
     /// As a reader of the scenario's file would get them. The rows are given up as it goes.

@@ -54,8 +54,8 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
                     record.len(),
                     header.names.len()
                 ));
-            } else if end as usize == text.len() && is_left_open(&text[start as usize..], &record) {
-                return Err("a quote is never closed".into());
+            } else if is_left_open(&text[start as usize..end as usize], &record) {
+                return Err("a quote is never closed, and would take in the lines below".into());
             }
             let mut payload = Payload::default();
             for ((column, key, is_text), (has_literal, first_text)) in kept.iter().zip(&mut seen) {
@@ -97,10 +97,13 @@ fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
-/// The reader lets an open quote swallow the rest of the file.
+/// The reader lets an open quote swallow all up to the next one. A cell that is meant to span lines is quoted in due form.
 fn is_left_open(raw: &str, record: &StringRecord) -> bool {
-    raw.matches('"').count() % 2 == 1
-        && record.iter().next_back().is_some_and(|it| it.contains(['\n', '\r']))
+    let is_quoted = |cell: &str| raw.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+    let is_stray = |cell: &str| {
+        cell.contains(['\n', '\r']) && !is_quoted(cell) && !is_quoted(cell.trim_end_matches(' '))
+    };
+    raw.contains('"') && record.iter().any(is_stray)
 }
 
 /// The first row that has the columns which are needed. If none has, the widest is complained of.

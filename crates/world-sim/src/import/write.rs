@@ -30,7 +30,8 @@ pub fn scenario(
 ) -> String {
     let mut out = String::from("id: ");
     word(&mut out, mapping.id.as_deref().unwrap_or("imported"));
-    let (start, horizon) = (timestamp(timeline.start), exact(timeline.horizon(longest_delay)));
+    let (start, horizon) =
+        (timestamp(timeline.start), exact(timeline.horizon(longest_delay, mapping.wait)));
     let _ = write!(out, "\nclock: {{start: {start}, horizon: {horizon}}}\n\nprovenance:\n");
     let provenance = serde_json::json!(provenance);
     for key in ["sources", "recorded", "modelled", "notes"] {

@@ -166,7 +166,7 @@ impl Search<'_> {
             };
             invariants.push(Standing { id: invariant.id.clone(), result });
         }
-        let vacuities = scenario.vacuities(None);
+        let vacuities = self.model.vacuities(None);
         if !vacuities.is_empty() {
             let passed = invariants.iter_mut().filter(|it| it.result == Outcome::Pass);
             passed.for_each(|it| it.result = Outcome::Unknown);
@@ -300,7 +300,7 @@ impl Search<'_> {
     fn survivable(&self, first: &Tally) -> Option<Tolerance> {
         let (mut tolerance, mut latest) = (self.options.tolerance.clone(), None);
         if !first.broken_on_time.is_empty()
-            || !self.model.scenario.vacuities(None).is_empty()
+            || !self.model.vacuities(None).is_empty()
             || World::new(self.model).outcomes(&[]).any(|it| it == Outcome::Unknown)
         {
             return None;

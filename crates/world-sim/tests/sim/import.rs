@@ -439,3 +439,43 @@ fn the_rest_of_a_mapping_passes_into_the_scenario_unchanged() {
     let expected = own.fold(passed, |text, line| text + line + "\n");
     assert_eq!(model(&written).scenario.digest(), model(&expected).scenario.digest(), "{written}");
 }
+
+#[test]
+fn a_stray_quote_takes_in_no_rows() {
+    let log = |notes: [&str; 3]| {
+        let row = |(note, at)| format!("2026-03-14 21:05:0{at},s,k,{note}\n");
+        format!("time,source,kind,note\n{}", String::from_iter(notes.into_iter().zip(1..).map(row)))
+    };
+    for notes in [["\"urgent", "\"quoted\"", ""], ["\"urgent", "", "\"late"], ["\"urgent", "", ""]]
+    {
+        let refusal = attempt(&log(notes), &[], None).err().unwrap();
+        assert!(refusal.contains("line 2: a quote is never closed"), "{refusal}");
+    }
+    let read = imported(&log(["\"a \"\"b\"\"\r\nc\" ", "5\" pipe", "\"x\" y"]), &[]);
+    assert_eq!(
+        payloads(&read),
+        json!([{"note": "a \"b\"\r\nc"}, {"note": "5\" pipe"}, {"note": "x y"}])
+    );
+}
+
+#[test]
+fn a_bound_without_a_zone_is_in_that_of_the_log() {
+    let log =
+        "time,source,kind\n2026-03-14 09:00,s,a\n2026-03-14 10:30,s,a\n2026-03-14 12:00,s,a\n";
+    let kept = |from| {
+        let settings = [("from", from), ("timezone", "Europe/Berlin")];
+        attempt(log, &settings, None).unwrap().events
+    };
+    assert_eq!([kept("2026-03-14T10:00:00"), kept("2026-03-14T10:00:00Z")], [2, 1]);
+}
+
+#[test]
+fn the_horizon_leaves_room_for_a_rule_that_waits() {
+    let log = "time,received,source,kind,who\n\
+               2026-03-14 09:00:00,2026-03-14 09:00:01,s,hold,a\n\
+               2026-03-14 09:00:05,2026-03-14 09:00:06,s,request,a\n";
+    for wait in ["after: 2h", "after_ns: 7200000000000"] {
+        let mapping = RULE.replace("per:", &format!("{wait}, per:"));
+        assert_eq!(attempt(log, &[], Some(&mapping)).unwrap().wrong_decisions.unwrap().of, 1);
+    }
+}

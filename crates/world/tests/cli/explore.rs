@@ -141,3 +141,16 @@ fn no_output_replaces_an_input() {
     shell(&folder, "cmp z.yaml examples/payout/scenario.yaml").succeeded();
     shell(&folder, "world explore z.yaml --junit /dev/null --html /dev/null").ended(1, "FAILED");
 }
+
+#[test]
+fn a_decision_that_waits_past_the_horizon_is_not_proved_right() {
+    let folder = examples();
+    let explore = |horizon: &str| {
+        let edit = format!("s/horizon: 1h/horizon: {horizon}/; s/per:/after: 20s\\n        per:/");
+        let line =
+            format!("sed '{edit}' examples/payout/scenario.yaml > a.yaml; world explore a.yaml");
+        shell(&folder, &line)
+    };
+    explore("31m").ended(2, "would decide on request-3 only after the horizon");
+    explore("32m").ended(1, "FAILED");
+}
