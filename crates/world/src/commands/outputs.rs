@@ -1,6 +1,8 @@
-//! Keeps a command from writing over a file that it reads, or one result over another.
+//! Keeps a command from writing over a file that it reads, a private key, or one result over another.
 
 use std::{
+    fs::File,
+    io::Read,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -27,10 +29,18 @@ pub fn check_apart(outputs: &[(&str, Option<&Path>)], inputs: &[PathBuf]) -> any
         let Some((path, own)) = path.zip(path.and_then(identity)) else { continue };
         if let Some((_, what)) = taken.iter().find(|(other, _)| *other == own) {
             bail!("{flag} {} would overwrite {what}", Raw::new(path));
+        } else if holds_private_key(path) {
+            bail!("{flag} {} would overwrite a private key", Raw::new(path));
         }
         taken.push((own, format!("the output of {flag}")));
     }
     Ok(())
+}
+
+fn holds_private_key(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
+    String::from_utf8_lossy(&start).contains("PRIVATE KEY-----")
 }
 
 /// `None` for a terminal, a pipe and the like, where a write destroys nothing.

@@ -302,6 +302,7 @@ fn no_output_replaces_an_input() {
     ] {
         rig.try_sh(&line).ended(2, "would overwrite the");
     }
+    rig.try_sh(&format!("{AUTHORIZE} --out $TOP/key")).ended(2, "would overwrite a private key");
     let export = format!("{} --export $TOP", ATTEST.replace("$TOP/bundle", "new"));
     rig.try_sh(&export).ended(1, "its export would overwrite");
     assert_eq!(files(), before);
