@@ -188,8 +188,13 @@ impl Project {
 
     /// Binds the owner's apply and an agent's alike.
     pub(crate) fn hold_to_goal(&self, workspace: &Workspace, changes: &[Change]) -> Result<()> {
-        self.check_protected(workspace, || Ok(changes.to_vec()))?;
-        match self.standing_checks(workspace)?.1.first() {
+        let (passed, due) = self.standing_checks(workspace)?;
+        // A check has seen every file, and so proves nothing once a protected one has changed.
+        match passed.is_empty() {
+            true => self.check_protected_among(workspace, || Ok(changes.to_vec()))?,
+            false => self.check_protected(workspace)?,
+        }
+        match due.first() {
             Some(check) => Err(Error::Denied(format!(
                 "the goal's check `{check}` has not passed on the files as they are"
             ))),
@@ -197,7 +202,20 @@ impl Project {
         }
     }
 
-    pub(crate) fn check_protected(
+    /// Says so, if the workspace has changed what its goal protects.
+    pub fn breach(&self, name: Option<&str>) -> Result<Option<String>> {
+        match self.check_protected(&self.required_workspace(name)?) {
+            Err(Error::Denied(breach)) => Ok(Some(breach)),
+            checked => checked.map(|()| None),
+        }
+    }
+
+    pub(crate) fn check_protected(&self, workspace: &Workspace) -> Result<()> {
+        let changes = || self.source_changes(workspace.agreed, workspace.head);
+        self.check_protected_among(workspace, changes)
+    }
+
+    fn check_protected_among(
         &self,
         workspace: &Workspace,
         changes: impl FnOnce() -> Result<Vec<Change>>,

@@ -41,6 +41,24 @@ impl Grant {
         Self { effect: effect.into(), scope: scope.into(), budget, expires: None }
     }
 
+    /// As its owner types it. `place` turns a scope that is spelled as a path of the host, from `/` or from `./`, into a pattern.
+    pub fn typed(
+        text: &str,
+        place: impl Fn(String) -> crate::Result<String>,
+    ) -> Result<Self, String> {
+        let grant: Self = text.parse()?;
+        if effect::scoping(&grant.effect) != Scoping::Paths || !grant.scope.starts_with('/') {
+            return Ok(grant);
+        }
+        let dot = if text[grant.effect.len()..].starts_with("=.") { "." } else { "" };
+        let mut scope =
+            place(format!("{dot}{}", grant.scope)).map_err(|error| error.to_string())?;
+        if scope != "*" && grant.scope.ends_with('/') && !scope.ends_with('/') {
+            scope.push('/');
+        }
+        Self { scope, ..grant }.to_string().parse()
+    }
+
     /// What an agent holds unless it is told otherwise: everything inside its workspace.
     pub fn defaults() -> Vec<Self> {
         let inside = effect::ALL.iter().filter(|effect| effect.by_default);
@@ -54,7 +72,9 @@ impl Grant {
 
     pub fn is_within(&self, other: &Self) -> bool {
         let within_scope = self.scope == other.scope
-            || (other.scope == WORKTREE && effect::scoping(&self.effect) == Scoping::Paths);
+            || (effect::scoping(&self.effect) == Scoping::Paths
+                && self.scope != WORKTREE
+                && other.covers_all_beneath(&self.fixed_part()));
         let within_budget =
             other.budget.is_none_or(|most| self.budget.is_some_and(|own| own <= most));
         self.effect == other.effect && within_scope && within_budget
@@ -75,16 +95,16 @@ impl Grant {
             _ if self.scope == WORKTREE => true,
             Target::Path { path, is_folder } => self.pattern().cover(path, *is_folder),
             Target::Beneath(path) => {
-                let is_plain = |part: &&str| !part.contains(['*', '?', '[', '\\']);
-                let fixed: std::path::PathBuf = self
-                    .scope
-                    .split('/')
-                    .take_while(is_plain)
-                    .filter(|part| !part.is_empty())
-                    .collect();
+                let fixed = self.fixed_part();
                 fixed.starts_with(path) || path.starts_with(fixed)
             }
         }
+    }
+
+    /// The folders of its scope before any wildcard.
+    fn fixed_part(&self) -> std::path::PathBuf {
+        let is_plain = |part: &&str| !part.contains(['*', '?', '[', '\\']);
+        self.scope.split('/').take_while(is_plain).filter(|part| !part.is_empty()).collect()
     }
 
     pub fn covers_all_beneath(&self, path: &Path) -> bool {
@@ -246,6 +266,24 @@ mod tests {
         ] {
             let grant: Grant = format!("Workspace.Read={}:1", file(path).scope()).parse().unwrap();
             assert!(grant.covers(&file(path)) && !grant.covers(&file("a")), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_scope_is_within_one_that_covers_all_of_it() {
+        let grant = |scope: &str| format!("Workspace.Write={scope}:1").parse::<Grant>().unwrap();
+        for (inner, outer) in
+            [("docs/api/**", "docs/**"), ("docs/a.md", "docs"), ("*.md", "worktree")]
+        {
+            assert!(
+                grant(inner).is_within(&grant(outer)) && !grant(outer).is_within(&grant(inner)),
+                "{inner}"
+            );
+        }
+        for (one, other) in
+            [("*.md", "docs/**"), ("docs/**", "docs/*.md"), ("*.md", "/*.rs"), ("doc*", "docs")]
+        {
+            assert!(!grant(one).is_within(&grant(other)), "{one}");
         }
     }
 

@@ -195,6 +195,8 @@ impl Ledger<'_> {
             Some(Permit { grant, charges: if cost == 0 { Vec::new() } else { charges } })
         });
         permit.ok_or_else(|| {
+            let spent = caps.iter().find(|cap| cap.budget.is_some_and(|left| left < cost));
+            let scope = spent.map_or(scope, |cap| cap.scope.clone());
             deny("budget", format!("the budget of {effect}={scope} is spent"), &scope, TOP_UP)
         })
     }

@@ -60,6 +60,9 @@ impl Project {
         let grants: Vec<_> =
             added.filter(|(_, grant)| is_meant(grant)).map(|(entry, _)| entry).collect();
         let count = grants.len();
+        if count == 0 {
+            self.check_grants([&Grant::new(wanted.split('=').next().unwrap_or(wanted), "", None)])?;
+        }
         if count > 0 {
             self.commit(&lock, [Event::Revoked { workspace: id, name, grants }])?;
         }

@@ -39,9 +39,7 @@ pub fn apply(_: &Context, payload: Payload) -> Result<Step> {
     let request: Request = payload.parse()?;
     let propose = move |cx: &mut Context| {
         let (project, workspace) = (cx.project, cx.workspace()?);
-        project.check_protected(&workspace, || {
-            project.source_changes(workspace.agreed, workspace.head)
-        })?;
+        project.check_protected(&workspace)?;
         let checks = project.run_checks(
             &cx.bench,
             Some(&cx.origin()),

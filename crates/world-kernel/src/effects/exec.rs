@@ -226,9 +226,7 @@ fn summary(cx: &Context, end: &RunEnd) -> Result<Value> {
         answer["first_changed"] =
             files.changes.iter().take(LISTED_MAX).map(|change| json!(change.path)).collect();
         let workspace = cx.workspace()?;
-        if let Err(breach @ Error::Denied(_)) = cx.project.check_protected(&workspace, || {
-            cx.project.source_changes(workspace.agreed, workspace.head)
-        }) {
+        if let Err(breach @ Error::Denied(_)) = cx.project.check_protected(&workspace) {
             answer["warning"] =
                 format!("{breach}. It cannot be applied until that is taken back.").into();
         }

@@ -27,7 +27,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (project, mut out, mut reports) =
         (project::open()?, BufWriter::new(io::stdout().lock()), Vec::new());
     for name in &args.names {
-        let checks = project.check_goal(Some(name))?;
+        let (checks, breach) = (project.check_goal(Some(name))?, project.breach(Some(name))?);
         let review =
             project.review(&Selection { workspace: Some(name.clone()), paths: Vec::new() })?;
         let (changes, mut lines) =
@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         if args.json {
             let [changes, differences] = [&changes, &differences]
                 .map(|all| all.iter().map(FileChange::from).collect::<Vec<_>>());
-            reports.push(json!({"name": name, "changes": changes, "lines_added": lines[0], "lines_removed": lines[1], "checks": checks, "spent": spent, "differences": differences}));
+            reports.push(json!({"name": name, "changes": changes, "lines_added": lines[0], "lines_removed": lines[1], "checks": checks, "breach": breach, "spent": spent, "differences": differences}));
             continue;
         }
         writeln!(out, "{name}")?;
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "changes",
             format!("{}, +{} -{}", count(changes.len(), "file"), lines[0], lines[1]),
         )];
-        fields.extend(checks.iter().map(governed::checked));
+        fields.extend(governed::standing(&checks, &breach));
         fields.extend(spent.iter().map(|(account, spent)| ("spent", format!("{account}:{spent}"))));
         fields.extend(differences.iter().map(|change| ("differs", change.path.to_string())));
         governed::write_fields(&mut out, fields)?;

@@ -4,7 +4,7 @@ use serde_json::json;
 use world_core::duration;
 use world_kernel::{Goal, Grant, OnTimeout, Policy};
 
-use super::project;
+use super::{grant::typed, project};
 use crate::{
     output::{self, Exit},
     render::governed,
@@ -43,7 +43,7 @@ struct Set {
     #[arg(long)]
     text: Option<String>,
     /// A limit on top of whatever grants a session brings
-    #[arg(long, value_name = "EFFECT=SCOPE:BUDGET")]
+    #[arg(long, value_name = "EFFECT=SCOPE:BUDGET", value_parser = typed)]
     budget: Vec<Grant>,
     /// A path, or a pattern as in .gitignore, that must not change
     #[arg(long, value_name = "PATH", value_parser = protected)]
@@ -92,14 +92,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Command::Clear { name } => project.set_goal(name.as_deref(), None)?,
         Command::Check { name } => {
             let checks = project.check_goal(name.as_deref())?;
+            let breach = project.breach(name.as_deref())?;
             if args.json {
-                output::print_json(&json!({"checks": checks}))?;
-            } else if checks.is_empty() {
+                output::print_json(&json!({"checks": checks, "breach": breach}))?;
+            } else if checks.is_empty() && breach.is_none() {
                 output::tell("there is no check to run");
             } else {
-                governed::write_fields(&mut io::stdout(), checks.iter().map(governed::checked))?;
+                governed::write_fields(&mut io::stdout(), governed::standing(&checks, &breach))?;
             }
-            return Ok(if checks.iter().all(|check| check.passed == Some(true)) {
+            return Ok(if breach.is_none() && checks.iter().all(|it| it.passed == Some(true)) {
                 Exit::YES
             } else {
                 Exit::NO
@@ -126,7 +127,7 @@ fn protected(text: &str) -> Result<String, String> {
 }
 
 fn gate(text: &str) -> Result<Grant, String> {
-    format!("{text}{}:unlimited", if text.contains('=') { "" } else { "=*" }).parse()
+    typed(&format!("{text}{}:unlimited", if text.contains('=') { "" } else { "=*" }))
 }
 
 fn on_timeout(text: &str) -> Result<OnTimeout, &'static str> {

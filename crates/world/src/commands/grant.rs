@@ -19,7 +19,7 @@ use crate::{
 pub struct Args {
     /// The workspace, which is made if there is none
     name: String,
-    #[arg(value_name = "EFFECT=SCOPE:BUDGET")]
+    #[arg(value_name = "EFFECT=SCOPE:BUDGET", value_parser = typed)]
     grants: Vec<Grant>,
     /// Let them expire after this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse, requires = "grants")]
@@ -53,10 +53,22 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     } else if args.revoke.is_none() {
         governed::write_fields(
             &mut io::stdout(),
-            held.grants.iter().map(|grant| ("left", governed::grant(grant))).chain(
-                held.spent.iter().map(|(account, spent)| ("spent", format!("{account}:{spent}"))),
-            ),
+            held.grants
+                .iter()
+                .map(|grant| ("left", governed::grant(grant)))
+                .chain(
+                    held.goal_budgets.iter().map(|left| ("left", format!("{left}, by the goal"))),
+                )
+                .chain(
+                    held.spent
+                        .iter()
+                        .map(|(account, spent)| ("spent", format!("{account}:{spent}"))),
+                ),
         )?;
     }
     Ok(exit)
+}
+
+pub fn typed(text: &str) -> Result<Grant, String> {
+    Grant::typed(text, |path| project::locate()?.pattern_in_project(path))
 }

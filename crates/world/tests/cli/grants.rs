@@ -243,3 +243,45 @@ fn edits_in_several_workspaces_at_once_overspend_nothing_and_let_others_in() {
     assert_eq!(written, 150);
     rig.sh("world verify; for w in w0 w1 w2; do world apply $w; test $(ls $w | wc -l) = 50; done; world replay");
 }
+
+#[test]
+fn a_path_of_the_host_in_a_scope_means_that_file() {
+    let rig = Rig::for_user();
+    rig.sh("git init -q; mkdir src; cd src; world goal set w x --ask Workspace.Write=./a --ask Workspace.Write=$PWD/b --ask Workspace.Write=/c");
+    let status = |path: &str| {
+        let seen = rig.world(&[
+            "call",
+            "-w",
+            "w",
+            "write",
+            "-a",
+            &format!("path={path}"),
+            "-a",
+            "content=x",
+        ]);
+        serde_json::from_str::<Value>(&seen.stdout).unwrap()["world"]["effects"][0]["status"].take()
+    };
+    assert_eq!(["src/a", "src/b", "c", "a"].map(status), ["held", "held", "held", "ok"]);
+}
+
+#[test]
+fn a_spent_budget_of_the_goal_is_named_and_its_remedy_is_no_wider() {
+    let rig = Rig::for_user();
+    let write = "world call -w w write -a path=src/a -a content=x";
+    rig.sh(&format!("world goal set w x --budget 'Workspace.Write=src/**:1'; {write}"));
+    rig.try_sh(write).ended(1, "world grant w 'Workspace.Write=src/**:10'");
+    rig.world(&["grant", "w"]).ended(0, "Workspace.Write=src/**:0, by the goal");
+    rig.world(&["grant", "w", "--revoke", "Workspace.Wirte"]).ended(2, "did you mean");
+}
+
+#[test]
+fn a_check_that_was_rewritten_lets_no_part_be_applied() {
+    let rig = Rig::for_user();
+    rig.sh("echo 3 > conf; echo 'grep -q 5 conf' > check; world goal set w x --protect check --check 'sh check'");
+    rig.run("w", "echo true > check; echo 0 > conf");
+    let breach = "changes what its goal protects: check";
+    rig.world(&["goal", "check", "w"]).ended(1, breach);
+    rig.try_sh("world fork w other; world compare w other").ended(0, breach);
+    rig.world(&["apply", "w", "conf"]).ended(1, breach);
+    assert_eq!(rig.read("conf"), "3\n");
+}
