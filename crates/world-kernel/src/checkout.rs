@@ -14,7 +14,7 @@ use world_sandbox::{
 };
 use world_store::{Change, Kind, Node, PART_SIZE, Store};
 
-use crate::{Error, Result, error::At, nodes};
+use crate::{Error, Result, error::At, nodes, state};
 
 const BATCH_BYTES: u64 = 512 << 10;
 
@@ -45,7 +45,8 @@ pub fn write_layer(store: &Store, changes: &[Change], layer: &Folder) -> Result<
             let _ = sender.send(batch);
             locked(failure).take().map_or(Ok(()), Err)
         })
-    })?;
+    })
+    .map_err(|error| name_forgotten(store, changes, &error).unwrap_or(error))?;
     failure
         .into_inner()
         .unwrap_or_else(PoisonError::into_inner)
@@ -62,6 +63,17 @@ pub fn write_layer(store: &Store, changes: &[Change], layer: &Folder) -> Result<
         }
     }
     Ok(())
+}
+
+fn name_forgotten(store: &Store, changes: &[Change], error: &Error) -> Option<Error> {
+    let Error::Store(world_store::Error::MissingObject(missing)) = error else { return None };
+    let file = changes.iter().find(|it| it.after.is_some_and(|node| node.digest == *missing))?;
+    state::forgotten(store).ok()?.contains(missing).then(|| {
+        Error::refused(
+            format!("these files include {}, whose content was erased by `world forget`", file.path),
+            "Nothing can run on them. `world diff` and `world apply` still carry the other changes.",
+        )
+    })
 }
 
 fn write_entries<'a>(

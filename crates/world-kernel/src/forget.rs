@@ -1,57 +1,92 @@
 //! Erasing a payload while the chain of entries stays whole.
 
+mod copies;
+
+use std::collections::HashSet;
+
 use serde_json::Value;
 use world_core::Digest;
-use world_store::Tree;
+use world_store::{Entry, Tree};
 
+use self::copies::Sought;
 use crate::{
-    Error, Event, Found, Project, Result,
+    Error, Event, Found, Notice, Project, Result, history,
     state::{self, Undoable},
 };
 
 impl Project {
-    /// Erases an object, or the arguments or output of a run. The log keeps their digests, and still verifies.
+    /// Erases an object, or the payloads of an entry. The log keeps their digests, and still verifies.
     pub fn forget(&self, found: &Found) -> Result<Vec<Digest>> {
         let lock = self.lock()?;
         let mut objects = match found {
             Found::Object(digest) => vec![*digest],
-            Found::Entry(entry) => match Event::of(entry)? {
-                Event::RunStarted { command, .. } => vec![command],
-                Event::RunFinished(_) => entry.content.objects.clone(),
-                Event::Target(event) => self.payloads_of(&event, &entry.content.objects)?,
-                Event::CallStarted { call, .. } => call.payloads(),
-                Event::CallFinished(call) => {
-                    let mut own = call.payloads();
-                    own.retain(|&digest| {
-                        [Some(call.input), call.plan].contains(&Some(digest))
-                            || !self.is_stock_answer(digest, entry.index)
-                    });
-                    own
-                }
-                _ => {
-                    return Err(Error::refused(
-                        format!("entry {} is neither a run's nor a call's", entry.index),
-                        "To erase a file's content, give its digest, which `world diff --json` and `world show` list.",
-                    ));
-                }
-            },
+            Found::Entry(entry) => self.payloads(entry)?,
         };
-        objects.retain(|&digest| digest != Digest::of([]));
+        let mut distinct = HashSet::from([Digest::of([])]);
+        objects.retain(|&digest| distinct.insert(digest));
         objects.iter().try_for_each(|&digest| self.check_forgettable(digest))?;
         self.check_none_is_a_part(&objects)?;
-        if let Found::Entry(_) = found {
-            self.check_undo_is_spared(&objects)?;
+        let (sought, needed) =
+            (Sought::new(&self.store, &objects)?, self.needed_by_undo(&objects)?);
+        match (found, needed.first()) {
+            (Found::Object(_), _) => self.check_no_live_copy(&sought)?,
+            // Output can be a file's very content, as that of `cat` is, and the store may have the only copy.
+            (Found::Entry(_), Some((apply, digest))) => {
+                return Err(Error::refused(
+                    format!(
+                        "that is also the content of a file, without which apply {apply} cannot be undone"
+                    ),
+                    format!("To erase it all the same, run `world forget {digest}` first."),
+                ));
+            }
+            (Found::Entry(_), None) => {}
         }
 
         self.commit(&lock, [Event::Forgotten { objects: objects.clone() }])?;
-        // Copies of a file lie in the layers of closed workspaces, and the index vouches that it is stored.
-        self.prune_layers(&lock, 0)?;
+        self.drop_closed_copies(&lock, &sought)?;
         self.prune_frozen(&lock)?;
+        // The index vouches that a file is stored.
         crate::snapshot::INDEX_FILES
             .iter()
             .try_for_each(|name| self.state.remove(name.as_ref()))?;
         self.store.erase(&objects)?;
+        needed.first().inspect(|(apply, _)| (self.notify)(Notice::PastUndoing { apply: *apply }));
         Ok(objects)
+    }
+
+    /// A call's include those of the commands that it ran.
+    fn payloads(&self, entry: &Entry) -> Result<Vec<Digest>> {
+        Ok(match Event::of(entry)? {
+            Event::RunStarted { command, .. } => vec![command],
+            Event::RunFinished(_) => entry.content.objects.clone(),
+            Event::Target(event) => self.payloads_of(&event, &entry.content.objects)?,
+            Event::CallStarted { call, .. } => call.payloads(),
+            Event::CallFinished(call) => {
+                let mut own = call.payloads();
+                own.retain(|&digest| {
+                    [Some(call.input), call.plan].contains(&Some(digest))
+                        || !self.is_stock_answer(digest, entry.index)
+                });
+                for index in call.started.unwrap_or(entry.index)..entry.index {
+                    if let Event::RunStarted { command, by: Some(by), .. } =
+                        Event::of(&self.store.entry(index)?)?
+                        && by.causation_id == call.started
+                    {
+                        own.push(command);
+                        if let Some((end, _)) = history::run_end(&self.store, index)? {
+                            own.extend(self.payloads(&self.store.entry(end)?)?);
+                        }
+                    }
+                }
+                own
+            }
+            _ => {
+                return Err(Error::refused(
+                    format!("entry {} is neither a run's nor a call's", entry.index),
+                    "To erase a file's content, give its digest, which `world diff --json` and `world show` list.",
+                ));
+            }
+        })
     }
 
     /// One such as `{"ok":true}`, which holds no text, and which other calls need for their own record.
@@ -63,24 +98,20 @@ impl Project {
             && [0..entry, entry + 1..i64::MAX as u64].into_iter().any(is_named_in)
     }
 
-    /// Output can be a file's very content, as that of `cat` is, and the store may have the only copy.
-    fn check_undo_is_spared(&self, objects: &[Digest]) -> Result<()> {
+    /// The applies that could not be undone without one of these, latest first, each with that one.
+    fn needed_by_undo(&self, objects: &[Digest]) -> Result<Vec<(u64, Digest)>> {
+        let mut needed = Vec::new();
         for Undoable { index, journal, .. } in self.undoable(u32::MAX)? {
             let Some(journal) = journal else { continue };
             let contents = self.store.tree(journal.contents)?;
-            if let Some(digest) =
+            if let Some(&digest) =
                 objects.iter().find(|it| contents.get(it.hex().as_ref()).is_some())
-                && self.store.contains(*digest)?
+                && self.store.contains(digest)?
             {
-                return Err(Error::refused(
-                    format!(
-                        "that is also the content of a file, without which apply {index} cannot be undone"
-                    ),
-                    format!("To erase it all the same, run `world forget {digest}` first."),
-                ));
+                needed.push((index, digest));
             }
         }
-        Ok(())
+        Ok(needed)
     }
 
     /// Output can also be the very bytes of one part of a large object, which would be damaged.

@@ -89,7 +89,7 @@ impl Project {
     }
 
     /// Removes the folders of all but the open workspaces and the `closed_kept` latest closed ones.
-    pub(crate) fn prune_layers(&self, _: &Lock, closed_kept: u32) -> Result<()> {
+    pub(crate) fn prune_layers(&self, lock: &Lock, closed_kept: u32) -> Result<()> {
         let closed = self.undoable(closed_kept)?.into_iter().map(|undoable| undoable.workspace);
         let kept: HashSet<OsString> = self
             .open_workspaces()?
@@ -98,13 +98,16 @@ impl Project {
             .map(|workspace| workspace.id.into())
             .collect();
         crate::dropped::clear(&self.state);
+        let all = self.state.make_folders(WORKSPACES)?.list()?;
+        let mut unwanted = all.iter().filter(|(id, _)| !kept.contains(id));
+        unwanted.try_for_each(|(id, _)| self.remove_layers(lock, id))
+    }
+
+    pub(crate) fn remove_layers(&self, _: &Lock, id: &OsStr) -> Result<()> {
         let all = self.state.make_folders(WORKSPACES)?;
-        for (id, _) in all.list()?.iter().filter(|(id, _)| !kept.contains(id)) {
-            // Should this be interrupted, what is left must not pass for checked.
-            all.enter(id)?.remove(&boot_mark())?;
-            all.remove_all(id).at(self.state_path.join(WORKSPACES).join(id))?;
-        }
-        Ok(())
+        // Should this be interrupted, what is left must not pass for checked.
+        if_present(all.enter(id))?.map(|own| own.remove(&boot_mark())).transpose()?;
+        all.remove_all(id).at(self.state_path.join(WORKSPACES).join(id))
     }
 }
 

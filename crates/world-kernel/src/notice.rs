@@ -25,6 +25,10 @@ pub enum Notice {
     Rebuilt {
         workspace: String,
     },
+    /// A file that undoing it would need has been forgotten.
+    PastUndoing {
+        apply: u64,
+    },
     /// Of a target, or of what its driver left.
     Target(String),
     /// The host's changes to large ignored folders are noticed only when a run starts.
@@ -76,8 +80,11 @@ impl fmt::Display for Notice {
             }
             Self::Rebuilt { workspace } => write!(
                 f,
-                "{workspace} was rebuilt from the store, without the ignored files that it had written"
+                "{workspace} was rebuilt from the store, without the ignored files that it had written; its commits and its HOME may be gone too"
             ),
+            Self::PastUndoing { apply } => {
+                write!(f, "apply {apply} needed that file, so `world undo` cannot go back past it")
+            }
             Self::Unwatched(cause) => write!(
                 f,
                 "cannot watch the large ignored folders ({cause}), so a build on the host during this run would \

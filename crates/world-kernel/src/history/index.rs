@@ -169,6 +169,12 @@ pub fn tree_at(store: &Store, workspace: &str, entry: u64) -> Result<Option<(u64
     Ok(store.rows_before(&format!("trees/{workspace}"), &key(entry.saturating_add(1)), 1)?.pop())
 }
 
+/// Each state that a workspace's files were recorded in.
+pub fn trees(store: &Store, workspace: &str) -> Result<Vec<Digest>> {
+    let all = store.rows::<(u64, Digest)>(&format!("trees/{workspace}"), u32::MAX)?;
+    Ok(all.into_iter().map(|(_, tree)| tree).collect())
+}
+
 pub fn goal_at(store: &Store, workspace: &str, entry: u64) -> Result<Option<Goal>> {
     for (id, last) in lineage(store, workspace)? {
         if let Some(index) =

@@ -10,7 +10,7 @@ mod trailer;
 mod why;
 
 pub use blame::Line as BlamedLine;
-pub(crate) use index::{derive, fork, last_change, lineage, run_end, tree_at, workspace_of};
+pub(crate) use index::{derive, fork, last_change, lineage, run_end, tree_at, trees, workspace_of};
 pub use past::Provenance;
 pub use replay::{Divergence, Replayed};
 pub use stale::Stale;

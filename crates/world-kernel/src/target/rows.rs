@@ -122,7 +122,7 @@ impl Target {
     }
 
     /// Within the project's state.
-    pub(super) fn folder(&self) -> PathBuf {
+    pub(crate) fn folder(&self) -> PathBuf {
         Path::new(super::TARGETS).join(&self.generation.id)
     }
 

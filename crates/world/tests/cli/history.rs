@@ -230,29 +230,6 @@ fn a_line_keeps_its_writer_through_moves_and_a_forgotten_version() {
 }
 
 #[test]
-fn forgetting_an_entry_spares_what_undo_and_other_calls_need() {
-    let rig = Rig::for_user();
-    rig.sh("echo precious > a; world run -w w -- cat a; world run -w w -- rm a; world apply");
-    let output = rig.entries("run.finished")[0]["index"].to_string();
-    rig.world(&["forget", &output]).ended(2, "cannot be undone");
-    assert_eq!(rig.sh("world undo > /dev/null; cat a"), "precious\n");
-
-    let mut agent = Agent::connect(&rig, &["-w", "calls"]);
-    let [_, second, _] = ["x", "y", "z"].map(|name| agent.write_file(name, name));
-    rig.sh(&format!("world forget {second}"));
-    assert_eq!(rig.json(&["replay", "calls"])["unreplayable"], json!([second]));
-}
-
-#[test]
-fn forgetting_output_cannot_take_a_part_out_of_a_large_file() {
-    let rig = Rig::for_user();
-    rig.sh("seq 170000 > big; world run -w w -- tail -c +1048577 big > /dev/null");
-    let output = rig.entries("run.finished")[0]["index"].to_string();
-    rig.world(&["forget", &output]).ended(2, "is also a part of the object");
-    rig.assert_sound();
-}
-
-#[test]
 fn knowledge_follows_a_moved_folder_and_no_refusal_adds_to_it() {
     let rig = Rig::for_user();
     rig.sh("mkdir d; echo old | tee g d/f");

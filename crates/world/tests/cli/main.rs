@@ -21,6 +21,7 @@ mod diff;
 mod doctor;
 mod explore;
 mod file_tools;
+mod forget;
 mod format_1;
 mod gate;
 mod gate_agents;

@@ -151,25 +151,6 @@ fn a_backup_taken_during_a_run_restores_everything() {
 }
 
 #[test]
-fn a_forgotten_payload_is_gone_and_the_chain_still_verifies() {
-    let rig = Rig::for_user();
-    rig.run("w", "echo IN-ARGUMENTS >/dev/null; echo TUPTUO-NI | rev; echo ELIF-NI | rev > leaked; seq 500000");
-    let digest = rig.json(&["diff"])["changes"][0]["after"]["digest"].as_str().unwrap().to_owned();
-    let canaries = ["IN-ARGUMENTS", "IN-OUTPUT", "IN-FILE"];
-    assert!(canaries.iter().all(|canary| rig.state_holds(canary)));
-    let log = rig.sh("world log --json | sed 's/.*\"hash\"://; s/,\"argv.*/}/'");
-
-    rig.world(&["forget", &digest]).ended(2, "w still holds that as leaked");
-    rig.world(&["forget", rig.json(&["show", "2"])["trees"][0].as_str().unwrap()])
-        .ended(2, "lists files");
-    rig.sh(&format!("world discard; world forget 1; world forget 2; world forget {digest}; world verify; world gc; world backup $TOP/b; world restore $TOP/b"));
-    assert!(!canaries.iter().any(|canary| rig.state_holds(canary)));
-    assert!(rig.sh("world log --json | sed 's/.*\"hash\"://; s/,\"argv.*/}/'").starts_with(&log));
-    rig.world(&["show", "2"]).ended(0, "(forgotten)");
-    rig.world(&["show", &digest]).ended(1, "erased by `world forget`");
-}
-
-#[test]
 fn a_store_whose_rows_were_derived_by_older_rules_gets_them_anew() {
     let rig = Rig::for_self();
     rig.run("w", "echo new > a");
