@@ -171,7 +171,9 @@ fn too_deep(span: Range<usize>) -> Box<Diagnostic> {
 
 /// YAML reads `{amount: 9,800}` as an amount of 9, and a key `800` without a value.
 fn stray_key(entries: &[Node], text: &str) -> Option<Diagnostic> {
-    let has_colon = |key: &Node| text[key.end as usize..].trim_start().starts_with(':');
+    let has_colon = |key: &Node| {
+        text.get(key.end as usize..).is_some_and(|rest| rest.trim_start().starts_with(':'))
+    };
     let [key, _] =
         entries.as_chunks().0.iter().find(|[key, it]| it.is_null() && !has_colon(key))?;
     let message = "this key has no `:`; a comma ends a value, so leave it out of a number, and put quotes around text that holds one";

@@ -4,7 +4,7 @@ use serde_json::json;
 use world_core::duration;
 use world_kernel::{Goal, Grant, OnTimeout, Policy};
 
-use super::{grant::typed, project};
+use super::project;
 use crate::{
     output::{self, Exit},
     render::governed,
@@ -124,6 +124,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 fn protected(text: &str) -> Result<String, String> {
     Policy::parse_hidden(text).map_err(|_| "write a path, or a pattern such as `tests/**`".into())
+}
+
+/// A limit that missed its file would hold nothing back.
+fn typed(text: &str) -> Result<Grant, String> {
+    Grant::typed(text, |path| project::locate()?.pattern_in_project(path))
 }
 
 fn gate(text: &str) -> Result<Grant, String> {

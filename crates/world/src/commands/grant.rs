@@ -19,7 +19,7 @@ use crate::{
 pub struct Args {
     /// The workspace, which is made if there is none
     name: String,
-    #[arg(value_name = "EFFECT=SCOPE:BUDGET", value_parser = typed)]
+    #[arg(value_name = "EFFECT=SCOPE:BUDGET")]
     grants: Vec<Grant>,
     /// Let them expire after this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse, requires = "grants")]
@@ -51,24 +51,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             output::tell(format!("{} gains {}", held.workspace, governed::grant(grant)))
         });
     } else if args.revoke.is_none() {
-        governed::write_fields(
-            &mut io::stdout(),
-            held.grants
-                .iter()
-                .map(|grant| ("left", governed::grant(grant)))
-                .chain(
-                    held.goal_budgets.iter().map(|left| ("left", format!("{left}, by the goal"))),
-                )
-                .chain(
-                    held.spent
-                        .iter()
-                        .map(|(account, spent)| ("spent", format!("{account}:{spent}"))),
-                ),
-        )?;
+        let left = held.grants.iter().map(governed::grant);
+        let left = left.chain(held.goal_budgets.iter().map(|it| format!("{it}, by the goal")));
+        let spent = held.spent.iter().map(|(account, it)| ("spent", format!("{account}:{it}")));
+        governed::write_fields(&mut io::stdout(), left.map(|it| ("left", it)).chain(spent))?;
     }
     Ok(exit)
-}
-
-pub fn typed(text: &str) -> Result<Grant, String> {
-    Grant::typed(text, |path| project::locate()?.pattern_in_project(path))
 }
