@@ -73,6 +73,12 @@ impl Project {
         if restacked {
             stack.drain(..stack.len() - 1);
         }
+        // A layer whose fork was cut short is named by no entry, so its tree may have been collected.
+        if let Some(&top) = stack.first()
+            && !self.store.contains(top)?
+        {
+            stack.clear();
+        }
         let mut changes = differences(&stack)?;
         if restacked && changes.len() > DIFFERENCES_MAX {
             stack.clear();

@@ -168,3 +168,16 @@ fn what_is_no_backup_is_named_and_changes_nothing() {
     rig.world(&["restore", "folder"]).ended(2, "folder: ");
     assert_eq!(rig.names(), ["w"]);
 }
+
+#[test]
+fn a_frozen_copy_whose_tree_was_collected_is_not_built_on() {
+    let rig = Rig::for_user();
+    let killed = rig.try_sh("echo 0 > a; WORLD_CRASH_AT=2 exec world run -- true");
+    assert!(killed.stderr.contains("before a commit"), "{killed}");
+    rig.sh("echo 1 > a; world run -w w1 -- true; world gc");
+    for number in 2..12 {
+        rig.sh(&format!("echo {number} > a"));
+        assert_eq!(rig.run(&format!("w{number}"), "cat a"), format!("{number}\n"));
+    }
+    rig.assert_sound();
+}
