@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior, config::DbConfig};
 
 use crate::{Error, Result, folding::Folding};
 
@@ -128,17 +128,13 @@ impl Store {
             self.syncs_commits.set(Some(synced));
         }
         let turn = self.take_turn()?;
-        self.execute_cached("BEGIN IMMEDIATE")?;
-        let begun = Transaction(self);
-        let value = body(&begun)?;
-        self.execute_cached("COMMIT")?;
-        drop((begun, turn));
+        let begun = rusqlite::Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)
+            .map_err(Error::from)?;
+        let value = body(&Transaction(self))?;
+        begun.commit().map_err(Error::from)?;
+        drop(turn);
         self.fold_if_due();
         Ok(value)
-    }
-
-    fn execute_cached(&self, statement: &str) -> Result<usize> {
-        Ok(self.db.prepare_cached(statement)?.execute([])?)
     }
 
     pub(crate) fn take_turn(&self) -> Result<Option<Turn<'_>>> {
@@ -190,14 +186,6 @@ impl Drop for Store {
         self.folding.wait();
         if fs::metadata(self.wal_path()).is_ok_and(|wal| wal.len() > WAL_BYTES_KEPT) {
             let _ = self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false);
-        }
-    }
-}
-
-impl Drop for Transaction<'_> {
-    fn drop(&mut self) {
-        if !self.db.is_autocommit() {
-            let _ = self.db.execute_batch("ROLLBACK");
         }
     }
 }
