@@ -62,8 +62,7 @@ impl Project {
         let count = grants.len();
         if count == 0 {
             self.check_grants([&Grant::new(wanted.split('=').next().unwrap_or(wanted), "", None)])?;
-        }
-        if count > 0 {
+        } else {
             self.commit(&lock, [Event::Revoked { workspace: id, name, grants }])?;
         }
         Ok(count)

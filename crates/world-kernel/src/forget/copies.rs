@@ -30,8 +30,8 @@ impl Sought {
         Ok(Self(sizes))
     }
 
-    /// The first file beneath a folder that is one of them. A live sandbox may be changing it.
-    fn find_in(&self, folder: &Folder, depth: usize) -> io::Result<Option<PathBuf>> {
+    /// The name of the first file beneath a folder that is one of them. A live sandbox may be changing it.
+    fn find_in(&self, folder: &Folder, depth: usize) -> io::Result<Option<Raw>> {
         for (name, _) in folder.list()? {
             let Some(status) = folder.status(&name)? else { continue };
             let may_be_one = status.kind == FileType::RegularFile
@@ -41,15 +41,14 @@ impl Sought {
             }
             let found = folder.while_readable(&name, &status, || {
                 if status.is_folder() {
-                    let within = self.find_in(&folder.folder_within(&name, depth)?, depth + 1)?;
-                    return Ok(within.map(|path| Path::new(&name).join(path)));
+                    return self.find_in(&folder.folder_within(&name, depth)?, depth + 1);
                 }
                 let mut content = Hasher::default();
                 io::copy(&mut folder.file(&name)?.0, &mut content)?;
-                Ok(self.0.contains_key(&content.finish()).then(|| PathBuf::from(&name)))
+                Ok(self.0.contains_key(&content.finish()).then(|| Raw::new(&name)))
             });
-            if let Some(path) = if_present(found)?.flatten() {
-                return Ok(Some(path));
+            if let Some(name) = if_present(found)?.flatten() {
+                return Ok(Some(name));
             }
         }
         Ok(None)
@@ -69,8 +68,7 @@ impl Project {
             (format!("the target {}", it.name), it.folder(), "Reset or destroy it first.")
         });
         for (holder, folder, hint) in workspaces.chain(targets) {
-            if let Some(path) = self.copy_in(&folder, sought)? {
-                let name = Raw::new(path.file_name().unwrap_or_default());
+            if let Some(name) = self.copy_in(&folder, sought)? {
                 return Err(Error::refused(
                     format!("{holder} still holds that, in a file named {name}"),
                     hint,
@@ -116,7 +114,7 @@ impl Project {
         Ok(false)
     }
 
-    fn copy_in(&self, folder: &Path, sought: &Sought) -> Result<Option<PathBuf>> {
+    fn copy_in(&self, folder: &Path, sought: &Sought) -> Result<Option<Raw>> {
         let Some(folder) = if_present(self.state.folder(folder))? else { return Ok(None) };
         Ok(sought.find_in(&folder, 0)?)
     }
