@@ -4,6 +4,7 @@
 //! as a whole. So compiled code can be shared between threads, allocation is counted exactly, and
 //! no value is too deep to drop. Comparing and printing keep their own stacks.
 
+mod case;
 pub(crate) mod code;
 pub(crate) mod compile;
 pub(crate) mod heap;

@@ -2,10 +2,9 @@
 //! that take functions are written in the language itself.
 
 use super::{
-    Run, Stop,
+    Run, Stop, case,
     heap::{List, Value},
     machine::Machine,
-    strings,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -153,8 +152,8 @@ impl Machine<'_> {
             (Native::Substring, [String(s), Int(start), Int(end)]) => {
                 String(self.substring(s, start, end)?)
             }
-            (Native::ToLower, [String(s), ..]) => String(heap.map_chars(s, strings::lower)?),
-            (Native::ToUpper, [String(s), ..]) => String(heap.map_chars(s, strings::upper)?),
+            (Native::ToLower, [String(s), ..]) => String(heap.map_chars(s, case::lower)?),
+            (Native::ToUpper, [String(s), ..]) => String(heap.map_chars(s, case::upper)?),
             (Native::Trim, [String(s), ..]) => String(heap.trim(s)?),
             (Native::Split, [String(s), String(separator), _]) => {
                 Value::List(heap.split(s, Some(separator))?)

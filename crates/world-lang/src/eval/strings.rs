@@ -129,21 +129,3 @@ impl Heap<'_> {
         Ok(self.text.adopt(repeated))
     }
 }
-
-/// Unicode's simple mapping. Only `İ` has a longer full one, which begins with the simple one.
-pub(super) fn lower(c: char) -> char {
-    c.to_lowercase().next().unwrap_or(c)
-}
-
-/// Unicode's simple mapping. Where the full one is longer there is none, except for Greek letters
-/// with an iota beneath.
-pub(super) fn upper(c: char) -> char {
-    let mut full = c.to_uppercase();
-    let distance = match c {
-        _ if full.len() == 1 => return full.next().unwrap_or(c),
-        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => 8,
-        'ᾳ' | 'ῃ' | 'ῳ' => 9,
-        _ => 0,
-    };
-    char::from_u32(u32::from(c) + distance).unwrap_or(c)
-}
