@@ -89,7 +89,7 @@ fn command_line() {
     ] {
         measure_by(
             ClockId::Monotonic,
-            &format!("world {args}{}", input.map_or(String::new(), |name| format!(" < {name}"))),
+            &format!("world {args}{}", input.map_or_default(|name| format!(" < {name}"))),
             || {
                 let stdin = input.map_or(Stdio::null(), |name| {
                     fs::File::open(folder.path().join(name)).unwrap().into()

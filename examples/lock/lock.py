@@ -12,6 +12,7 @@ for line in sys.stdin:
     elif message["type"] == "decide":
         answer = "stay_shut" if message["payload"]["badge"] in revoked else "open"
     elif message["kind"] == "revocation":
-        if int(message["now_ns"]) - int(message["event_time_ns"]) <= AGE_MAX_NS:
+        age_ns = int(message["now_ns"]) - int(message["event_time_ns"])
+        if age_ns <= AGE_MAX_NS:
             revoked.add(message["payload"]["badge"])
     print(json.dumps(answer), flush=True)

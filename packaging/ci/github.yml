@@ -30,7 +30,7 @@ jobs:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with: {fetch-depth: 0, submodules: recursive, persist-credentials: false}
       - name: Install World
         run: &install |
@@ -49,7 +49,7 @@ jobs:
     runs-on: ubuntu-24.04
     environment: release
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with: {fetch-depth: 0, submodules: recursive, persist-credentials: false}
       - name: Install World
         run: *install
@@ -68,7 +68,7 @@ jobs:
           world gate authorize "$out/evidence.tar" --commit "$GITHUB_SHA" --policy "$POLICY" \
             --key <(printenv WORLD_GATE_PUBLIC_KEY) --sign <(printenv WORLD_GATE_KEY) \
             --out "$out/authorization.json" --summary "$out/summary.md"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with: {name: release, path: "${{ runner.temp }}/release", if-no-files-found: error}
 
   # It starts only if the gate authorized, and it runs none of the project's code.
@@ -78,7 +78,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: {name: release, path: release}
       - name: Publish
         env:

@@ -42,7 +42,7 @@ pub fn quoted(bytes: &[u8]) -> String {
 }
 
 fn unquoted(text: &str) -> Option<Vec<u8>> {
-    let mut rest = text.strip_prefix('"')?.strip_suffix('"')?.as_bytes();
+    let mut rest = text.strip_circumfix('"', '"')?.as_bytes();
     let mut bytes = Vec::new();
     loop {
         let (byte, length) = match rest {

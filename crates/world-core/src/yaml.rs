@@ -292,7 +292,7 @@ impl<'a> Node<'a> {
 }
 
 fn number(text: &str) -> Option<Number> {
-    let digits = text.strip_prefix(['-', '+']).unwrap_or(text).as_bytes();
+    let digits = text.trim_prefix(['-', '+']).as_bytes();
     let is_padded = matches!(digits, [b'0', b'0'..=b'9', ..]);
     if is_padded || !matches!(digits.first()?, b'0'..=b'9' | b'.') {
         return None;

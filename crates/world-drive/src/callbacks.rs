@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    convert::Infallible,
     io,
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Condvar, Mutex, PoisonError},
@@ -149,10 +148,7 @@ impl Post {
         }
     }
 
-    async fn receive(
-        &self,
-        request: Request<Incoming>,
-    ) -> Result<Response<Full<Bytes>>, Infallible> {
+    async fn receive(&self, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, !> {
         let path = request.uri().path_and_query().map(ToString::to_string);
         let delivered = match text_of(request.into_body()).await {
             Ok(body) => self.deliver(&Heard { status: None, path, body }),

@@ -47,7 +47,7 @@ impl<'a> Instance<'a> {
             Ok(connected) => connected,
             Err(error) => return Err(examine(process, error.to_string())),
         };
-        let secrets = process.as_ref().map(|it| it.secrets.clone()).unwrap_or_default();
+        let secrets = process.as_ref().map_or_default(|it| it.secrets.clone());
         let instance = Self { setup, secrets, callbacks, transport, process: Mutex::new(process) };
         let (began, patience) = (Instant::now(), duration(setup.start_timeout));
         while let Err(failure) = instance.probe() {
@@ -139,7 +139,7 @@ fn connect(
 }
 
 fn examine(process: Option<Process>, what: String) -> Trouble {
-    match process.map(Process::examine).unwrap_or_default() {
+    match process.map_or_default(Process::examine) {
         (Some(end), output) => Trouble { what: format!("{end}; {what}"), output },
         (None, output) => Trouble { what, output },
     }

@@ -104,7 +104,7 @@ impl<'a> Live<'a> {
             }
             Err(trouble) => played.trouble = Some(trouble.clone()),
         }
-        let secrets = instance.map(|it| it.secrets.clone()).unwrap_or_default();
+        let secrets = instance.map_or_default(|it| it.secrets.clone());
         self.recorder.add(&played, &secrets)?;
         let options = played.decisions.map(|it| it.iter().map(|it| it.option).collect());
         played.trouble.map_or(Ok(options), Err)

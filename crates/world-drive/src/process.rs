@@ -96,7 +96,7 @@ impl Process {
         let outcome = match self.supervisor.take()?.join().ok()? {
             Ok(outcome) => outcome,
             Err(error) => {
-                let hint = error.hint().map(|hint| format!(". {hint}")).unwrap_or_default();
+                let hint = error.hint().map_or_default(|hint| format!(". {hint}"));
                 return Some(format!("the sandbox failed: {error}{hint}"));
             }
         };

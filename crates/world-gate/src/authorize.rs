@@ -67,7 +67,7 @@ pub fn judge(opened: Result<Evidence, Reason>, policy: &Policy, expected: &Expec
         bundle: evidence.as_ref().map(|it| it.bundle),
         signer: evidence.as_ref().map(|it| it.signer),
         evidence: evidence.as_ref().map(|it| it.release.clone()),
-        claims: evidence.map(|it| it.claims).unwrap_or_default(),
+        claims: evidence.map_or_default(|it| it.claims),
     }
 }
 

@@ -76,7 +76,7 @@ impl Evidence {
             let claim = serde_json::from_slice(&bundle.record(&name)?);
             claims.push(claim.map_err(|error| unreadable(&name, error))?);
         }
-        let policy = String::from_utf8_lossy(&bundle.record(POLICY)?).into_owned();
+        let policy = String::from_utf8_lossy_owned(bundle.record(POLICY)?);
         Ok(Self { release, claims, policy, bundle: bundle.digest(), signer: bundle.signer() })
     }
 }

@@ -193,10 +193,10 @@ impl Objects {
     }
 
     pub fn commit(&mut self, id: &str) -> Result<Commit> {
-        let text = String::from_utf8_lossy(&self.whole(id, "commit")?).into_owned();
+        let text = String::from_utf8_lossy_owned(self.whole(id, "commit")?);
         let tree = text.lines().next().and_then(|line| line.strip_prefix("tree "));
         let tree = tree.filter(|tree| is_id(tree)).ok_or_else(|| damaged(id, "names no tree"))?;
-        let message = text.split_once("\n\n").map_or("", |(_, message)| message);
+        let message = text.split_once("\n\n").map_or_default(|(_, message)| message);
         Ok(Commit { id: id.into(), tree: tree.into(), message: message.into() })
     }
 

@@ -207,7 +207,7 @@ fn matter(it: &Decided) -> (Name, Option<Name>, Option<Name>) {
 }
 
 fn occasion(it: &Decided) -> String {
-    let entity = it.entity.as_ref().map(|entity| format!(" for {entity}")).unwrap_or_default();
+    let entity = it.entity.as_ref().map_or_default(|entity| format!(" for {entity}"));
     match &it.trigger {
         Some(trigger) => format!("{}{entity} on {trigger}", it.rule),
         None => format!("{}{entity} at {}", it.rule, world_sim::time::exact(it.at_ns.0)),

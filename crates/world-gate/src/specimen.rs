@@ -43,8 +43,8 @@ fn errors<'a>(
     all: &'a [Diagnostic],
 ) -> impl Iterator<Item = String> {
     all.iter().filter(|it| it.severity == Severity::Error).map(|it| {
-        let line = it.locate("", text).line.map(|line| format!(":{line}")).unwrap_or_default();
-        let help = it.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
+        let line = it.locate("", text).line.map_or_default(|line| format!(":{line}"));
+        let help = it.help.as_ref().map_or_default(|help| format!(" ({help})"));
         format!("{}{line}: {}{help}", Raw::new(&*path), it.message)
     })
 }
@@ -74,13 +74,11 @@ impl Specimen {
     ) -> Result<T> {
         match self.access.as_ref().filter(|_| self.model.scenario.system.is_some()) {
             Some(access) => untroubled(world_drive::drive(&self.model, access, |judge: &Judge| {
-                work(&|faults| {
-                    judge.play(faults).ok().flatten().map(|it| it.decided()).unwrap_or_default()
-                })
+                work(&|faults| judge.play(faults).ok().flatten().map_or_default(|it| it.decided()))
             })),
             None => Ok(work(&|faults| {
                 let mut world = World::new(&self.model);
-                world.play(faults).map(|()| world.decided()).unwrap_or_default()
+                world.play(faults).map_or_default(|()| world.decided())
             })),
         }
     }

@@ -55,7 +55,7 @@ impl Project {
         let owner =
             folder.create(OWNER.as_ref(), 0o600).and_then(|file| file.lock().map(|()| file))?;
         let own = &setting.layout.own;
-        let sandbox = Raw::new(own.strip_prefix(&self.state_path).unwrap_or(own));
+        let sandbox = Raw::new(own.trim_prefix(&self.state_path));
         let claim = Claim { id: setting.id.into(), driver: driver.clone(), plan, sandbox };
         self.commit(lock, [Event::Claimed(Box::new(claim.clone()))])?;
         Ok(Claimed { claim, _owner: owner })

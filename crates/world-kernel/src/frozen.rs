@@ -44,7 +44,7 @@ impl Project {
         let mut stack = stack_of(&copies, tree);
         let is_new = stack.is_empty();
         if is_new {
-            let below = similar.map(|similar| stack_of(&copies, similar)).unwrap_or_default();
+            let below = similar.map_or_default(|similar| stack_of(&copies, similar));
             stack = self.add_layer(&copies, tree, below).at(&path)?;
         }
         Ok(Frozen {

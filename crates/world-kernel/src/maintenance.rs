@@ -43,7 +43,7 @@ impl Project {
         if let Some(index) = index {
             return Ok(Some(Found::Entry(self.store.entry(index)?)));
         }
-        let hex = reference.strip_prefix("sha256:").unwrap_or(reference);
+        let hex = reference.trim_prefix("sha256:");
         if hex.len() < PREFIX_LENGTH_MIN || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             let hint = format!(
                 "Give an entry's index, `head`, or at least {PREFIX_LENGTH_MIN} hex digits of a digest."

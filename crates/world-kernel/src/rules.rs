@@ -81,7 +81,7 @@ impl Rules {
         let levels = std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
         let mut verdicts = levels.map(|level| {
             let compiled = level.compiled.get_or_init(|| compile(&level.text));
-            compiled.matched(path.strip_prefix(&level.folder).unwrap_or(path), is_folder)
+            compiled.matched(path.trim_prefix(&level.folder), is_folder)
         });
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }

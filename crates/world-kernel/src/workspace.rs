@@ -34,10 +34,7 @@ impl Project {
         let listed = self.open_workspaces()?.into_iter().map(|workspace| {
             let changes = self.count_changes(&workspace)?;
             Ok(Listed {
-                command: workspace
-                    .command
-                    .map(|command| self.arguments(command))
-                    .unwrap_or_default(),
+                command: workspace.command.map_or_default(|command| self.arguments(command)),
                 live: self.is_live(&workspace)?,
                 changes,
                 workspace,

@@ -21,7 +21,7 @@ impl Source {
     /// Drops a byte-order mark, makes every line end in `\n` and normalizes to NFC, so that a
     /// program means the same however an editor saved it.
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let text = text.trim_prefix('\u{feff}');
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let text = if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect() };
         Self { name: name.into(), text }

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    mem::DropGuard,
     sync::LazyLock,
     time::Duration,
 };
@@ -33,8 +34,6 @@ pub type Stream<T> = ReceiverStream<Result<T, Failure>>;
 
 pub struct Sink<T>(mpsc::Sender<Result<T, Failure>>);
 
-struct CancelOnDrop(Cancel);
-
 /// `work` is cancelled if this future is dropped, or once the time is up.
 pub async fn run<T: Send + 'static>(
     within: Option<Duration>,
@@ -43,8 +42,8 @@ pub async fn run<T: Send + 'static>(
     let turn = CALLS
         .try_acquire()
         .map_err(|_| Class::Unavailable.because(format!("{CALLS_MAX} requests are under way")))?;
-    let guard = CancelOnDrop(Cancel::within(within));
-    let cancel = guard.0.clone();
+    let guard = DropGuard::new(Cancel::within(within), |cancel| cancel.cancel());
+    let cancel = Cancel::clone(&guard);
     let done = tokio::task::spawn_blocking(move || (work(&cancel), drop(turn)).0).await;
     done.map_err(|error| Class::Internal.because(error))?
 }
@@ -95,15 +94,10 @@ impl<T> Sink<T> {
     where
         T: Send + 'static,
     {
-        struct Watch(tokio::task::JoinHandle<()>);
-        impl Drop for Watch {
-            fn drop(&mut self) {
-                self.0.abort();
-            }
-        }
         let (cancel, sender) = (Cancel::within(within), self.0.clone());
         let set = cancel.clone();
-        (cancel, Watch(tokio::spawn(async move { (sender.closed().await, set.cancel()).1 })))
+        let watch = tokio::spawn(async move { (sender.closed().await, set.cancel()).1 });
+        (cancel, DropGuard::new(watch, |watch| watch.abort()))
     }
 }
 
@@ -119,11 +113,5 @@ impl<T: From<Vec<u8>>> Write for &Sink<T> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
     }
 }

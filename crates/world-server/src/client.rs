@@ -107,8 +107,7 @@ impl Door for Client {
             .tools()?
             .into_iter()
             .find(|listed| listed.name == tool)
-            .map(|listed| listed.input_schema)
-            .unwrap_or_default())
+            .map_or_default(|listed| listed.input_schema))
     }
 
     /// A call that is cancelled here runs on there, until it answers within its own wait.

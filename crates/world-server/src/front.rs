@@ -208,7 +208,7 @@ impl Front {
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let parts = headers.get(header::AUTHORIZATION)?.to_str().ok().and_then(|it| it.split_once(' '));
     let bearer = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    Some(bearer.map_or("", |(_, secret)| secret.trim()))
+    Some(bearer.map_or_default(|(_, secret)| secret.trim()))
 }
 
 pub async fn read_body(body: Body, bytes_max: usize) -> Result<Bytes, Failure> {

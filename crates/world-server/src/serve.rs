@@ -193,7 +193,7 @@ fn router(
     };
     let all = open.route_layer(from_fn_with_state(front.clone(), front::ration)).merge(guarded);
     Ok(all
-        .merge(web.map(Web::router).unwrap_or_default())
+        .merge(web.map_or_default(Web::router))
         .fallback(async || Class::NotFound.because("there is no such route"))
         .method_not_allowed_fallback(async || StatusCode::METHOD_NOT_ALLOWED)
         .layer(from_fn_with_state(front.clone(), front::receive)))

@@ -84,7 +84,9 @@ impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Payload(path) => write!(f, "payload.{}", path.join(".")),
-            _ => f.write_str(Self::NAMES.iter().find(|(_, it)| it == self).map_or("", |it| it.0)),
+            _ => {
+                f.write_str(Self::NAMES.iter().find(|(_, it)| it == self).map_or_default(|it| it.0))
+            }
         }
     }
 }

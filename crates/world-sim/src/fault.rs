@@ -87,7 +87,7 @@ pub struct Corruption {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fate {
     /// The original, then its copies, none of them earlier. Some may lie past the horizon.
-    pub arrivals: SmallVec<[Time; 2]>,
+    pub arrivals: SmallVec<Time, 2>,
     /// The event's time as the receiver reads it.
     pub stamp: Time,
     /// The content, if it was corrupted.
@@ -236,7 +236,7 @@ impl Corruption {
 
 impl Fate {
     pub(crate) fn untouched(event: &Event, receipt: Time) -> Self {
-        let arrivals = SmallVec::from_buf_and_len([receipt, 0], usize::from(receipt != NEVER));
+        let arrivals = if receipt == NEVER { SmallVec::new() } else { SmallVec::inline([receipt]) };
         Self { arrivals, stamp: event.at, altered: None }
     }
 

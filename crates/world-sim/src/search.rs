@@ -216,7 +216,7 @@ impl System for Model {
 
 impl Player for (&Model, World<'_>) {
     fn broken(&mut self, schedule: &[Fault]) -> Vec<Subject> {
-        self.1.play(schedule).map(|()| self.1.broken()).unwrap_or_default()
+        self.1.play(schedule).map_or_default(|()| self.1.broken())
     }
 
     fn explain(&mut self, schedule: &[Fault], subject: Subject) -> Option<Violation> {

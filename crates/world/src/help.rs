@@ -133,7 +133,7 @@ mod tests {
         for line in lines {
             let words = shlex::split(line).unwrap().into_iter();
             let own = words.take_while(|word| !["|", ">", "&", "&&"].contains(&word.as_str()));
-            Cli::try_parse_from(own).map(drop).unwrap_or_else(|error| panic!("{line}\n{error}"));
+            Cli::try_parse_from(own).map_or_else(|error| panic!("{line}\n{error}"), drop);
         }
     }
 }

@@ -269,6 +269,6 @@ fn minimality(search: &Search, schedule: &[Fault]) -> (Kind, String) {
             );
         }
     }
-    let outcome = player.explain(schedule, broken[0]).map(|it| it.outcome).unwrap_or_default();
+    let outcome = player.explain(schedule, broken[0]).map_or_default(|it| it.outcome);
     (Kind::Attested, format!("{outcome}, and no fault of the {} can be left out", schedule.len()))
 }

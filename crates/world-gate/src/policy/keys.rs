@@ -235,7 +235,7 @@ fn text(text: &str) -> Result<Value, String> {
 
 fn exact_kind(text: &str) -> Result<(), String> {
     let kind = text.parse::<Kind>()?;
-    (kind.name() == text).then_some(()).ok_or_else(|| format!("write it as {kind}"))
+    (kind.name() == text).ok_or_else(|| format!("write it as {kind}"))
 }
 
 fn whole(text: &str, most: u64) -> Result<Value, String> {

@@ -60,8 +60,7 @@ impl Caller {
         let (lock, selection) = (project.lock()?, self.selection(&project, Vec::new())?);
         let (changes, withheld) = project
             .review_locked(&lock, &selection)?
-            .map(|review| (review.changes(), review.withheld))
-            .unwrap_or_default();
+            .map_or_default(|review| (review.changes(), review.withheld));
         let revision = project.revision(self.own_workspace()?)?;
         drop(lock);
         let (patch, truncated) = project.patch(&changes, PATCH_BYTES_MAX)?;

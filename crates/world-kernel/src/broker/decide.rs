@@ -102,8 +102,7 @@ impl Project {
                 let selection = Selection { workspace: Some(name), paths: paths.to_vec() };
                 let applied = self.apply_locked(lock, &selection, Some(*head), Some(by))?;
                 let (changes, branches, stale) = applied
-                    .map(|applied| (applied.changes, applied.branches, applied.stale))
-                    .unwrap_or_default();
+                    .map_or_default(|applied| (applied.changes, applied.branches, applied.stale));
                 let applied: Vec<_> = changes
                     .iter()
                     .map(|change| json!({"path": change.path, "kind": change.kind}))

@@ -53,7 +53,7 @@ impl Project {
         let lock = self.lock()?;
         let Workspace { id, name, .. } = self.required_workspace(Some(name))?;
         let added = record::authority(&self.store, &id)?.added.into_iter();
-        let account = wanted.parse::<Grant>().map(|grant| grant.account()).unwrap_or_default();
+        let account = wanted.parse::<Grant>().map_or_default(|grant| grant.account());
         let is_meant = |grant: &Grant| {
             grant.effect == wanted || [wanted, &account].contains(&&*grant.account())
         };

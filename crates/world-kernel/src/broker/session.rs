@@ -201,7 +201,7 @@ impl Door for Session {
 
     fn schema(&self, tool: &str) -> Result<Value> {
         let found = self.toolbox.find(&self.pool.lend()?.store, tool)?;
-        Ok(found.map(|tool| tool.descriptor.input_schema.clone()).unwrap_or_default())
+        Ok(found.map_or_default(|tool| tool.descriptor.input_schema.clone()))
     }
 
     fn call(&self, request: Request, cancel: &Cancel) -> Result<Reply> {

@@ -19,7 +19,7 @@ struct Unmet(Vec<(String, Rules)>);
 
 impl Unmet {
     fn by(cx: &Context, needs: &[Need]) -> Result<Self> {
-        let mut unmet = Self(cx.ledger()?.goal().map(Goal::watched).unwrap_or_default());
+        let mut unmet = Self(cx.ledger()?.goal().map_or_default(Goal::watched));
         unmet.0.retain(|(effect, _)| needs.iter().any(|need| need.effect == effect));
         needs.iter().for_each(|need| _ = unmet.meet(need));
         Ok(unmet)
@@ -70,7 +70,7 @@ fn each_within(
 ) -> Result<()> {
     if !unmet.0.is_empty() {
         walk(&cx.bench.root, path, &mut |found| {
-            let inner = found.path.strip_prefix(path).unwrap_or(found.path);
+            let inner = found.path.trim_prefix(path);
             at(places, inner, found.status.is_folder()).try_for_each(|need| visit(unmet, need))?;
             Ok(!unmet.0.is_empty())
         })?;

@@ -175,7 +175,7 @@ mod tests {
             let content = |word: &str| -> Vec<u8> {
                 lines.iter().enumerate().flat_map(|(number, (text, crlf, legacy))| {
                     let text = format!("{text}{}", if number == at { word } else { "" });
-                    text.bytes().chain(legacy.filter(|_| !is_context(number))).chain(crlf.then_some(b'\r')).chain([b'\n']).collect::<Vec<_>>()
+                    text.bytes().chain(legacy.filter(|_| !is_context(number))).chain(crlf.then_some(b'\r')).chain(*b"\n").collect::<Vec<_>>()
                 }).collect()
             };
             let context = |word: &str| -> String {

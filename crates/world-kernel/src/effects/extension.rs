@@ -76,7 +76,7 @@ impl Granted<'_> {
     fn check(&self, target: &Target, path: &Path) -> Result<()> {
         let refusal = || format!("the grant for this call does not cover {}", Raw::new(path));
         let covers = self.0.grants.iter().any(|grant| grant.effect == READ && grant.covers(target));
-        covers.then_some(()).ok_or_else(|| Error::refused(refusal(), ""))
+        covers.ok_or_else(|| Error::refused(refusal(), ""))
     }
 }
 

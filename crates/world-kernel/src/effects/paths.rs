@@ -62,7 +62,7 @@ impl Context<'_> {
         let (mut path, mut links) = (PathBuf::new(), 0);
         while let Some(name) = rest.pop() {
             if name == ".." {
-                path.pop().then_some(()).ok_or_else(outside)?;
+                path.pop().ok_or_else(outside)?;
                 continue;
             }
             let folder = if_present(root.enter(&path)).at(&path)?;

@@ -33,7 +33,7 @@ pub fn diff(cx: &Context, payload: Payload) -> Result<Step> {
             );
             let review = project.review_locked(cx.lock()?, &selection)?;
             let (mut changes, mut withheld) =
-                review.map(|review| (review.changes(), review.withheld)).unwrap_or_default();
+                review.map_or_default(|review| (review.changes(), review.withheld));
             changes.retain(|change| change.path.starts_with(&path));
             withheld.retain(|(held, _)| held.starts_with(&path));
             let (patch, truncated) = project.patch(&changes, max_bytes)?;

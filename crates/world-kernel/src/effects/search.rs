@@ -95,7 +95,7 @@ fn lines_in(
         root.file(path).ok().filter(|(_, status)| status.size <= FILE_BYTES_MAX)?;
     let mut bytes = Vec::with_capacity(status.size as usize + 1);
     file.take(FILE_BYTES_MAX).read_to_end(&mut bytes).ok()?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let bytes = bytes.trim_prefix("\u{feff}".as_bytes());
     let (mut found, mut from, mut line) = (Vec::new(), 0, 1);
     if memchr::memchr(0, bytes).is_some() {
         return Some(found);

@@ -258,7 +258,7 @@ impl HostGit {
     }
 
     fn run(&self, arguments: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.output(arguments, Stdio::null())?).into_owned())
+        Ok(String::from_utf8_lossy_owned(self.output(arguments, Stdio::null())?))
     }
 
     /// It runs as the repository's owner, with no hook and none of this process's variables.

@@ -122,7 +122,7 @@ pub fn paths(
 
 fn lines(text: &[u8]) -> Vec<Line<'_>> {
     let (mut rest, mut lines, mut section) =
-        (text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), Vec::new(), String::new());
+        (text.trim_prefix("\u{feff}".as_bytes()), Vec::new(), String::new());
     let word = |text: &[u8]| {
         let letters = text
             .trim_ascii_start()

@@ -316,7 +316,7 @@ impl Project {
             .chain(beside)
             .collect();
         let shown = |object: Option<Digest>| {
-            object.and_then(|object| self.json(object).ok()).map(shortened).unwrap_or_default()
+            object.and_then(|object| self.json(object).ok()).map_or_default(shortened)
         };
         why.call = Some(CallAccount {
             entry,

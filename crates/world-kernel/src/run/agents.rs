@@ -305,7 +305,7 @@ fn codex_sign_in(setup: &mut Setup) {
         let claims = own["tokens"]["id_token"]
             .as_str()
             .and_then(|token| token.rsplit_once('.'))
-            .map_or("", |(claims, _)| claims);
+            .map_or_default(|(claims, _)| claims);
         let tokens = json!({"id_token": format!("{claims}.unsigned"), "access_token": access, "refresh_token": "", "account_id": own["tokens"]["account_id"]});
         json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now()})
     } else {

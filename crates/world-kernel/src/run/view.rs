@@ -177,7 +177,7 @@ impl View {
                 required,
             };
             for (inner, replaced) in self.shown.extract_if(.., |other, _| other.starts_with(at)) {
-                let inner = inner.strip_prefix(at).unwrap_or(&inner).to_owned();
+                let inner = inner.trim_prefix(at).to_owned();
                 shown.masked.extend(
                     replaced
                         .masked

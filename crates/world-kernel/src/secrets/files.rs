@@ -58,8 +58,7 @@ pub fn is_secret(folder: &Folder, name: &OsStr) -> bool {
 /// Whether the file would be one under another name.
 pub fn is_secret_as(folder: &Folder, name: &OsStr, other_name: &OsStr) -> bool {
     let lower = other_name.to_string_lossy().to_ascii_lowercase();
-    let content =
-        || String::from_utf8_lossy(&read_start(folder, name, CONTENT_BYTES_MAX)).into_owned();
+    let content = || String::from_utf8_lossy_owned(read_start(folder, name, CONTENT_BYTES_MAX));
     let is_like = |lower: &str| is_like_a_secret(lower, &content);
     let copied = COPY_ENDINGS.iter().find_map(|ending| lower.strip_suffix(ending));
     is_like(&lower)

@@ -171,7 +171,7 @@ impl Scan<'_> {
             if repository.is_some() || scope.depth == 0 {
                 let excludes = [
                     self.global_excludes.to_vec(),
-                    repository.as_ref().map(Repository::excludes).unwrap_or_default(),
+                    repository.as_ref().map_or_default(Repository::excludes),
                 ]
                 .join(&b'\n');
                 (
@@ -353,9 +353,9 @@ impl Scan<'_> {
 
 impl Scope {
     fn tracks(&self, path: &Path) -> Result<bool> {
-        self.repository.as_deref().map_or(Ok(false), |(top, repository)| {
-            repository.tracks(path.strip_prefix(top).unwrap_or(path))
-        })
+        self.repository
+            .as_deref()
+            .map_or(Ok(false), |(top, repository)| repository.tracks(path.trim_prefix(top)))
     }
 }
 

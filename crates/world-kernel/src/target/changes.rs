@@ -164,7 +164,7 @@ impl<'a> Scan<'a> {
         let inner = self.mount_points.iter().filter_map(|point| point.strip_prefix(at).ok());
         let except: Vec<_> = inner.map(|point| top.join(point)).collect();
         let walked = walk_except(root, top, &except, &mut |found| {
-            let path = found.path.strip_prefix(top).unwrap_or(found.path).to_owned();
+            let path = found.path.trim_prefix(top).to_owned();
             self.entries += 1;
             if self.entries > ENTRIES_MAX {
                 return Ok(

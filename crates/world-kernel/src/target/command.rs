@@ -133,8 +133,7 @@ impl Project {
     ) -> Result<Option<Begun>> {
         let (owner, spec) = (new_id(), &target.generation.spec);
         let mut view = self.view_for(spec)?;
-        let secret_files =
-            self.workspace_of(&target)?.map(|it| it.base.secret_files).unwrap_or_default();
+        let secret_files = self.workspace_of(&target)?.map_or_default(|it| it.base.secret_files);
         let secrets = Known::gather(&self.host()?, &secret_files, &request.env).all;
         let Some((Answer::Entered(guards), supervisor)) =
             self.ask(&target, &Request::Enter { owner: owner.clone() })?

@@ -42,8 +42,7 @@ impl Project {
         let (mut room, mut files) =
             (target.generation.spec.transfer_bytes.saturating_sub(spent), Files::new());
         let mut visit = |found: &Found| {
-            let (status, inner) =
-                (&found.status, found.path.strip_prefix(UPPER).unwrap_or(found.path));
+            let (status, inner) = (&found.status, found.path.trim_prefix(UPPER));
             if status.is_folder() || world_sandbox::files::layer::is_whiteout(status) {
                 return Ok(true);
             } else if status.kind != FileType::RegularFile {

@@ -68,8 +68,7 @@ pub fn parse_name(text: &str) -> Result<String, String> {
 pub fn parse_path(path: &Path) -> Result<Raw, String> {
     let parts = path.components().filter(|part| *part != Component::CurDir);
     let is_plain = parts.clone().all(|part| matches!(part, Component::Normal(_)));
-    if is_plain && !path.as_os_str().is_empty() && !path.as_os_str().as_encoded_bytes().contains(&0)
-    {
+    if is_plain && !path.is_empty() && !path.as_os_str().as_encoded_bytes().contains(&0) {
         return Ok(Raw::new(parts.collect::<PathBuf>()));
     }
     Err(format!(

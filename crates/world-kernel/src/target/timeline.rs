@@ -132,7 +132,7 @@ impl Project {
         let arguments = start.content.data["command"].as_str().and_then(|it| it.parse().ok());
         Ok(commands.push_mut(Command {
             entry,
-            argv: arguments.map(|arguments| self.arguments(arguments)).unwrap_or_default(),
+            argv: arguments.map_or_default(|arguments| self.arguments(arguments)),
             started: start.time,
             ended: None,
             exit_status: None,

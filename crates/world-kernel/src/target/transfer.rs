@@ -46,7 +46,7 @@ pub struct Transfer {
 
 impl Transfer {
     fn place_of(&self, source: &Path) -> PathBuf {
-        self.to.join(source.strip_prefix(&self.from).unwrap_or(source)).components().collect()
+        self.to.join(source.trim_prefix(&self.from)).components().collect()
     }
 }
 
@@ -104,7 +104,7 @@ impl Project {
             };
             let _opened = OpenedUp::new(&source)?;
             let bytes = survey(&source, owner, transfer, bytes_max)?;
-            self.check_space(bytes, Some(&target).filter(|_| is_push))?;
+            self.check_space(bytes, is_push.then_some(&target))?;
             if let Some(admit) = of_call.as_mut().filter(|_| !is_push) {
                 walk(&source, from, &mut |Found { path, status, .. }| {
                     admit(&transfer.place_of(path), status.is_folder()).map(|()| true)
@@ -157,7 +157,7 @@ impl Project {
                 size::format(room)
             )
         };
-        (bytes <= room).then_some(()).ok_or_else(|| Error::refused(full(), ""))
+        (bytes <= room).ok_or_else(|| Error::refused(full(), ""))
     }
 
     fn reach_workspace(&self, lock: &Lock, workspace: &Workspace) -> Result<Sandbox> {

@@ -34,7 +34,7 @@ pub fn walk_except(
     visit: &mut Visit,
 ) -> Result<bool> {
     let mut walk = Walk { except, visit };
-    if path.as_os_str().is_empty() {
+    if path.is_empty() {
         return walk.within(&root.folder("")?, path).map(|()| true);
     }
     root.while_passable(path.parent().unwrap_or(path), || match root.parent_of(path).at(path)? {

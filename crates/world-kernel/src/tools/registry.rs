@@ -124,8 +124,7 @@ pub fn derive(tx: &Transaction, entry: &Entry, event: &Event) -> Result<()> {
     let tool = match event {
         Event::ToolPublished { tool, .. } => {
             let Vetted { id, name, version, access, effects, .. } = (**tool).clone();
-            let mut entries =
-                published(tx, &name)?.map(|before| before.entries).unwrap_or_default();
+            let mut entries = published(tx, &name)?.map_or_default(|before| before.entries);
             entries.push(entry.index);
             Published {
                 id,

@@ -149,7 +149,7 @@ impl Project {
                 return Err(unfit(findings.problems.join("\n")));
             }
             let (effects, had) =
-                (tool.listed().effects, before.map(|before| before.effects).unwrap_or_default());
+                (tool.listed().effects, before.map_or_default(|before| before.effects));
             Ok(Vetted {
                 id: tool.descriptor.id.clone(),
                 name: tool.name.clone(),

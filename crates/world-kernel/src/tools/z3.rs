@@ -59,7 +59,7 @@ impl Solver for Z3 {
             child.wait_with_output()
         });
         let output = output.map_err(failed)?;
-        let text = String::from_utf8_lossy(&output.stdout).into_owned();
+        let text = String::from_utf8_lossy_owned(output.stdout);
         let stopped = |limit| {
             Err(SolverError::Unavailable(format!("Z3 was stopped at its limit of {limit}")))
         };

@@ -35,7 +35,7 @@ pub fn describe_call(project: &Project, call: &Call) -> String {
         call.name,
         call.by.agent,
         escape::line(&call.tool),
-        subject.map(|text| format!(" {}", brief(text))).unwrap_or_default()
+        subject.map_or_default(|text| format!(" {}", brief(text)))
     )
 }
 
@@ -145,7 +145,7 @@ pub fn decided(Decided { approval, result }: &Decided) -> String {
 }
 
 pub fn evidence(evidence: &Evidence) -> String {
-    let entry = evidence.entry.map(|entry| format!(" (entry {entry})")).unwrap_or_default();
+    let entry = evidence.entry.map_or_default(|entry| format!(" (entry {entry})"));
     format!("{:8}  {}{entry}", word(evidence.grade), escape::text(&evidence.text))
 }
 

@@ -95,7 +95,7 @@ pub fn run_details(run: &Run) -> Vec<String> {
             "gap in {}: {}{}",
             gap.signal,
             gap.cause,
-            gap.count.map(|count| format!(" ({count})")).unwrap_or_default()
+            gap.count.map_or_default(|count| format!(" ({count})"))
         )
     });
     let seen = run.coverage.iter().map(|it| {

@@ -275,7 +275,7 @@ impl Reader<'_> {
     }
 
     fn expect(&mut self, byte: u8, complaint: &'static str) -> Result<(), Unread> {
-        self.eat(byte).then_some(()).ok_or(Unread::Invalid(complaint))
+        self.eat(byte).ok_or(Unread::Invalid(complaint))
     }
 
     /// Takes `word` if it comes next, with no space before it.
@@ -307,7 +307,7 @@ impl Reader<'_> {
     fn digits(&mut self) -> Result<(), Unread> {
         let count = self.text[self.at..].bytes().take_while(u8::is_ascii_digit).count();
         self.at += count;
-        (count > 0).then_some(()).ok_or(Unread::Invalid("expected a digit"))
+        (count > 0).ok_or(Unread::Invalid("expected a digit"))
     }
 
     fn number(&mut self) -> Result<f64, Unread> {

@@ -245,8 +245,8 @@ impl<'p> Machine<'p> {
                 let value = self.native(native)?;
                 self.stack.push(value);
             }
-            Op::Require => self.pop_bool()?.then_some(()).ok_or(Stop::Requires)?,
-            Op::Ensure => self.pop_bool()?.then_some(()).ok_or(Stop::Ensures)?,
+            Op::Require => self.pop_bool()?.ok_or(Stop::Requires)?,
+            Op::Ensure => self.pop_bool()?.ok_or(Stop::Ensures)?,
             Op::BeginEnsures { otherwise } => {
                 if self.is_ensuring || self.clauses == Clauses::Proved && !self.frames.is_empty() {
                     self.next = otherwise as usize;

@@ -29,7 +29,7 @@ pub(super) enum Answer<'a> {
 /// The answer must be the first line. An error before it means that part of the script was lost.
 pub(super) fn answer(output: &str) -> Answer<'_> {
     let (first, rest) = output.split_once('\n').unwrap_or((output, ""));
-    let reason = rest.rsplit_once("(:reason-unknown").map_or("", |(_, reason)| reason);
+    let reason = rest.rsplit_once("(:reason-unknown").map_or_default(|(_, reason)| reason);
     let reason = brief(reason.trim_matches([' ', '"', '(', ')', '\n']));
     let is_spent = |text: &str| text.contains("resource limit") || text.contains("canceled");
     match first.trim_end() {

@@ -1,5 +1,7 @@
 //! What must hold of any text at all. The fuzz target includes this file too.
 
+use std::assert_matches;
+
 use world_lang::{
     Limits, Options, Program, RowError, Source, Stop,
     prove::{Effort, Solver, SolverError, Verdict},
@@ -34,7 +36,7 @@ pub fn exercise(text: &str) -> Vec<&'static str> {
             assert!(!main.run(text, options).value.is_err_and(|f| f.stop == Stop::Internal));
         }
         for proof in program.prove(&NoSolver, Effort { unroll: 2, ..Effort::DEFAULT }) {
-            assert!(matches!(proof.verdict, Verdict::Unknown(_) | Verdict::Skipped(_)));
+            assert_matches!(proof.verdict, Verdict::Unknown(_) | Verdict::Skipped(_));
         }
     }
     problems.iter().map(|problem| problem.diagnostic.code).collect()

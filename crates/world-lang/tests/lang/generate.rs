@@ -351,8 +351,7 @@ impl Generator {
             let pattern = self.pattern(&subject_type, 3);
             let guard = (self.below(4) == 0).then(|| self.expr(&Type::Bool, depth));
             let body = self.expr(ty, depth);
-            let guard_text =
-                guard.as_ref().map_or(String::new(), |guard| format!("if {}", guard.text));
+            let guard_text = guard.as_ref().map_or_default(|guard| format!("if {}", guard.text));
             text += &format!("{} {guard_text} => {}, ", pattern.text, body.text);
             arms.push((pattern, guard, body));
             self.scope.truncate(outside);

@@ -229,7 +229,7 @@ impl Folder {
     }
 
     fn open_beneath(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let path = if path.is_empty() { Path::new(".") } else { path };
         let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
         Ok(fs::openat2(self, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)?)
     }

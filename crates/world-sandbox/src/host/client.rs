@@ -367,7 +367,7 @@ impl Canceller {
 
 /// A view of a folder in which root's files belong to the sandbox's root.
 fn lend(path: &Raw, user_namespace: BorrowedFd, must_map: bool) -> io::Result<OwnedFd> {
-    let folder = Folder::open("/")?.handle(path.strip_prefix("/").unwrap_or(path))?;
+    let folder = Folder::open("/")?.handle(path.trim_prefix("/"))?;
     let mount = open_tree(
         folder,
         "",

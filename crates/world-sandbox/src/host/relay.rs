@@ -81,8 +81,8 @@ impl Relay<'_> {
             ];
             // A background job that read its terminal would be stopped.
             let is_read = streams.inherit && (!stdin().is_terminal() || in_foreground(stdin()));
-            let typed = Some(input)
-                .filter(|_| is_read)
+            let typed = is_read
+                .then_some(input)
                 .map(|input| scope.spawn(move || pump_in(input, unread, stopped.as_fd())));
             let outcome = body(&Relay { terminal: terminal.as_ref().map(AsFd::as_fd) });
             drop(stop);

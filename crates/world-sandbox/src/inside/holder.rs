@@ -26,7 +26,7 @@ const LISTED_MAX: usize = 2000;
 const ARGV_BYTES_MAX: u64 = 4096;
 
 /// Returns only with the failure of its connection.
-pub fn serve(supervisor: &Channel) -> io::Result<std::convert::Infallible> {
+pub fn serve(supervisor: &Channel) -> io::Result<!> {
     // Who made a socket is how the supervisor learns a process id as the host counts them.
     supervisor.send(&Reply::Held, &[UnixStream::pair()?.0.as_fd()])?;
     let mut standing: Option<(Signal, Instant)> = None;

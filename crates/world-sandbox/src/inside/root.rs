@@ -230,5 +230,5 @@ impl Root {
 }
 
 pub fn inner(absolute: &Path) -> &Path {
-    absolute.strip_prefix("/").unwrap_or(absolute)
+    absolute.trim_prefix("/")
 }

@@ -1,6 +1,6 @@
 //! The one door out: every attempt, however it arrived, is decided and reported here.
 
-use std::{io, sync::Mutex};
+use std::{io, mem::DropGuard, sync::Mutex};
 
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -66,7 +66,8 @@ impl Egress {
             flag: None,
             failure,
         };
-        let mut report = ReportOnDrop(self, attempt);
+        // A client can hang up mid-attempt, when its name has already gone to the resolver.
+        let mut attempt = DropGuard::new(attempt, &self.report);
         let connected = async {
             let route = self.dialer.route(to, plain_http).await?;
             if let Route::Direct(addresses) = &route {
@@ -81,8 +82,8 @@ impl Egress {
             .await
             .unwrap_or_else(|late| Err(Refusal::Failed(late.into())));
         match &result {
-            Err(Refusal::Denied(denial)) => report.1 = denied(&to.host, Some(to.port), denial),
-            allowed => report.1.failure = allowed.as_ref().err().map(Refusal::cause),
+            Err(Refusal::Denied(denial)) => *attempt = denied(&to.host, Some(to.port), denial),
+            allowed => attempt.failure = allowed.as_ref().err().map(Refusal::cause),
         }
         result
     }
@@ -100,15 +101,6 @@ impl Egress {
 fn denied(host: &Host, port: Option<u16>, denial: &Denial) -> Attempt {
     let Denial { reason, flag } = denial.clone();
     Attempt { host: host.to_string(), port, allowed: false, reason, flag, failure: None }
-}
-
-/// A client can hang up mid-attempt, when its name has already gone to the resolver.
-struct ReportOnDrop<'a>(&'a Egress, Attempt);
-
-impl Drop for ReportOnDrop<'_> {
-    fn drop(&mut self) {
-        (self.0.report)(self.1.clone());
-    }
 }
 
 impl Refusal {

@@ -75,7 +75,7 @@ impl Exchange<'_> {
         if self.body.is_some() {
             request = request.header(header::CONTENT_TYPE, "application/json");
         }
-        let body = Full::new(Bytes::from(self.body.map(Value::to_string).unwrap_or_default()));
+        let body = Full::new(Bytes::from(self.body.map_or_default(Value::to_string)));
         let exchange = async {
             let response =
                 http_over(connect.await?).await?.send_request(request.body(body)?).await?;

@@ -1,7 +1,6 @@
 //! HTTP at the gateway: the proxy itself, and the hosts for which credentials are added.
 
 use std::{
-    convert::Infallible,
     io,
     pin::Pin,
     sync::Arc,
@@ -102,7 +101,7 @@ fn serve_http(
     let session = Arc::new(Session { egress, bound, tls, server: Mutex::new(None) });
     let service = service_fn(move |request| {
         let session = session.clone();
-        async move { Ok::<_, Infallible>(session.answer(request).await) }
+        async move { Ok::<_, !>(session.answer(request).await) }
     });
     let connection = http1::Builder::new()
         .preserve_header_case(true)
@@ -188,7 +187,7 @@ impl Session {
                 .map(|credentials| (header::PROXY_AUTHORIZATION, credentials)),
         );
         let mut response = open.sender.send_request(request).await.map_err(io::Error::other)?;
-        *server = Some(open).filter(|_| tls == self.tls);
+        *server = (tls == self.tls).then_some(open);
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let redactor = with_credentials.then(|| self.egress.network.secrets.redactor());

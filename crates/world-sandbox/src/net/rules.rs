@@ -234,7 +234,7 @@ impl Host {
         {
             return Some(address.into());
         }
-        let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+        let name = text.trim_suffix('.').to_ascii_lowercase();
         let is_label = |label: &str| {
             !label.is_empty()
                 && !label.starts_with('-')

@@ -38,7 +38,7 @@ pub async fn answer(
     body: Body,
 ) -> Result<Json<Value>, Failure> {
     let request = serde_json::from_slice::<Value>(&read_body(body, BODY_BYTES_MAX).await?);
-    let id = request.as_ref().map(|request| request["id"].clone()).unwrap_or_default();
+    let id = request.as_ref().map_or_default(|request| request["id"].clone());
     let answered = blocking::run(None, move |cancel| {
         let request = request.map_err(|error| Fault(-32700, error.to_string()));
         Ok(request
@@ -197,7 +197,7 @@ fn whole_numbers(value: &mut Value) {
 impl Version {
     fn of(headers: &HeaderMap) -> Result<Self, Fault> {
         let given =
-            headers.get("a2a-version").map_or("", |version| version.to_str().unwrap_or("?"));
+            headers.get("a2a-version").map_or_default(|version| version.to_str().unwrap_or("?"));
         match given.split('.').take(2).collect::<Vec<_>>()[..] {
             [""] | ["0", "3"] => Ok(Self::Legacy),
             ["1", "0"] => Ok(Self::Current),

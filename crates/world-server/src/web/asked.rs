@@ -106,9 +106,9 @@ impl fmt::Display for Link {
     }
 }
 
-impl maud::Render for Link {
-    fn render_to(&self, buffer: &mut String) {
-        self.to_string().render_to(buffer);
+impl maud::ToHtml for Link {
+    fn append_html_to(&self, output: &mut maud::Output) {
+        output.push(maud::display(self));
     }
 }
 

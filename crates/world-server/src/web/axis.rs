@@ -1,6 +1,6 @@
 //! A span of time across a figure. Places are percentages, so that a figure fits any width and its text keeps its size.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_sim::time::{self, MILLISECOND, SECOND, Time};
 
 const TICKS_MAX: Time = 5;
@@ -25,7 +25,7 @@ impl Axis {
     }
 
     /// Lines from the top down to `y`, with their labels below.
-    pub fn grid(&self, y: usize) -> Markup {
+    pub fn grid(&self, y: usize) -> Html {
         html! {
             @for tick in self.ticks() {
                 @let (at, x) = (self.share(self.origin + tick), self.x(self.origin + tick));

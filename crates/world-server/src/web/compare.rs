@@ -1,6 +1,6 @@
 //! Two forks side by side.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::prose::count;
 use world_kernel::{Project, Selection};
 
@@ -36,7 +36,7 @@ pub fn forks(asked: &Asked) -> Result<Answer> {
     Ok(Page::new(format!("{left} beside {right}"), body).into())
 }
 
-pub fn form(project: &Project, chosen: [&str; 2]) -> Result<Markup> {
+pub fn form(project: &Project, chosen: [&str; 2]) -> Result<Html> {
     let all = project.open_workspaces()?;
     Ok(html! {
         form.row action="/compare" {
@@ -48,7 +48,7 @@ pub fn form(project: &Project, chosen: [&str; 2]) -> Result<Markup> {
     })
 }
 
-fn column(project: &Project, name: &str) -> Result<Markup> {
+fn column(project: &Project, name: &str) -> Result<Html> {
     let review = project.review(&Selection { workspace: Some(name.into()), paths: Vec::new() })?;
     let holdings = project.holdings(Some(name))?;
     Ok(html! {

@@ -1,6 +1,6 @@
 //! Changes, a page at a time. Whatever is left out is said to be, with a link to it.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::{Raw, escape, prose::count, size};
 use world_kernel::{Content, FileChange, Hunk, Project, unified::remark, words::kind_name};
 use world_store::Change;
@@ -47,7 +47,7 @@ enum Row<'a> {
 }
 
 impl Diff<'_> {
-    pub fn render(&self, params: &Params) -> Result<Markup> {
+    pub fn render(&self, params: &Params) -> Result<Html> {
         if let Some(path) = params.all("file").next() {
             return self.alone(path, params.optional("row")?.unwrap_or(0));
         }
@@ -90,7 +90,7 @@ impl Diff<'_> {
     }
 
     /// With how many rows it took.
-    fn among_others(&self, change: &Change) -> Result<(Markup, usize)> {
+    fn among_others(&self, change: &Change) -> Result<(Html, usize)> {
         let whole = self.here.with_bytes("file", change.path.bytes());
         let sizes = [change.before, change.after].map(|node| node.map_or(0, |node| node.size));
         let bytes = sizes[0].max(sizes[1]);
@@ -112,7 +112,7 @@ impl Diff<'_> {
         Ok((self.file(change, Some(&content), body), shown.len() + bytes as usize / 2048))
     }
 
-    fn alone(&self, path: &[u8], from: usize) -> Result<Markup> {
+    fn alone(&self, path: &[u8], from: usize) -> Result<Html> {
         let mut files = Vec::new();
         // There are two if a file has become a folder or a link.
         for change in self.changes.iter().filter(|change| change.path.bytes() == path) {
@@ -134,7 +134,7 @@ impl Diff<'_> {
         })
     }
 
-    fn file(&self, change: &Change, content: Option<&Content>, body: Markup) -> Markup {
+    fn file(&self, change: &Change, content: Option<&Content>, body: Html) -> Html {
         let lines = |sign| {
             let all = content.into_iter().flat_map(hunks).flat_map(|hunk| &hunk.lines);
             all.filter(|line| line.sign == sign).count()
@@ -161,13 +161,13 @@ impl Diff<'_> {
     }
 
     /// With `whole`, a long line is cut, and links there.
-    fn lines(&self, change: &Change, rows: &[Row], whole: Option<&Link>) -> Markup {
+    fn lines(&self, change: &Change, rows: &[Row], whole: Option<&Link>) -> Html {
         let why = [(change.before, self.workspaces[0]), (change.after, self.workspaces[1])].map(
             |(node, name)| {
                 let link = Link::to("/why")
                     .with_bytes("path", change.path.bytes())
                     .with("workspace", name);
-                node.map_or_else(String::new, |node| link.with("version", node.digest).to_string())
+                node.map_or_default(|node| link.with("version", node.digest).to_string())
             },
         );
         let mut is_first = true;
@@ -204,14 +204,14 @@ impl Diff<'_> {
     }
 }
 
-pub fn auto_run(files: &[(Raw, &str)]) -> Markup {
+pub fn auto_run(files: &[(Raw, &str)]) -> Html {
     warnings(files.iter().map(|(path, tool)| {
         html! { "Look closely at " code { (path) } ": it is run or obeyed by " (tool) ", outside the sandbox." }
     }))
 }
 
 impl Cell<'_> {
-    fn text(&self, whole: Option<&Link>) -> Markup {
+    fn text(&self, whole: Option<&Link>) -> Html {
         let ending = |bytes: &[u8]| match bytes {
             [.., b'\r', b'\n'] => 2,
             [.., b'\n'] => 1,

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use axum::{
     body::Body,
     http::{HeaderMap, HeaderValue, header},
-    response::{Html, IntoResponse, Response},
+    response::{self, IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use world_core::{Digest, Raw, escape};
 use world_kernel::Project;
 
@@ -45,7 +45,7 @@ pub struct Kind {
 #[derive(Default)]
 pub struct Page {
     pub title: String,
-    pub body: Markup,
+    pub body: Html,
     /// Where the script gets fresh copies of the elements marked `data-live`.
     pub poll: Option<Link>,
 }
@@ -55,12 +55,12 @@ pub enum Answer {
     /// To a form. With no `next` the page stays, and with an empty one it is loaded again.
     Done {
         next: Option<String>,
-        notice: Markup,
+        notice: Html,
     },
 }
 
 impl Page {
-    pub fn new(title: impl Into<String>, body: Markup) -> Self {
+    pub fn new(title: impl Into<String>, body: Html) -> Self {
         Self { title: title.into(), body, poll: None }
     }
 
@@ -68,7 +68,7 @@ impl Page {
         Self { poll: poll.into(), ..self }
     }
 
-    fn main(&self) -> Markup {
+    fn main(&self) -> Html {
         html! { main #main tabindex="-1" data-poll=[&self.poll] { (self.body) } }
     }
 
@@ -88,7 +88,7 @@ impl From<Page> for Answer {
 }
 
 impl Answer {
-    pub fn sent(self, status: Option<Markup>) -> Response {
+    pub fn sent(self, status: Option<Html>) -> Response {
         let markup = html! {
             @match self {
                 Self::Page(page) => { title { (page.title) " · World" } (page.main()) }
@@ -96,7 +96,7 @@ impl Answer {
             }
             @if let Some(status) = status { (status) }
         };
-        Html(as_text(markup)).into_response()
+        response::Html(as_text(markup)).into_response()
     }
 }
 
@@ -127,12 +127,12 @@ impl Kind {
                 }
             }
         };
-        Html(document("World", html! {}, body, SCRIPT)).into_response()
+        response::Html(document("World", html! {}, body, SCRIPT)).into_response()
     }
 }
 
 /// The parts of the frame that only a signed-in browser may see.
-pub fn status(project: &Project) -> Result<Markup> {
+pub fn status(project: &Project) -> Result<Html> {
     let waiting = project.waiting()?;
     Ok(html! {
         span #project data-live { (Raw::new(project.location.root.file_name().unwrap_or_default())) }
@@ -181,7 +181,7 @@ fn policy(script: &str) -> String {
     )
 }
 
-fn document(title: &str, head: Markup, body: Markup, script: &'static str) -> String {
+fn document(title: &str, head: Html, body: Html, script: &'static str) -> String {
     const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 20 20' fill='none' stroke='%23497fd1' stroke-width='2'%3E%3Ccircle cx='10' cy='10' r='8'/%3E%3Cpath d='M2 10h6l5-7M8 10h10'/%3E%3C/svg%3E";
     as_text(html! {
         (DOCTYPE)
@@ -192,18 +192,18 @@ fn document(title: &str, head: Markup, body: Markup, script: &'static str) -> St
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) }
                 link rel="icon" href=(ICON);
-                style { (PreEscaped(STYLE)) }
+                style { (Html::from_already_escaped_const(STYLE)) }
             }
-            body { (body) script type="module" { (PreEscaped(script)) } }
+            body { (body) script type="module" { (Html::from_already_escaped_const(script)) } }
         }
     })
 }
 
-/// Markup is escaped as it is built. This also spells out what could hide or reorder text, wherever it stands.
-fn as_text(markup: Markup) -> String {
+/// Html is escaped as it is built. This also spells out what could hide or reorder text, wherever it stands.
+fn as_text(markup: Html) -> String {
     escape::text(markup.into_string())
 }
 
-fn logo() -> Markup {
+fn logo() -> Html {
     html! { svg viewBox="0 0 20 20" aria-hidden="true" { circle cx="10" cy="10" r="8" {} path d="M2 10h6l5-7M8 10h10" {} } }
 }

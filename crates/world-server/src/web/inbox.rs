@@ -3,7 +3,7 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::{duration, prose::count};
 use world_kernel::{
     Action, Approval, Decision, Evidence, Grade, Narrowing, Standing,
@@ -133,7 +133,7 @@ fn live_address(id: u64) -> Link {
     Link::to("/inbox/live").with("id", id)
 }
 
-fn queue(waiting: &[Approval], current: u64) -> Markup {
+fn queue(waiting: &[Approval], current: u64) -> Html {
     html! {
         nav.queue #queue data-live aria-label="Requests" {
             p.caption { @if waiting.is_empty() { "Nothing else waits" } @else { (count(waiting.len(), "request")) ", oldest first" } }
@@ -147,7 +147,7 @@ fn queue(waiting: &[Approval], current: u64) -> Markup {
     }
 }
 
-fn standing(request: &Approval) -> Markup {
+fn standing(request: &Approval) -> Html {
     let tone = match request.standing {
         Standing::Pending => Tone::Note,
         Standing::Approved | Standing::Used(_) => Tone::Good,
@@ -156,13 +156,13 @@ fn standing(request: &Approval) -> Markup {
     html! { span #standing data-live { (badge(tone, request.standing.word())) } }
 }
 
-fn outcome(asked: &Asked, index: u64) -> Result<Markup> {
+fn outcome(asked: &Asked, index: u64) -> Result<Html> {
     let entry = asked.caller.entry(index)?;
     let summary = words::entry::summary(asked.project, &world_kernel::Event::of(&entry)?);
     Ok(html! { (summary) " (" (entry_link(index)) ")" })
 }
 
-fn evidence(Evidence { grade, text, entry }: &Evidence) -> Markup {
+fn evidence(Evidence { grade, text, entry }: &Evidence) -> Html {
     let (tone, meaning) = match grade {
         Grade::Proven => (Tone::Good, "A solver proved it"),
         Grade::Tested => (Tone::Good, "World ran it"),
@@ -182,7 +182,7 @@ fn evidence(Evidence { grade, text, entry }: &Evidence) -> Markup {
     }
 }
 
-fn forms(Approval { id, packet, .. }: &Approval) -> Markup {
+fn forms(Approval { id, packet, .. }: &Approval) -> Html {
     let narrower = match &packet.action {
         Action::Apply { .. } => Some(html! {
             label.grow { "Tick files below, or name a folder" input name="folder" spellcheck="false" autocapitalize="off"; }
@@ -218,7 +218,7 @@ fn forms(Approval { id, packet, .. }: &Approval) -> Markup {
 }
 
 /// The diff, the source or the plan.
-fn detail(asked: &Asked, Approval { id, packet, standing, .. }: &Approval) -> Result<Markup> {
+fn detail(asked: &Asked, Approval { id, packet, standing, .. }: &Approval) -> Result<Html> {
     let project = asked.project;
     Ok(match &packet.action {
         Action::Apply { .. } => {

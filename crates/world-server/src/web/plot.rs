@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::{
     prose::{count, cut},
     size,
@@ -24,7 +24,7 @@ const ROWS_MAX: usize = 8;
 /// From a sample and the one before, with the seconds between them.
 type Measure = fn(Load, Load, f64) -> f64;
 
-pub fn run(run: &Run, timeline: &Timeline) -> Markup {
+pub fn run(run: &Run, timeline: &Timeline) -> Html {
     let axis =
         Axis { from: nanos(timeline.from), to: nanos(timeline.to), origin: nanos(run.started) };
     let figure = Figure { run, timeline, axis };
@@ -45,7 +45,7 @@ struct Figure<'a> {
 }
 
 impl Figure<'_> {
-    fn commands(&self) -> Markup {
+    fn commands(&self) -> Html {
         let (mut ends, mut bars): (Vec<Timestamp>, _) = Default::default();
         for command in &self.timeline.commands {
             let free = ends.iter().position(|end| *end <= command.started);
@@ -93,7 +93,7 @@ impl Figure<'_> {
         row: usize,
         class: &str,
         label: &str,
-    ) -> Markup {
+    ) -> Html {
         let (x, width) = self.extent(from, to);
         html! {
             svg class={ "span " (class) } x=(x) y=(4 + row * ROW) width=(width) height=(ROW - 4) {
@@ -105,7 +105,7 @@ impl Figure<'_> {
     }
 
     /// A line for each command, since each is measured apart.
-    fn plot(&self, name: &str, measure: Measure, format: fn(f64) -> String) -> Markup {
+    fn plot(&self, name: &str, measure: Measure, format: fn(f64) -> String) -> Html {
         let series: Vec<_> =
             self.timeline.commands.iter().map(|it| self.levels(it, measure)).collect();
         let peak = series.iter().flatten().map(|(_, _, level)| *level).reduce(f64::max);
@@ -176,7 +176,7 @@ impl Figure<'_> {
             .all(|gap| gap.signal != "usage" || gap.within.is_some_and(|it| it != command.entry))
     }
 
-    fn incidents(&self, height: usize) -> Markup {
+    fn incidents(&self, height: usize) -> Html {
         html! {
             @for (logged, &time) in self.run.incidents.iter().zip(&self.timeline.incidents).filter(|(_, time)| **time >= self.timeline.from) {
                 @let x = self.axis.x(nanos(time.min(self.timeline.to)));

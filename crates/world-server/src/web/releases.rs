@@ -8,7 +8,7 @@ use axum::{
     response::Response,
 };
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::{duration, prose::count, size};
 use world_gate::{Claim, Code, Evidence, Kind, Reason, Release, Verdict};
 use world_kernel::{Caller, words::governed};
@@ -127,7 +127,7 @@ fn page(verifier: &Verifier, action: &str) -> Page {
     Page::new("Releases", body)
 }
 
-fn judged(verdict: &Verdict) -> Markup {
+fn judged(verdict: &Verdict) -> Html {
     let tone = if verdict.is_authorized() { Tone::Good } else { Tone::Bad };
     let reasons: Vec<_> = verdict.reasons.iter().map(reason).collect();
     html! {
@@ -136,14 +136,14 @@ fn judged(verdict: &Verdict) -> Markup {
     }
 }
 
-fn unjudged(evidence: &Evidence) -> Markup {
+fn unjudged(evidence: &Evidence) -> Html {
     html! {
         (headline(Tone::Unsure, "SIGNED, BUT NOT JUDGED", html! { "Every byte is as a trusted key sealed it. With no policy, that authorizes nothing." }))
         (contents(&evidence.release, &evidence.claims))
     }
 }
 
-fn refusal(why: &Reason) -> Markup {
+fn refusal(why: &Reason) -> Html {
     let content = html! {
         p { (reason(why)) }
         "Nothing that this bundle says is believed."
@@ -151,7 +151,7 @@ fn refusal(why: &Reason) -> Markup {
     headline(Tone::Bad, "DENIED", content)
 }
 
-fn other_bundle(file: &[u8], keys: &[PublicKey]) -> Markup {
+fn other_bundle(file: &[u8], keys: &[PublicKey]) -> Html {
     let verified = match bundle::verify_among(Cursor::new(file), keys) {
         Ok(verified) => verified,
         Err(rejection) => return refusal(&rejection.into()),
@@ -173,16 +173,16 @@ fn other_bundle(file: &[u8], keys: &[PublicKey]) -> Markup {
     }
 }
 
-fn headline(tone: Tone, title: &str, content: Markup) -> Markup {
+fn headline(tone: Tone, title: &str, content: Html) -> Html {
     html! { div class={ "notice verdict " (tone) } { h2 { (title) } (content) } }
 }
 
-fn reason(reason: &Reason) -> Markup {
+fn reason(reason: &Reason) -> Html {
     html! { strong { (governed::word(reason.code).replace('_', " ")) ": " } (sentence(&reason.message)) }
 }
 
 /// The weakest claims come first.
-fn contents(release: &Release, claims: &[Claim]) -> Markup {
+fn contents(release: &Release, claims: &[Claim]) -> Html {
     let mut claims: Vec<_> = claims.iter().collect();
     claims.sort_by_key(|claim| claim.kind);
     let mut fields = vec![
@@ -204,7 +204,7 @@ fn contents(release: &Release, claims: &[Claim]) -> Markup {
     }
 }
 
-fn claim(claim: &Claim) -> Markup {
+fn claim(claim: &Claim) -> Html {
     let mut fields = vec![
         ("Procedure", html! { (claim.procedure) }),
         ("Made", html! { "by " (claim.producer) ", " (when(claim.time)) }),
@@ -227,7 +227,7 @@ fn claim(claim: &Claim) -> Markup {
     }
 }
 
-fn kind(kind: Kind) -> Markup {
+fn kind(kind: Kind) -> Html {
     let tone = match kind {
         Kind::Failed => Tone::Bad,
         Kind::Unknown => Tone::Unsure,

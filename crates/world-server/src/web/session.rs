@@ -22,7 +22,7 @@ use axum::{
     response::Response,
 };
 use jiff::{SignedDuration, Timestamp};
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::{Digest, locked};
 use world_kernel::{Caller, Service, random_secret};
 
@@ -147,7 +147,7 @@ impl Links {
     }
 }
 
-pub(super) fn form() -> Markup {
+pub(super) fn form() -> Html {
     html! {
         .narrow {
             h1 { "Sign in" }

@@ -1,7 +1,7 @@
 //! The targets: what runs in each now, and what each run did.
 
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::{
     prose::{count, cut},
     size,
@@ -110,7 +110,7 @@ pub fn one(asked: &Asked) -> Result<Answer> {
     Ok(Page::new(&target.name, body).polling(poll).into())
 }
 
-fn state(target: &Target) -> Markup {
+fn state(target: &Target) -> Html {
     let tone = match target.state() {
         "running" => Tone::Good,
         "quarantined" => Tone::Bad,
@@ -119,7 +119,7 @@ fn state(target: &Target) -> Markup {
     badge(tone, target.state())
 }
 
-fn trouble(run: &Run) -> Markup {
+fn trouble(run: &Run) -> Html {
     let tone = match run.state {
         RunState::Running => Tone::Note,
         RunState::Completed => Tone::Good,
@@ -137,7 +137,7 @@ fn observed(
     target: &Target,
     run: &Run,
     survey: Option<&Survey>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let timeline = project.timeline(target, run)?;
     let incidents = run.incidents.iter().map(|logged| html! {
         strong { (logged.incident.class.name()) ": " } (logged.incident.cause) " (" (governed::word(logged.incident.certainty)) ", " (entry_link(logged.entry)) ")"
@@ -173,7 +173,7 @@ fn observed(
     })
 }
 
-fn processes(survey: &Survey) -> Markup {
+fn processes(survey: &Survey) -> Html {
     let mut largest: Vec<_> = survey.processes.iter().collect();
     largest.sort_by_key(|process| std::cmp::Reverse(process.memory_bytes));
     largest.truncate(ROWS_MAX);
@@ -189,7 +189,7 @@ fn processes(survey: &Survey) -> Markup {
     )
 }
 
-fn sightings(timeline: &Timeline) -> Markup {
+fn sightings(timeline: &Timeline) -> Html {
     let (mut programs, mut connections) = (Vec::new(), Vec::new());
     for observation in &timeline.observations {
         let time = Timestamp::from_microsecond(observation.time_us as i64).unwrap_or(timeline.to);
@@ -232,8 +232,8 @@ fn listing(
     title: &str,
     (which, total): (&str, usize),
     headings: &[&str],
-    rows: impl Iterator<Item = Markup>,
-) -> Markup {
+    rows: impl Iterator<Item = Html>,
+) -> Html {
     html! {
         h2 { (title) span.muted { @match total { 0 => " none seen", 1..=ROWS_MAX => { " " (total) }, _ => { " the " (which) " " (ROWS_MAX) " of " (total) } } } }
         @if total > 0 { (table(title, headings, html! { @for row in rows.take(ROWS_MAX) { (row) } })) }

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 use world_core::{
     Digest,
@@ -32,9 +32,7 @@ pub fn account(asked: &Asked) -> Result<Answer> {
         )?,
         None => {
             let target: String = params.required("target")?;
-            asked
-                .caller
-                .why(target.strip_prefix("why ").unwrap_or(&target), workspace.as_deref())?
+            asked.caller.why(target.trim_prefix("why "), workspace.as_deref())?
         }
     };
     let title = match (&why.line, why.entry) {
@@ -51,7 +49,7 @@ pub fn account(asked: &Asked) -> Result<Answer> {
 }
 
 /// In the order in which they happened.
-fn steps(project: &Project, why: &Why) -> Result<Markup> {
+fn steps(project: &Project, why: &Why) -> Result<Html> {
     let mut steps = Vec::new();
     if let Some(line) = why.line.as_ref().filter(|line| line.entry.is_none()) {
         steps.extend(
@@ -117,7 +115,7 @@ fn steps(project: &Project, why: &Why) -> Result<Markup> {
     })
 }
 
-fn call(call: &CallAccount) -> Vec<(&'static str, Markup)> {
+fn call(call: &CallAccount) -> Vec<(&'static str, Html)> {
     let json = |label: &str, value: &Value| {
         html! {
             @if !value.is_null() { details { summary { (label) } pre { (cut(&format!("{value:#}"), 20_000)) } } }
@@ -133,7 +131,7 @@ fn call(call: &CallAccount) -> Vec<(&'static str, Markup)> {
     [("call", made)].into_iter().chain(effects).collect()
 }
 
-fn record(asked: &Asked, index: u64) -> Result<Markup> {
+fn record(asked: &Asked, index: u64) -> Result<Html> {
     let entry = asked.caller.entry(index)?;
     let event = Event::of(&entry)?;
     Ok(html! {

@@ -1,6 +1,6 @@
 //! The workspaces: what each is for, what it has spent and done, and applying, discarding and undoing.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::prose::count;
 use world_kernel::{
     Applied, Branch, Error, Event, Grant, Holdings, Listed, Project, Review, Selection, Status,
@@ -74,7 +74,7 @@ pub fn one(asked: &Asked) -> Result<Answer> {
         form: None,
     };
     let other = project.open_workspaces()?.into_iter().find(|other| other.name != name);
-    let action = |verb: &str, button: Markup| {
+    let action = |verb: &str, button: Html| {
         html! {
             form method="post" action={ "/workspaces/" (name) "/" (verb) } {
                 input type="hidden" name="revision" value=(review.revision);
@@ -170,7 +170,7 @@ pub fn named(asked: &Asked, parameter: &str) -> Result<Workspace> {
 }
 
 /// Its goal, with the checks as they stand. None is run.
-pub fn goal(project: &Project, workspace: &Workspace, holdings: &Holdings) -> Result<Markup> {
+pub fn goal(project: &Project, workspace: &Workspace, holdings: &Holdings) -> Result<Html> {
     let Some(goal) = &holdings.goal else {
         return Ok(html! { p.muted { "None. " code { "world goal set" } " gives it one." } });
     };
@@ -188,7 +188,7 @@ pub fn goal(project: &Project, workspace: &Workspace, holdings: &Holdings) -> Re
     Ok(html! { p.prose { (goal.text) } @if !fields.is_empty() { (facts(fields)) } })
 }
 
-pub fn budgets(holdings: &Holdings) -> Markup {
+pub fn budgets(holdings: &Holdings) -> Html {
     let spent = |grant: &Grant| holdings.spent.get(&grant.account()).copied().unwrap_or(0);
     let all = holdings.goal_budgets.iter().chain(&holdings.grants);
     let is_limited =
@@ -220,7 +220,7 @@ fn outdated(error: Error) -> Failure {
     }
 }
 
-fn done(next: &str, text: String, remarks: &[Markup]) -> Answer {
+fn done(next: &str, text: String, remarks: &[Html]) -> Answer {
     let content = html! { (text) @if !remarks.is_empty() { (first_of(remarks)) } };
     Answer::Done { next: Some(next.into()), notice: notice(Tone::Good, content) }
 }
@@ -230,7 +230,7 @@ fn live_address(asked: &Asked, name: &str, revision: u64) -> Link {
     link.with("before", asked.params.text("before").unwrap_or_default())
 }
 
-fn state(project: &Project, workspace: &Workspace) -> Result<Markup> {
+fn state(project: &Project, workspace: &Workspace) -> Result<Html> {
     Ok(html! {
         span.muted #state data-live {
             @if project.is_live(workspace)? { (badge(Tone::Good, "running")) " " }
@@ -239,7 +239,7 @@ fn state(project: &Project, workspace: &Workspace) -> Result<Markup> {
     })
 }
 
-fn freshness(project: &Project, workspace: &Workspace, shown: u64) -> Result<Markup> {
+fn freshness(project: &Project, workspace: &Workspace, shown: u64) -> Result<Html> {
     Ok(html! {
         div #freshness data-live role="status" {
             @if project.revision(&workspace.id)? != shown {
@@ -249,7 +249,7 @@ fn freshness(project: &Project, workspace: &Workspace, shown: u64) -> Result<Mar
     })
 }
 
-fn uncarried(Review { workspace, withheld, branches, .. }: &Review) -> Markup {
+fn uncarried(Review { workspace, withheld, branches, .. }: &Review) -> Html {
     let written = &workspace.written;
     let places =
         Vec::from_iter(written.ignored_in.iter().take(5).map(ToString::to_string)).join(", ");
@@ -264,7 +264,7 @@ fn uncarried(Review { workspace, withheld, branches, .. }: &Review) -> Markup {
     }
 }
 
-fn side(asked: &Asked, workspace: &Workspace) -> Result<Markup> {
+fn side(asked: &Asked, workspace: &Workspace) -> Result<Html> {
     let (project, before) = (asked.project, asked.params.optional("before")?);
     let entries = project.activity(workspace, before.unwrap_or(u64::MAX), CALLS_SHOWN)?;
     let here = Link::to(format!("/workspaces/{}", workspace.name));
@@ -283,7 +283,7 @@ fn side(asked: &Asked, workspace: &Workspace) -> Result<Markup> {
             continue;
         }
         let summary = words::entry::summary(project, &event);
-        let summary = summary.strip_prefix(&format!("{}: ", workspace.name)).unwrap_or(&summary);
+        let summary = summary.trim_prefix(&format!("{}: ", workspace.name));
         calls.push(html! {
             li class=(tone(&event)) {
                 a href=(entry_address(entry.index)) {

@@ -241,7 +241,7 @@ impl World<'_> {
     /// How many distinct sources support a decision, counted no further than `enough`.
     pub(super) fn sources(&self, subject: Subject, decision: &Decision, enough: usize) -> usize {
         let (inbox, mut sources) =
-            (self.inbox(self.model.role_of(subject)), SmallVec::<[_; 4]>::new());
+            (self.inbox(self.model.role_of(subject)), SmallVec::<_, 4>::new());
         for source in self.supporters(subject, decision).map(|event| &inbox.content(event).source) {
             if !sources.contains(&source) {
                 sources.push(source);

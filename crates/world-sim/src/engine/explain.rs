@@ -148,7 +148,7 @@ impl World<'_> {
             (Firing::At(times), _) if times.len() > 1 => format!(" at {}", brief(decision.at)),
             _ => String::new(),
         };
-        let entity = entity.map(|name| format!(" for {name}")).unwrap_or_default();
+        let entity = entity.map_or_default(|name| format!(" for {name}"));
         let act = decision
             .option
             .map_or("does nothing".into(), |it| format!("chooses {}", rule.options[it]));

@@ -130,7 +130,7 @@ impl<'m> World<'m> {
     }
 
     /// The decisions of one occasion. A trigger that is copied fires more than once.
-    pub(crate) fn decisions(&self, rule: usize, occasion: u32) -> SmallVec<[Decision; 2]> {
+    pub(crate) fn decisions(&self, rule: usize, occasion: u32) -> SmallVec<Decision, 2> {
         let (model, plan) = (self.model, &self.model.plans[rule]);
         let role = model.scenario.rules[rule].role;
         let (view, truth) = (self.inbox(role), model.omniscient(role));

@@ -298,6 +298,6 @@ pub fn payload_conditions<'a>(
 }
 
 fn payload_field(path: &str) -> Field {
-    let path = path.strip_prefix("payload.").unwrap_or(path);
+    let path = path.trim_prefix("payload.");
     Field::Payload(path.split('.').map(String::from).collect())
 }

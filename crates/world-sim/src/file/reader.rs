@@ -1,6 +1,9 @@
 //! Takes typed values out of a YAML tree. A mistake is noted and the reading goes on.
 
-use std::ops::{Range, RangeInclusive};
+use std::{
+    iter,
+    ops::{Range, RangeInclusive},
+};
 
 use rustc_hash::FxHashSet;
 use serde_json::Value;
@@ -33,7 +36,7 @@ pub struct Reader<'a> {
 pub struct Fields<'n, 'a> {
     pub span: Range<usize>,
     shape: &'static Shape,
-    entries: SmallVec<[Option<&'n [Node<'a>; 2]>; 16]>,
+    entries: SmallVec<Option<&'n [Node<'a>; 2]>, 16>,
     /// The keys that were probably meant by unknown ones.
     misspelled: Vec<String>,
 }
@@ -190,7 +193,7 @@ impl<'a> Reader<'a> {
             Some(node) => self.fields(node, shape).unwrap_or_else(|| Fields {
                 span: node.span(),
                 shape,
-                entries: SmallVec::from_elem(None, shape.keys.len()),
+                entries: iter::repeat_n(None, shape.keys.len()).collect(),
                 misspelled: Vec::new(),
             }),
             None => self.sort_entries(&[], parent.span.clone(), shape),
@@ -203,7 +206,7 @@ impl<'a> Reader<'a> {
         span: Range<usize>,
         shape: &'static Shape,
     ) -> Fields<'n, 'a> {
-        let unset = SmallVec::from_elem(None, shape.keys.len());
+        let unset = iter::repeat_n(None, shape.keys.len()).collect();
         let mut fields = Fields { span, shape, entries: unset, misspelled: Vec::new() };
         let mut misspelled = Vec::new();
         for entry @ [key, value] in entries {

@@ -171,7 +171,7 @@ fn events<'a>(reader: &mut Reader<'a>, nodes: &[Node<'a>], horizon: Time) -> Vec
             received: reader.instant(&fields, "received"),
             source: reader.name(&fields, "source").unwrap_or_default(),
             kind,
-            payload: reader.map(&fields, "payload").map(Payload::of).unwrap_or_default(),
+            payload: reader.map(&fields, "payload").map_or_default(Payload::of),
             labels: reader.names(&fields, "labels"),
             priority: reader
                 .integer(&fields, "priority", i64::MIN.into()..=i64::MAX.into())

@@ -189,7 +189,7 @@ fn effect(reader: &mut Reader, kind: FaultKind, params: &Fields) -> Option<Effec
 fn corruption(reader: &mut Reader, params: &Fields) -> Option<Corruption> {
     let quality = params.get("quality").and_then(|it| reader.number_of(it)).unwrap_or(0.into());
     let field = reader.field(params.get("field")?)?;
-    let value = params.get("value").map(Node::to_value).unwrap_or_default();
+    let value = params.get("value").map_or_default(Node::to_value);
     let is_names =
         |value: &Value| value.as_array().is_some_and(|it| it.iter().all(Value::is_string));
     let (fits, wanted) = match &field {

@@ -83,6 +83,6 @@ fn number(cell: &str, decimal: char, grouping: char) -> Option<Cow<'_, str>> {
     } else if count == 1 && (decimal == '.' || fraction.is_none()) {
         return Some(cell.into());
     }
-    let fraction = fraction.map(|it| format!(".{it}")).unwrap_or_default();
+    let fraction = fraction.map_or_default(|it| format!(".{it}"));
     Some(format!("{sign}{}{fraction}{exponent}", groups().collect::<String>()).into())
 }

@@ -142,7 +142,7 @@ pub(super) fn read(text: &str, file: u32, provenance: &mut Provenance) -> Result
             let name = |count| {
                 if count == 0 { format!("quake-{id}") } else { format!("corr-{id}-{count}") }
             };
-            let mut payload = preferred.map(|it| it.payload()).unwrap_or_default();
+            let mut payload = preferred.map_or_default(|it| it.payload());
             payload.add_text("quake", &id);
             place.iter().for_each(|place| payload.add_text("place", place));
             shown.iter().for_each(|it| payload.add_literal("previous_mag", &format!("{it:?}")));

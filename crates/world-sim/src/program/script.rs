@@ -131,7 +131,7 @@ fn digest(steps: &[Step]) -> Digest {
         };
         let (event, stamp) = message.as_ref().map_or((-1, 0), |it| (it.event.into(), it.stamp));
         let altered = message.as_ref().and_then(|it| it.altered.as_ref());
-        let altered = altered.map(|it| serde_json::json!(it).to_string()).unwrap_or_default();
+        let altered = altered.map_or_default(|it| serde_json::json!(it).to_string());
         for number in [*at, rule, event, stamp, entity.len() as i64, altered.len() as i64] {
             hasher.update(number.to_le_bytes());
         }

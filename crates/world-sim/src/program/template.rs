@@ -119,7 +119,7 @@ impl std::fmt::Display for Variable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (VARIABLES.iter().find(|(_, it)| it == self), self) {
             (None, Self::Event(field)) => write!(f, "${field}"),
-            (known, _) => write!(f, "${}", known.map_or("", |(name, _)| name)),
+            (known, _) => write!(f, "${}", known.map_or_default(|(name, _)| *name)),
         }
     }
 }

@@ -7,7 +7,7 @@
 //! its own lower limit, on a constant, or on an unknown that does so in turn. [`Puzzle::solve`]
 //! lists all such assignments, so it meets every class, and meets it at its smallest.
 
-use std::{borrow::Cow, ops::ControlFlow, sync::OnceLock};
+use std::{borrow::Cow, iter, ops::ControlFlow, sync::OnceLock};
 
 use smallvec::SmallVec;
 
@@ -37,7 +37,7 @@ pub struct Cuts {
     /// The times that show each face when no fault moves them.
     constants: [Vec<Time>; FACES],
     /// `(y, x, gap)` for each comparison `x >= y + gap`.
-    gaps: SmallVec<[(Face, Face, Time); 8]>,
+    gaps: SmallVec<(Face, Face, Time), 8>,
     /// [`Self::points`] for each set of faces that an arrival can show.
     arrival_points: [OnceLock<Vec<Time>>; 4],
 }
@@ -80,7 +80,7 @@ impl Cuts {
         least: Time,
         most: Time,
     ) -> Unknown<'_> {
-        let mut faces = SmallVec::<[Face; 3]>::from_slice(&[Face::Arrival]);
+        let mut faces = SmallVec::<_, 3>::inline([Face::Arrival]);
         faces.extend(
             is_anchor.then_some(Face::Anchor).into_iter().chain(is_ranked.then_some(Face::Ranked)),
         );
@@ -96,7 +96,7 @@ pub struct Unknown<'a> {
     /// The constants above `least` that it can rest on, ascending.
     pub points: Cow<'a, [Time]>,
     /// Each face, with what is added to the unknown to give the time that is compared.
-    faces: SmallVec<[(Face, Time); 3]>,
+    faces: SmallVec<(Face, Time), 3>,
 }
 
 impl<'a> Unknown<'a> {
@@ -105,7 +105,7 @@ impl<'a> Unknown<'a> {
         least: Time,
         most: Time,
         points: Cow<'a, [Time]>,
-        faces: SmallVec<[(Face, Time); 3]>,
+        faces: SmallVec<(Face, Time), 3>,
     ) -> Self {
         let end = points.partition_point(|&point| point <= most);
         let within = points[..end].partition_point(|&point| point <= least)..end;
@@ -132,16 +132,16 @@ pub struct Tie {
 /// The unknowns of one combination of faults.
 #[derive(Default)]
 pub struct Puzzle<'a> {
-    pub unknowns: SmallVec<[Unknown<'a>; 3]>,
+    pub unknowns: SmallVec<Unknown<'a>, 3>,
     ties: Vec<Tie>,
-    requirements: SmallVec<[Tie; 2]>,
+    requirements: SmallVec<Tie, 2>,
 }
 
 /// The state of [`Puzzle::solve`] part of the way down.
 struct Partial {
-    values: SmallVec<[Time; 4]>,
+    values: SmallVec<Time, 4>,
     /// The unknowns that have a value, in the order in which they got it.
-    placed: SmallVec<[usize; 4]>,
+    placed: SmallVec<usize, 4>,
 }
 
 impl<'a> Puzzle<'a> {
@@ -206,8 +206,8 @@ impl<'a> Puzzle<'a> {
     pub fn solve(&self, visit: &mut impl FnMut(&[Time]) -> ControlFlow<()>) -> ControlFlow<()> {
         let count = self.unknowns.len();
         let mut partial =
-            Partial { values: SmallVec::from_elem(0, count), placed: SmallVec::new() };
-        self.place(&mut partial, SmallVec::from_elem(None, count), visit)
+            Partial { values: iter::repeat_n(0, count).collect(), placed: SmallVec::new() };
+        self.place(&mut partial, iter::repeat_n(None, count).collect(), visit)
     }
 
     /// The same assignment can be reached in many orders. Only one is followed: that which always
@@ -216,7 +216,7 @@ impl<'a> Puzzle<'a> {
     fn place(
         &self,
         partial: &mut Partial,
-        mut passed: SmallVec<[Option<usize>; 4]>,
+        mut passed: SmallVec<Option<usize>, 4>,
         visit: &mut impl FnMut(&[Time]) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let depth = partial.placed.len();
@@ -258,10 +258,10 @@ impl<'a> Puzzle<'a> {
         partial: &Partial,
         x: usize,
         placed: std::ops::Range<usize>,
-    ) -> SmallVec<[Time; 8]> {
+    ) -> SmallVec<Time, 8> {
         let (unknown, placed) = (&self.unknowns[x], &partial.placed[placed]);
         let ties = self.ties.iter().filter(|tie| tie.x == x && placed.contains(&tie.y));
-        let mut values: SmallVec<_> = ties
+        let mut values: SmallVec<_, _> = ties
             .map(|tie| partial.values[tie.y].saturating_add(tie.gap))
             .filter(|&it| {
                 unknown.least < it

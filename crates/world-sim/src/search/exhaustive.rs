@@ -138,7 +138,7 @@ impl Level<'_> {
         if known.is_broken_on_time(subject) || settled == Some(None) {
             return None;
         }
-        let is_cause = |site: Site| known.knows(model, subject, Sites::from_slice(&[site]));
+        let is_cause = |site: Site| known.knows(model, subject, Sites::from(&[site]));
         // A glance at what it requires saves following every trigger.
         if !model.check(subject).judges_decisions()
             && space

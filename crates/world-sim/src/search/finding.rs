@@ -159,7 +159,7 @@ impl Search<'_> {
             _ => {
                 let stretch = threshold.map(|least| (least, until));
                 let overtaker = threshold.and_then(|by| self.overtaker(&faults[0], by));
-                let swap = overtaker.map(|id| format!(", and so behind {id}")).unwrap_or_default();
+                let swap = overtaker.map_or_default(|id| format!(", and so behind {id}"));
                 headline(scenario, &violation, &faults, stretch) + &swap
             }
         };

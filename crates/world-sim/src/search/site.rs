@@ -27,14 +27,14 @@ pub struct Site {
     pub event: EventIx,
 }
 
-pub type Sites = SmallVec<[Site; 3]>;
+pub type Sites = SmallVec<Site, 3>;
 
 /// Some sites, with all that remains to be chosen about their faults.
 pub struct Combination<'a> {
     role: usize,
     pub puzzle: Puzzle<'a>,
     /// In the order of play: faults on one delivery, then stalls, then a revocation.
-    drafts: SmallVec<[(Target, Draft<'a>); 3]>,
+    drafts: SmallVec<(Target, Draft<'a>), 3>,
 }
 
 /// The numbers are positions among the unknowns.
@@ -107,10 +107,10 @@ impl Space<'_> {
     /// `None` if its classes are too many even to list.
     pub fn combine<'a>(&'a self, focus: &'a Focus, sites: &[Site]) -> Option<Combination<'a>> {
         let (truth, lane) = (&self.model.scenario.truth, &self.model.lanes[focus.role]);
-        let mut sites = Sites::from_slice(sites);
+        let mut sites = Sites::from(sites);
         sites.sort_by_key(|site| order_of_play(site.kind));
         let (mut puzzle, mut drafts) = (Puzzle::default(), SmallVec::new());
-        let mut moved = SmallVec::<[(EventIx, usize); 3]>::new();
+        let mut moved = SmallVec::<(EventIx, usize), 3>::new();
         for Site { kind, event } in sites {
             let receipt = lane.receipt(event);
             let latest = receipt.saturating_add(self.max_delay().min(TIME_MAX));
@@ -263,7 +263,7 @@ impl Combination<'_> {
         });
     }
 
-    pub fn schedule(&self, times: &[Time], mut variant: u64) -> SmallVec<[Fault; 3]> {
+    pub fn schedule(&self, times: &[Time], mut variant: u64) -> SmallVec<Fault, 3> {
         let fault = |(target, draft): &(Target, Draft)| {
             let choice = (variant % draft.choices()) as usize;
             variant /= draft.choices();

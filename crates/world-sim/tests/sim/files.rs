@@ -31,12 +31,14 @@ events:
 fn report(text: &str, severity: Severity) -> Vec<String> {
     let diagnostics = world_sim::load(text, &[], Selection::Listed).diagnostics;
     let line = |it: &world_core::Diagnostic| {
-        let (line, path) =
-            (it.locate("", text).line.unwrap_or(0), it.labels.first().map_or("", |it| &it.text));
+        let (line, path) = (
+            it.locate("", text).line.unwrap_or(0),
+            it.labels.first().map_or_default(|it| it.text.as_str()),
+        );
         format!(
             "{line}: {path}: {}{}",
             it.message,
-            it.help.as_ref().map(|it| format!(" ({it})")).unwrap_or_default()
+            it.help.as_ref().map_or_default(|it| format!(" ({it})"))
         )
     };
     diagnostics.iter().filter(|it| it.severity == severity).map(line).collect()

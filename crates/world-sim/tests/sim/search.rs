@@ -1,5 +1,7 @@
 //! What a search promises besides completeness: honest verdicts, and the same result however it is run.
 
+use std::assert_matches;
+
 use serde_json::{Value, json};
 use world_sim::{
     Evidence, Fault, FaultKind, MergeError, Model, Options, Player, Search, Silence, Strategy,
@@ -94,12 +96,12 @@ fn results_depend_on_neither_threads_nor_shards() {
         ));
         let results = shards.map(|it| serde_json::from_value(it["shard"].clone()).unwrap());
         assert_eq!(json!(search.merge(&results, Silence::Checked).unwrap()), expected);
-        assert!(matches!(
+        assert_matches!(
             search.merge(&results[1..], Silence::Checked),
             Err(MergeError::Incomplete(_))
-        ));
+        );
         let other = Search::new(&model, Options { seed: 6, ..search.options.clone() });
-        assert!(matches!(other.merge(&results, Silence::Checked), Err(MergeError::OtherSearch(_))));
+        assert_matches!(other.merge(&results, Silence::Checked), Err(MergeError::OtherSearch(_)));
     }
 }
 

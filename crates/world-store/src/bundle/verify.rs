@@ -199,7 +199,7 @@ fn check_packing(members: &[Member], signed: &[Record], ends_well: bool) -> Resu
             return Err(damage(&member.name, "its header, padding or place was changed"));
         }
     }
-    ends_well.then_some(()).ok_or_else(|| Rejection::Malformed("its end was cut or changed".into()))
+    ends_well.ok_or_else(|| Rejection::Malformed("its end was cut or changed".into()))
 }
 
 fn read_member(

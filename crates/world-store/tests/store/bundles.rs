@@ -1,6 +1,6 @@
 //! Bundles and checkpoints: whatever is changed is noticed, and named.
 
-use std::io::Cursor;
+use std::{assert_matches, io::Cursor};
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use world_store::{
@@ -52,10 +52,7 @@ fn every_changed_byte_and_every_cut_is_noticed() {
         assert!(rejection(&file[..length], &key).is_some(), "cut to {length}");
     }
     assert!(rejection(&[&file[..], &[0]].concat(), &key).is_some());
-    assert!(matches!(
-        rejection(&file, &PrivateKey::generate().unwrap()),
-        Some(Rejection::OtherKey)
-    ));
+    assert_matches!(rejection(&file, &PrivateKey::generate().unwrap()), Some(Rejection::OtherKey));
 }
 
 #[test]
@@ -119,7 +116,7 @@ fn a_checkpoint_tells_a_longer_log_from_a_shorter_or_another() {
         append(&other);
     }
     let edited = Checkpoint::open(&note.replace("\n5\n", "\n4\n"), &key.public());
-    assert!(matches!(edited, Err(Rejection::Signature)));
+    assert_matches!(edited, Err(Rejection::Signature));
 }
 
 proptest! {

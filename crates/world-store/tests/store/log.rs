@@ -1,6 +1,6 @@
 //! The log: its hashes, its root, and writers that race.
 
-use std::thread;
+use std::{assert_matches, thread};
 
 use world_core::Digest;
 use world_store::{Error, Store};
@@ -46,7 +46,7 @@ fn an_entry_is_hashed_as_documented_and_a_rehashed_forgery_breaks_the_chain() {
         (forged.as_bytes(), leaf(&forged).0),
     )
     .unwrap();
-    assert!(matches!(store.verify(&Default::default()), Err(Error::DamagedEntry { index: 1, .. })));
+    assert_matches!(store.verify(&Default::default()), Err(Error::DamagedEntry { index: 1, .. }));
 }
 
 #[test]

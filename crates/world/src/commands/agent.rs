@@ -42,7 +42,7 @@ impl Agent {
             return Ok(Arc::new(Remote::find()?));
         }
         let location = project::locate()?;
-        let (policy, env) = flags.map(|flags| flags.resolve(&location)).unwrap_or_default();
+        let (policy, env) = flags.map_or_default(|flags| flags.resolve(&location));
         let options = SessionOptions {
             workspace: self.workspace.clone(),
             bound: None,

@@ -30,8 +30,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let (checks, breach) = (project.check_goal(Some(name))?, project.breach(Some(name))?);
         let review =
             project.review(&Selection { workspace: Some(name.clone()), paths: Vec::new() })?;
-        let (changes, mut lines) =
-            (review.map(|review| review.changes()).unwrap_or_default(), [0; 2]);
+        let (changes, mut lines) = (review.map_or_default(|review| review.changes()), [0; 2]);
         for change in &changes {
             let stat = Stat::of(change, &project.compare_content(change)?);
             lines = [lines[0] + stat.added, lines[1] + stat.removed];

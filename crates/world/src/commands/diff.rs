@@ -32,12 +32,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let project = project::open()?;
     let selection = args.choice.resolve(&project)?;
     let review = project.review(&selection)?;
-    let changes = review.as_ref().map(|review| review.changes()).unwrap_or_default();
+    let changes = review.as_ref().map_or_default(|review| review.changes());
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         let described = changes.iter().map(|change| json!({"path": change.path, "kind": FileChange::from(change).kind, "before": change.before, "after": change.after}));
-        let written =
-            review.as_ref().map(|review| review.workspace.written.clone()).unwrap_or_default();
+        let written = review.as_ref().map_or_default(|review| review.workspace.written.clone());
         let report = json!({
             "workspace": review.as_ref().map(|review| &review.workspace.name),
             "changes": described.collect::<Vec<_>>(),

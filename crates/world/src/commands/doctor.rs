@@ -57,11 +57,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
                 Verdict::NotReached => ("not reached", AnsiColor::BrightBlack),
             };
             let style = Palette::of(&out).pick(color.on_default());
-            let cause = check
-                .cause
-                .as_ref()
-                .map(|cause| format!(": {}", escape::text(cause)))
-                .unwrap_or_default();
+            let cause =
+                check.cause.as_ref().map_or_default(|cause| format!(": {}", escape::text(cause)));
             writeln!(out, "{style}{word:11}{style:#} {}{cause}", check.step.action())?;
         }
         for fix in checks.iter().filter_map(|check| check.fix.as_ref()) {

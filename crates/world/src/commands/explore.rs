@@ -151,7 +151,7 @@ fn schedule_path(folder: &Path, number: usize) -> PathBuf {
 
 fn is_schedule_path(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let number = name.strip_prefix("finding-").and_then(|rest| rest.strip_suffix(".json"));
+    let number = name.strip_circumfix("finding-", ".json");
     number.is_some_and(|it| it.parse::<usize>().is_ok())
 }
 

@@ -80,7 +80,7 @@ fn row(
         .iter()
         .flat_map(|survey| &survey.processes)
         .max_by_key(|process| process.memory_bytes);
-    let largest = largest.map(|process| shell_line(&process.argv, 40)).unwrap_or_default();
+    let largest = largest.map_or_default(|process| shell_line(&process.argv, 40));
     let name = format!("{}@{}", target.name, target.generation.number);
     [name, target.state().into(), share, time, memory, processes, target::lease(target), largest]
 }

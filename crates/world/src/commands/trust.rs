@@ -39,7 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Args { dry_run: true, .. } => (Some(project.required_policy_file()?), "has no mistake"),
         _ => (Some(project.trust()?), "is trusted until it changes"),
     };
-    let asked = file.as_ref().map(|file| file.widenings()).unwrap_or_default();
+    let asked = file.as_ref().map_or_default(|file| file.widenings());
     if args.json {
         let targets = file.as_ref().map(|file| json!(file.targets));
         let (digest, policy) = file.map(|file| (Digest::of(&file.text), file.policy)).unzip();

@@ -31,7 +31,7 @@ pub fn line(project: &Project, entry: &Entry, palette: Palette) -> String {
     let (style, kind) =
         (palette.pick(AnsiColor::Yellow.on_default()), escape::line(&entry.content.kind));
     let time = TimeZone::system().to_datetime(entry.time).strftime("%F %T");
-    let summary = Event::of(entry).map(|event| summary(project, &event)).unwrap_or_default();
+    let summary = Event::of(entry).map_or_default(|event| summary(project, &event));
     format!("{style}{:>4}{style:#}  {time}  {kind:24}  {}", entry.index, escape::text(summary))
 }
 

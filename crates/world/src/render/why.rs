@@ -20,7 +20,7 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
         fields.extend(line.entry.is_none().then(|| outside(line)).into_iter().flatten());
     }
     if let (Some(index), Some(kind), Some(time)) = (why.entry, &why.kind, why.time) {
-        let place = why.workspace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        let place = why.workspace.as_ref().map_or_default(|name| format!(" in {name}"));
         fields.push(("entry", format!("{index}, {kind}{place}, at {}", governed::local(time))));
         if why.call.is_none() && why.runs.is_empty() {
             fields.push((
@@ -30,10 +30,8 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
         }
     }
     if let Some(call) = &why.call {
-        let version = call
-            .version
-            .map(|version| format!(" (version {})", version.short()))
-            .unwrap_or_default();
+        let version =
+            call.version.map_or_default(|version| format!(" (version {})", version.short()));
         fields.push((
             "call",
             format!(
@@ -56,7 +54,7 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
         fields.extend((!call.output.is_null()).then(|| ("output", cut(&call.output))));
     }
     for run in &why.runs {
-        let status = run.exit_status.map(|status| format!(", exit {status}")).unwrap_or_default();
+        let status = run.exit_status.map_or_default(|status| format!(", exit {status}"));
         fields.push((
             "command",
             format!(
@@ -87,8 +85,7 @@ pub fn write(out: &mut impl Write, project: &Project, why: &Why) -> anyhow::Resu
     }));
     fields.extend(why.goal.iter().flat_map(governed::goal));
     for approval in &why.approvals {
-        let decided =
-            approval.decided.map(|entry| format!(" at entry {entry}")).unwrap_or_default();
+        let decided = approval.decided.map_or_default(|entry| format!(" at entry {entry}"));
         fields.push((
             "approval",
             format!(

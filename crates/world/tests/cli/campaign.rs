@@ -5,6 +5,7 @@
 use std::{
     collections::HashMap,
     env, fs,
+    mem::DropGuard,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -70,15 +71,10 @@ fn nothing_acknowledged_is_lost_to_kills_and_damage_is_named() {
 
 #[test]
 fn nothing_acknowledged_is_lost_to_a_full_disk() {
-    struct Mounted<'a>(&'a Rig);
-    impl Drop for Mounted<'_> {
-        fn drop(&mut self) {
-            self.0.try_sh("umount -l ~/.local/share/world");
-        }
-    }
     let Some(rig) = Rig::for_root() else { return };
     rig.sh("mkdir -p ~/.local/share/world; mount -t tmpfs -o size=128m,mode=700 none ~/.local/share/world");
-    let (mounted, mut campaign, mut refusals) = (Mounted(&rig), Campaign::new(&rig), 0);
+    let mounted = DropGuard::new(&rig, |rig| drop(rig.try_sh("umount -l ~/.local/share/world")));
+    let (mut campaign, mut refusals) = (Campaign::new(&rig), 0);
     for _ in 0..setting("WORLD_KILLS", 30).div_ceil(100) + 1 {
         for _ in 0..STEPS_BETWEEN_AUDITS / 2 {
             let room = campaign.below(24).pow(2);

@@ -15,9 +15,11 @@ from mcp.client.streamable_http import streamable_http_client
 
 
 async def through_mcp(url, mode, options, request):
-    async with httpx2.AsyncClient(**options) as http:
-        async with Client(streamable_http_client(f"{url}/mcp", http_client=http), mode=mode) as client:
-            return (await client.call_tool(request["tool"], request["args"])).structured_content
+    async with (
+        httpx2.AsyncClient(**options) as http,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http), mode=mode) as client,
+    ):
+        return (await client.call_tool(request["tool"], request["args"])).structured_content
 
 
 async def through_a2a(url, version, options, request):
@@ -56,7 +58,7 @@ async def main(url):
         protocol, variant = request["door"].split()
         try:
             answer = await (through_mcp if protocol == "mcp" else through_a2a)(url, variant, options, request)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - the test judges whatever the client raised
             answer = {"failed": repr(error), "status": statuses[-1:]}
         print(json.dumps(answer), flush=True)
 

@@ -176,10 +176,8 @@ impl Rig {
             &self.home.join(path),
             &self.home,
         ]);
-        Seen::from(
-            command.arg(self.uid.map(|uid| uid.to_string()).unwrap_or_default()).output().unwrap(),
-        )
-        .succeeded();
+        Seen::from(command.arg(self.uid.map_or_default(|uid| uid.to_string())).output().unwrap())
+            .succeeded();
     }
 
     /// Runs a shell script on the host, with `world` on its PATH.

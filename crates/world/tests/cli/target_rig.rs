@@ -36,10 +36,7 @@ impl<'a> Lab<'a> {
         let socket = engine.map_or(rig.top.join("no-engine"), Engine::socket);
         rig.export("DOCKER_HOST", format!("unix://{}", socket.display()));
         rig.export("MARK", rig.marker());
-        rig.export(
-            "DRIVER",
-            engine.map(|engine| format!("--image {}", engine.image)).unwrap_or_default(),
-        );
+        rig.export("DRIVER", engine.map_or_default(|engine| format!("--image {}", engine.image)));
         Self { rig, engine }
     }
 

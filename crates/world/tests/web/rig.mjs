@@ -6,14 +6,14 @@ import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 
-const repository = new URL("../../../../", import.meta.url).pathname;
+const repository = path.join(import.meta.dirname, "../../../../");
 const require = createRequire(path.join(repository, "target/tools/node/"));
 const { test: base, expect } = require("@playwright/test");
 const { AxeBuilder } = require("@axe-core/playwright");
 
 export { expect };
 
-/** Markup, a script and a change of direction. It must be shown as it stands, with the last spelled out. */
+/** Html, a script and a change of direction. It must be shown as it stands, with the last spelled out. */
 export const HOSTILE = `<img src=x onerror="window.broken=1"><script>window.broken=1</script>\u202e`;
 export const HOSTILE_SHOWN = HOSTILE.replace("\u202e", "\\u{202e}");
 

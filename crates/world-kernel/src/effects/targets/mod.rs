@@ -88,7 +88,7 @@ fn changing(deed: impl FnOnce(&mut Context) -> Result<Value> + 'static) -> Act {
 }
 
 fn to_read(cx: &Context, path: &Path) -> Result<Vec<Need>> {
-    match path.as_os_str().is_empty() {
+    match path.is_empty() {
         true => Ok(vec![Need { effect: READ, target: Scope::whole() }]),
         false => content::needs_of(cx, path, &[(READ, path)]),
     }

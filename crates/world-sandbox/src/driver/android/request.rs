@@ -114,7 +114,6 @@ fn for_device(device: &Device, request: &str) -> Result<(), String> {
             super::parse_device_socket(from)?;
             let allowed = device.reverse.contains(&port_of(to)?);
             allowed
-                .then_some(())
                 .ok_or_else(|| format!("the template's `reverse` does not allow the host's {to}"))
         }
         _ => Err("that is no way to reverse".into()),
@@ -123,9 +122,7 @@ fn for_device(device: &Device, request: &str) -> Result<(), String> {
 
 fn check_forward(device: &Device, to: &str) -> Result<(), String> {
     let allowed = device.forward.iter().any(|socket| socket == to);
-    allowed
-        .then_some(())
-        .ok_or_else(|| "the template's `forward` does not allow that socket or service".into())
+    allowed.ok_or_else(|| "the template's `forward` does not allow that socket or service".into())
 }
 
 fn ends(text: &str) -> Result<(&str, &str, bool), String> {

@@ -71,7 +71,7 @@ impl<'a> Case<'a> {
     pub fn of_margin(id: String, model: &Model, margin: &Margin) -> Option<Self> {
         let Margin { event_id, role, rule, entity, trigger, on_time_value, value, .. } = margin;
         let delay = Delay::of_margin(model, margin)?;
-        let subject = entity.as_ref().map(|entity| format!(" for {entity}")).unwrap_or_default();
+        let subject = entity.as_ref().map_or_default(|entity| format!(" for {entity}"));
         let trigger_event = trigger.as_ref().and_then(|id| model.scenario.truth.find(id));
         Some(Self {
             id,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::prose::{count, cut};
 use world_sim::{
     Decided, Fault, Model, World,
@@ -23,15 +23,15 @@ const CHARACTER: f64 = 2.4;
 
 /// One world of a scene.
 struct Frame {
-    marks: Vec<Markup>,
+    marks: Vec<Html>,
     /// What is decided in it, in words.
     outcome: Option<(Tone, String)>,
     receipts: Vec<String>,
 }
 
 /// The on-time world beside the case's. A delay gets a slider, each stop of which is a world that was played.
-pub fn beside(model: &Model, case: &Case) -> Markup {
-    let stops = case.delay.map(|delay| delay.stops()).unwrap_or_default();
+pub fn beside(model: &Model, case: &Case) -> Html {
+    let stops = case.delay.map_or_default(|delay| delay.stops());
     let schedules: Vec<Vec<Fault>> = match case.delay {
         Some(delay) => stops.iter().map(|&by| vec![delay.by(by)]).collect(),
         None => vec![case.faults.clone()],
@@ -82,10 +82,14 @@ pub fn beside(model: &Model, case: &Case) -> Markup {
 }
 
 /// The marks that all frames share are drawn once.
-fn figure(scene: &Scene, title: &str, frames: &[Frame], chosen: usize) -> Markup {
-    let sets: Vec<HashSet<&str>> =
-        frames.iter().map(|it| it.marks.iter().map(|mark| &*mark.0).collect()).collect();
-    let is_shared = |mark: &&Markup| sets.iter().all(|set| set.contains(&*mark.0));
+fn figure(scene: &Scene, title: &str, frames: &[Frame], chosen: usize) -> Html {
+    let source = |mark: &Html| mark.clone().into_string();
+    let sets: Vec<HashSet<_>> =
+        frames.iter().map(|it| it.marks.iter().map(source).collect()).collect();
+    let is_shared = |mark: &&Html| {
+        let mark = source(mark);
+        sets.iter().all(|set| set.contains(&mark))
+    };
     let (bottom, stop) =
         (lane_y(scene.roles.len()) - 30, |stop: usize| (frames.len() > 1).then_some(stop));
     let names = scene.roles.iter().map(|&role| &*scene.model.scenario.roles[role].id);
@@ -165,7 +169,7 @@ fn message(
     event: EventIx,
     (lane, role): (usize, usize),
     is_own: bool,
-) -> (Markup, String) {
+) -> (Html, String) {
     let (scenario, axis, y) = (&scene.model.scenario, &scene.axis, lane_y(lane));
     let (source, fate, on_time) =
         (&scenario.truth[event], world.fate(role, event), scene.model.receipt(role, event));
@@ -213,7 +217,7 @@ fn message(
     (mark, words)
 }
 
-fn events(scene: &Scene) -> Markup {
+fn events(scene: &Scene) -> Html {
     let mut labels = Labels::default();
     html! {
         @for (position, event) in scene.events.iter().map(|&it| &scene.model.scenario.truth[it]).enumerate() {
@@ -234,7 +238,7 @@ fn decision(
     decided: &Decided,
     (y, is_own): (usize, bool),
     labels: &mut Labels,
-) -> Markup {
+) -> Html {
     let (at, name): (Time, _) = (decided.at_ns.0, cut(&decided.value, 20));
     html! {
         g class={ "decision " (tone(decided)) @if is_own { " own" } } {
@@ -265,7 +269,7 @@ fn choice(decided: &Decided) -> String {
     }
 }
 
-fn legend(scene: &Scene) -> Markup {
+fn legend(scene: &Scene) -> Html {
     let scenario = &scene.model.scenario;
     let roles_left_out = scenario.roles.len() - scene.roles.len();
     html! {
@@ -279,7 +283,7 @@ fn legend(scene: &Scene) -> Markup {
     }
 }
 
-fn receipts(scene: &Scene, on_time: Option<&Frame>, faulted: &Frame) -> Markup {
+fn receipts(scene: &Scene, on_time: Option<&Frame>, faulted: &Frame) -> Html {
     let scenario = &scene.model.scenario;
     let deliveries =
         scene.events.iter().flat_map(|&event| scene.roles.iter().map(move |&role| (event, role)));

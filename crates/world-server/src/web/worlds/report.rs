@@ -1,6 +1,6 @@
 //! A search's report as a page, whether it is served or written to a file.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::prose::count;
 use world_sim::{
     Evidence, Finding, Margin, Model, Report,
@@ -51,7 +51,7 @@ impl Exploration<'_> {
     /// One file, with the first findings and margins. Their mechanisms are tried on the others.
     pub fn to_html(&self, name: &str, others: &[Other]) -> String {
         let transfers =
-            self.report.map(|report| Transfers::of(self.model, report, others)).unwrap_or_default();
+            self.report.map_or_default(|report| Transfers::of(self.model, report, others));
         let findings = self.listed_findings(0).map(|(index, _)| Choice::Finding(index));
         let mut choices: Vec<_> = findings.collect();
         for index in 0..self.margins.len().min(LISTED) {
@@ -75,7 +75,7 @@ impl Exploration<'_> {
         here: &Link,
         id: Option<&str>,
         transfers: Option<&Transfers>,
-    ) -> Result<Markup> {
+    ) -> Result<Html> {
         let first = match (self.findings(), self.margins.iter().position(|it| it.harmful)) {
             ([_, ..], _) => Choice::Finding(0),
             (_, None) if self.margins.is_empty() => Choice::Overview,
@@ -89,7 +89,7 @@ impl Exploration<'_> {
         Ok(self.page(name, &[case], &Way::Links(here, choice), transfers))
     }
 
-    fn page(&self, name: &str, cases: &[Case], way: &Way, transfers: Option<&Transfers>) -> Markup {
+    fn page(&self, name: &str, cases: &[Case], way: &Way, transfers: Option<&Transfers>) -> Html {
         let scenario = &self.model.scenario;
         html! {
             .title {
@@ -116,7 +116,7 @@ impl Exploration<'_> {
         }
     }
 
-    fn exhibit(&self, case: &Case) -> Markup {
+    fn exhibit(&self, case: &Case) -> Html {
         let causes = case
             .finding
             .iter()
@@ -132,7 +132,7 @@ impl Exploration<'_> {
         }
     }
 
-    fn finding_list(&self, way: &Way) -> Markup {
+    fn finding_list(&self, way: &Way) -> Html {
         let (total, from) = (self.findings().len(), way.first_listed(Choice::Finding));
         html! {
             section {
@@ -149,7 +149,7 @@ impl Exploration<'_> {
         }
     }
 
-    fn margin_chart(&self, way: &Way) -> Markup {
+    fn margin_chart(&self, way: &Way) -> Html {
         let from = way.first_listed(Choice::Margin);
         let shown =
             &self.margins[from.min(self.margins.len())..(from + LISTED).min(self.margins.len())];
@@ -257,7 +257,7 @@ impl Choice {
 }
 
 impl Way<'_> {
-    fn link(&self, choice: Choice, content: Markup) -> Markup {
+    fn link(&self, choice: Choice, content: Html) -> Html {
         match self {
             Self::Anchors => html! { a href={ "#" (choice.id()) } { (content) } },
             Self::Links(here, current) => html! {
@@ -278,7 +278,7 @@ impl Way<'_> {
         }
     }
 
-    fn pager(&self, what: &str, kind: fn(usize) -> Choice, total: usize) -> Markup {
+    fn pager(&self, what: &str, kind: fn(usize) -> Choice, total: usize) -> Html {
         let from = self.first_listed(kind);
         html! {
             @if total > LISTED {
@@ -295,7 +295,7 @@ impl Way<'_> {
     }
 }
 
-fn premises(report: &Report) -> Markup {
+fn premises(report: &Report) -> Html {
     let invariants = Vec::from_iter(report.invariants.iter().map(|it| &*it.id)).join(", ");
     let mut fields = vec![
         ("invariants", html! { (invariants) }),

@@ -1,6 +1,6 @@
 //! Where the mechanisms of one scenario's findings also bite.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use world_core::prose::{count, cut};
 use world_sim::{
     Model, Options, Report, Search, Selection,
@@ -54,7 +54,7 @@ impl Transfers {
         Self { tables, left_out: 0 }
     }
 
-    pub fn render(&self) -> Markup {
+    pub fn render(&self) -> Html {
         html! {
             @if !self.tables.is_empty() { h2 { "Where it transfers" } }
             @for (genome, trials) in &self.tables {

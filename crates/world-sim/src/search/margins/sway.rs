@@ -19,7 +19,7 @@ use crate::{
 pub struct Sway {
     rule: usize,
     /// One for each of the rule's calls.
-    calls: SmallVec<[Change; 8]>,
+    calls: SmallVec<Change, 8>,
 }
 
 /// How a call's value can differ from the one on time.
@@ -105,7 +105,7 @@ impl Sway {
     }
 }
 
-fn terms_on(model: &Model, rule: usize, call: usize) -> SmallVec<[&Expr; 4]> {
+fn terms_on(model: &Model, rule: usize, call: usize) -> SmallVec<&Expr, 4> {
     let mut terms = SmallVec::new();
     for (predicate, _) in &model.scenario.rules[rule].cases {
         predicate.terms(&mut |left, term| terms.extend((left == call).then_some(term)));

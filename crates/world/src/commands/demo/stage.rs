@@ -88,8 +88,7 @@ impl Stage {
         command.args(words).current_dir(root).stdin(Stdio::null()).env_clear();
         command.env("PATH", "/usr/bin:/bin").env("HOME", home).env("WORLD_HOME", world_home);
         let output = command.output()?;
-        let printed =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
         ensure!(
             output.status.code() == Some(expected.0.into()),
             "`world {}` did not end as it should; `world doctor` checks this machine\n{}",

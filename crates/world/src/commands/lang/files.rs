@@ -43,7 +43,7 @@ fn locate(request: Request, first: &Path) -> anyhow::Result<PathBuf> {
     let (here, folder) = (env::current_dir()?, first.parent().unwrap_or(first));
     let first = here.join(folder).canonicalize()?.join(first.file_name().unwrap_or_default());
     let found = world_kernel::imported_file(&first, request);
-    Ok(found.strip_prefix(&here).unwrap_or(&found).to_owned())
+    Ok(found.trim_prefix(&here).to_owned())
 }
 
 pub fn source(file: &Path) -> anyhow::Result<Source> {

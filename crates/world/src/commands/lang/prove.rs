@@ -80,7 +80,7 @@ fn print(proof: &Proof, file: Option<&String>) -> io::Result<()> {
         Verdict::Error(why) => (AnsiColor::Red, format!(": {why}")),
     };
     let style = palette.pick(color.on_default().bold());
-    let file = file.map_or(String::new(), |file| format!("{}: ", escape::line(file)));
+    let file = file.map_or_default(|file| format!("{}: ", escape::line(file)));
     let mut out = io::stdout().lock();
     let (verdict, detail) = (proof.verdict.name(), escape::text(detail));
     writeln!(out, "{style}{verdict:<14}{style:#}  {file}{}{detail}", proof.function)?;

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn row(margin: &Margin, width: usize) -> [String; 5] {
-    let entity = margin.entity.as_ref().map(|entity| format!(" for {entity}")).unwrap_or_default();
+    let entity = margin.entity.as_ref().map_or_default(|entity| format!(" for {entity}"));
     let remark = if margin.harmful { "" } else { " (harmless)" };
     [
         format!("{:>width$}", in_seconds(margin.threshold_ns.0)),

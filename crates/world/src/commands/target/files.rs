@@ -115,11 +115,7 @@ fn list(files: &BTreeMap<Raw, FileState>, what: &str, as_json: bool) -> anyhow::
         output::json_line(&mut out, &json!({"files": Vec::from_iter(files.iter().map(file))}))?;
     } else {
         for (path, file) in files {
-            writeln!(
-                out,
-                "{}  {path}",
-                file.digest.map(|digest| digest.to_string()).unwrap_or_default()
-            )?;
+            writeln!(out, "{}  {path}", file.digest.map_or_default(|digest| digest.to_string()))?;
         }
         out.flush()?;
         let bytes = files.values().map(|file| file.size).sum();

@@ -48,7 +48,7 @@ pub fn show(args: Show) -> anyhow::Result<Exit> {
             format!(
                 "{}{}",
                 standing.target.state(),
-                quarantine.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+                quarantine.as_ref().map_or_default(|why| format!(": {why}"))
             ),
         ),
         ("lease", target::lease(&standing.target)),
