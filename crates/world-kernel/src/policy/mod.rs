@@ -9,13 +9,15 @@ use std::{collections::BTreeSet, str::FromStr};
 
 pub use file::{POLICY_FILE, PolicyFile, schema};
 use serde::Serialize;
-use world_core::{Raw, escape};
+use world_core::{Raw, escape, size};
 use world_sandbox::{
     Limits,
     net::{HostRule, Publish},
 };
 
 use crate::Grant;
+
+const MEMORY_BYTES_MIN: u64 = 256 << 10;
 
 /// It holds no secret, so it is logged whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -65,6 +67,22 @@ impl Policy {
             accept_monitored: other.accept_monitored || own.accept_monitored,
         };
         self
+    }
+
+    /// Refuses what could only fail once the sandbox starts.
+    pub(crate) fn check(&self) -> crate::Result<()> {
+        let refused = |message, hint| Err(crate::Error::refused(message, hint));
+        if let Some(bytes) = self.limits.memory_bytes.filter(|&bytes| bytes < MEMORY_BYTES_MIN) {
+            let message = format!("no program starts in {} of memory", size::format(bytes));
+            return refused(message, "Give the limit in M or G, as in 512M.");
+        }
+        let mut ports = BTreeSet::new();
+        match self.publish.iter().find(|it| !ports.insert(it.host_port)) {
+            Some(Publish { host_port, .. }) => {
+                refused(format!("the host's port {host_port} is published twice"), "")
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn parse_hidden(text: &str) -> Result<String, String> {

@@ -29,6 +29,7 @@ impl Project {
     }
 
     pub(super) fn plan_under(&self, mut policy: Policy, request: &RunRequest) -> Result<Plan> {
+        policy.check()?;
         let mut view = View::new(&self.location, &policy, self.git_config())?;
         if let Some(reference) = &policy.image {
             view.use_image(world_sandbox::driver::Image::find(reference)?, &policy);

@@ -67,6 +67,15 @@ as_each_user! {
 }
 
 #[test]
+fn flags_that_could_only_fail_inside_are_refused_before_anything_is_logged() {
+    let rig = Rig::for_self();
+    rig.try_run(&["--memory", "32K"], "true").ended(125, "no program starts in 32");
+    rig.try_run(&["--publish", "8080", "--publish", "8080:80"], "true")
+        .ended(125, "published twice");
+    assert_eq!(rig.sh("world log"), "");
+}
+
+#[test]
 fn what_the_user_cannot_read_is_left_out_and_not_deleted() {
     let rig = Rig::for_user();
     rig.sh("mkdir closed; touch closed/a unreadable; chmod 000 closed unreadable");
