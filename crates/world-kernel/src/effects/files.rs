@@ -82,8 +82,9 @@ pub fn write(cx: &Context, payload: Payload) -> Result<Step> {
         content: String,
         #[serde(default)]
         encoding: Encoding,
+        overwrite: Option<bool>,
     }
-    let Request { path, content, encoding } = payload.parse()?;
+    let Request { path, content, encoding, overwrite } = payload.parse()?;
     let is_lossy = content.contains(char::REPLACEMENT_CHARACTER);
     let content = match encoding {
         Encoding::Text => content.into_bytes(),
@@ -97,6 +98,9 @@ pub fn write(cx: &Context, payload: Payload) -> Result<Step> {
         file_target(&path),
         Act::change(move |cx| {
             let old = cx.content(&path)?;
+            if old.is_some() && overwrite == Some(false) {
+                return Err(Error::refused(format!("{} exists already", shown(&path)), ""));
+            }
             check_fresh(cx, &path, old.as_ref().map(|(bytes, _)| Digest::of(bytes)))?;
             if is_lossy && old.as_ref().is_some_and(|(bytes, _)| str::from_utf8(bytes).is_err()) {
                 let message = format!(

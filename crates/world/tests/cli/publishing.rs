@@ -52,6 +52,19 @@ fn publish(rig: &Rig, manifest: Value) -> crate::support::Seen {
 }
 
 #[test]
+fn the_example_that_writes_overwrites_only_if_told_and_reports_a_refusal() {
+    let rig = Rig::for_self();
+    rig.sh("world lang docs example write > $TOP/note.ail; echo kept > old; mkdir folder");
+    publish(&rig, json!([entry("note", "note.ail", &["Workspace.Write"])])).succeeded();
+    let mut agent = Agent::connect(&rig, &[]);
+    agent.ok("note", json!({"path": "new", "content": "1"}));
+    agent.refused("note", json!({"path": "old", "content": "2"}), "exists already");
+    agent.refused("note", json!({"path": "folder", "content": "2"}), "is a folder");
+    agent.ok("note", json!({"path": "new", "content": "3", "overwrite": true}));
+    assert_eq!(agent.sh("cat old new"), "kept\n3");
+}
+
+#[test]
 fn an_agent_proposes_a_tool_which_is_vetted_approved_used_and_retired() {
     let rig = Rig::for_self();
     let Some(z3) = tool("bin") else { return };
