@@ -59,7 +59,7 @@ pub fn identify(revision: &str) -> Result<(String, Option<String>)> {
     }
 }
 
-fn is_id(text: &str) -> bool {
+pub fn is_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

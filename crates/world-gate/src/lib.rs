@@ -36,7 +36,7 @@ pub use self::{
     authorize::{Expected, authorize, judge},
     claim::{Claim, GATE, Kind},
     evidence::{Artifact, BUNDLE_BYTES_MAX, Evidence, Release},
-    git::{Commit, identify},
+    git::{Commit, identify, is_id},
     loose::LooseFiles,
     policy::{Policy, PolicyOrigin, PolicyText},
     repair::{Repair, RepairCheck, check_repair},

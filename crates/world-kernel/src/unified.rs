@@ -25,7 +25,15 @@ pub struct Printer<W> {
 }
 
 impl Project {
-    /// For a program to read, and whether it was cut short.
+    /// A raw printer gets a binary file whole, and not only the word that it differs.
+    pub fn print_change(&self, printer: &mut Printer<impl Write>, change: &Change) -> Result<()> {
+        let content = self.compare_content(change)?;
+        let is_whole = printer.raw && matches!(content, Content::Binary);
+        let binary = is_whole.then(|| self.binary_patch(change)).transpose()?;
+        Ok(printer.write(change, &content, binary.as_deref())?)
+    }
+
+    /// As text to be read, so not exact, and whether it was cut short.
     pub fn patch(&self, changes: &[Change], bytes_max: usize) -> Result<(String, bool)> {
         let (mut printer, mut rest) =
             (Printer { out: Vec::new(), color: false, raw: true, escaped: false }, changes);
@@ -46,11 +54,6 @@ impl Project {
 impl<W: Write> Printer<W> {
     pub fn change(&mut self, change: &Change, content: &Content) -> io::Result<()> {
         self.write(change, content, None)
-    }
-
-    /// With its [`Project::binary_patch`], and not only the word that it differs.
-    pub fn binary(&mut self, change: &Change, patch: &[u8]) -> io::Result<()> {
-        self.write(change, &Content::Binary, Some(patch))
     }
 
     fn write(

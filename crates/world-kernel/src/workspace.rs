@@ -1,6 +1,6 @@
 //! Naming, listing, forking and discarding workspaces.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use world_core::{Digest, Raw, diagnostic::nearest, escape};
 use world_sandbox::files::if_present;
@@ -86,12 +86,18 @@ impl Project {
         self.workspace_by_id(&id)
     }
 
-    /// A workspace of the project as it is now, in which nothing has run.
-    pub(crate) fn fork_host(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {
+    /// A workspace of the project as it is now, in which nothing has run. `hide` is added to what `world.yaml` hides.
+    pub(crate) fn fork_host(
+        &self,
+        lock: &Lock,
+        name: Option<&str>,
+        mut hide: BTreeSet<String>,
+    ) -> Result<Workspace> {
         let name = self.name_for_new(name)?;
         self.check_free(&name)?;
         let (id, mut grew) = (new_id(), false);
-        let base = self.take_base(lock, &self.configured_policy()?.hide, &mut grew)?;
+        hide.extend(self.configured_policy()?.hide);
+        let base = self.take_base(lock, &hide, &mut grew)?;
         self.new_layers(&id, base.project.mode)?;
         self.commit(
             lock,
@@ -122,7 +128,7 @@ impl Project {
         if self.is_live(&workspace)? {
             return Err(Error::refused(
                 format!("a command or an agent is still running in {}", workspace.name),
-                "End it first.",
+                "End it first. A server counts until 30 s after a token's last call, but `world --server URL discard` does not wait.",
             ));
         }
         self.commit(

@@ -1,9 +1,13 @@
 //! The other end of the REST routes, for the command line.
 
-use std::{fs, io, path::PathBuf, time::Duration};
+use std::{fs, io, path::PathBuf, sync::mpsc, time::Duration};
 
-use reqwest::{Certificate, Identity, Method, Url, blocking, redirect};
-use serde_json::{Value, json};
+use reqwest::{
+    Certificate, ClientBuilder, Identity, Method, RequestBuilder, Response, Url,
+    header::HeaderValue, redirect,
+};
+use serde_json::Value;
+use tokio::runtime::{self, Runtime};
 use world_kernel::{Cancel, Door, Error, ListedTool, Reply, Request, Result};
 
 use crate::{
@@ -13,9 +17,12 @@ use crate::{
 };
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Client {
-    http: blocking::Client,
+    http: reqwest::Client,
+    /// Never dropped, which would not be allowed within the MCP server's own.
+    runtime: &'static Runtime,
     base: Url,
     token: String,
     /// For the owner's token, which is bound to none.
@@ -53,32 +60,62 @@ impl Client {
         if let Some(path) = &identity {
             builder = builder.identity(Identity::from_pem(&pem(path)?).map_err(failed)?);
         }
-        Ok(Self { http: builder.build().map_err(failed)?, base, token, workspace: None })
+        let runtime =
+            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = Box::leak(runtime.into());
+        Ok(Self { http: builder.build().map_err(failed)?, runtime, base, token, workspace: None })
     }
 
     pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
-        answer(self.send(Method::GET, path, query, |request| request)?)
+        self.ask(self.request(Method::GET, path, query)?, &Cancel::default())
     }
 
     pub fn post(&self, path: &[&str], body: &Value) -> Result<Value> {
-        answer(self.send(Method::POST, path, &[], |request| request.json(body))?)
+        self.ask(self.request(Method::POST, path, &[])?.json(body), &Cancel::default())
     }
 
-    /// The bytes of a route that streams.
-    pub fn open(&self, path: &[&str], query: &[(&str, &str)]) -> Result<impl io::Read + use<>> {
-        match self.send(Method::GET, path, query, |request| request)? {
-            response if response.status().is_success() => Ok(response),
-            response => answer(response).and(Err(refused("the server refused"))),
+    /// Hands on the bytes of a route that streams.
+    pub fn download<E: From<Error>>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        mut sink: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.runtime.block_on(async {
+            let mut response =
+                self.request(Method::GET, path, query)?.send().await.map_err(failed)?;
+            if !response.status().is_success() {
+                return Ok(answer(response).await.and(Err(refused("the server refused")))?);
+            }
+            while let Some(bytes) = response.chunk().await.map_err(failed)? {
+                sink(&bytes)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Once cancelled it hangs up, and the server then ends the call.
+    fn ask(&self, request: RequestBuilder, cancel: &Cancel) -> Result<Value> {
+        let (sender, answered) = mpsc::channel();
+        let asking = self.runtime.spawn(async move {
+            sender.send(async { answer(request.send().await.map_err(failed)?).await }.await)
+        });
+        while !cancel.is_cancelled() {
+            match answered.recv_timeout(CANCEL_INTERVAL) {
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                answer => return answer.map_err(io::Error::other)?,
+            }
         }
+        asking.abort();
+        Err(refused("it was cancelled"))
     }
 
-    fn send(
+    fn request(
         &self,
         method: Method,
         path: &[&str],
         query: &[(&str, &str)],
-        finish: impl FnOnce(blocking::RequestBuilder) -> blocking::RequestBuilder,
-    ) -> Result<blocking::Response> {
+    ) -> Result<RequestBuilder> {
         let mut url = self.base.clone();
         url.path_segments_mut()
             .map_err(|()| refused("that is no server's address"))?
@@ -92,7 +129,7 @@ impl Client {
             self.workspace.iter().fold(self.http.request(method, url), |request, name| {
                 request.header(WORKSPACE_HEADER, name)
             });
-        finish(request.bearer_auth(&self.token)).send().map_err(failed)
+        Ok(request.bearer_auth(&self.token))
     }
 }
 
@@ -110,22 +147,26 @@ impl Door for Client {
             .map_or_default(|listed| listed.input_schema))
     }
 
-    /// A call that is cancelled here runs on there, until it answers within its own wait.
     fn call(
         &self,
         Request { tool, args, key, correlation_id, causation_id, revision, .. }: Request,
-        _: &Cancel,
+        cancel: &Cancel,
     ) -> Result<Reply> {
-        let headers =
-            [(KEY_HEADER, key), (REVISION_HEADER, revision.map(|revision| revision.to_string()))];
-        let body = json!(Called { tool, args, correlation_id, causation_id });
-        let with_headers = |request: blocking::RequestBuilder| {
-            headers
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?)))
-                .fold(request.json(&body), |request, (name, value)| request.header(name, value))
-        };
-        answer(self.send(Method::POST, &["calls"], &[], with_headers)?).map(Reply)
+        let body = Called { tool, args, correlation_id, causation_id };
+        let mut request = self.request(Method::POST, &["calls"], &[])?.json(&body);
+        if let Some(key) = key {
+            let key = HeaderValue::from_bytes(key.as_bytes());
+            request = request.header(
+                KEY_HEADER,
+                key.map_err(|_| {
+                    refused("a key that is sent to a server holds no control character")
+                })?,
+            );
+        }
+        if let Some(revision) = revision {
+            request = request.header(REVISION_HEADER, revision);
+        }
+        self.ask(request, cancel).map(Reply)
     }
 
     fn close(&self) -> Result<()> {
@@ -134,12 +175,9 @@ impl Door for Client {
 }
 
 /// It follows no redirect, which could carry a token elsewhere.
-pub(crate) fn http_client() -> blocking::ClientBuilder {
+pub(crate) fn http_client() -> ClientBuilder {
     let _ = crate::listener::cryptography().install_default();
-    blocking::Client::builder()
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIME_MAX)
-        .timeout(None)
+    reqwest::Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIME_MAX)
 }
 
 /// Whether nobody on the way can read or change what goes there.
@@ -149,10 +187,11 @@ pub(crate) fn is_private(url: &Url) -> bool {
 }
 
 /// A tool's denial is an answer, whatever its status.
-fn answer(response: blocking::Response) -> Result<Value> {
+async fn answer(response: Response) -> Result<Value> {
     let status = response.status();
     let body: Value = response
         .json()
+        .await
         .map_err(|_| refused(format!("the server answered {status}, and not in JSON")))?;
     if status.is_success() || body.get("ok").or(body.get("world")).is_some() {
         return Ok(body);

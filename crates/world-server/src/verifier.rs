@@ -126,8 +126,7 @@ impl Verifier {
         });
         let unreached =
             |error| Class::Unavailable.because(failed(reqwest::Error::without_url(error)));
-        let response = http_client()
-            .redirect(onward)
+        let response = reqwest::blocking::ClientBuilder::from(http_client().redirect(onward))
             .timeout(FETCH_TIME_MAX)
             .build()
             .and_then(|client| client.get(pattern.replace(TAG, tag)).send())
@@ -212,7 +211,16 @@ async fn release(
 
 impl Wanted {
     fn of(uri: &Uri) -> Result<Self, Failure> {
-        Ok(Query::try_from_uri(uri).map_err(|error| Class::BadRequest.because(error))?.0)
+        let Query::<Self>(wanted) = Query::try_from_uri(uri).map_err(|error| {
+            let has_plus = uri.query().is_some_and(|query| query.contains('+'));
+            let hint = if has_plus { "; in an address, `+` is written %2B" } else { "" };
+            Class::BadRequest.because(format!("{error}{hint}"))
+        })?;
+        if wanted.commit.as_deref().is_some_and(|commit| !world_gate::is_id(commit)) {
+            return Err(Class::BadRequest
+                .because("give the commit's whole id, as `git rev-parse` prints it"));
+        }
+        Ok(wanted)
     }
 }
 

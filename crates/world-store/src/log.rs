@@ -108,8 +108,13 @@ impl Store {
 
     /// This reads the log from its end, so it is slow on a long one.
     pub fn last_entry_naming(&self, object: Digest, among: Range<u64>) -> Result<Option<u64>> {
+        self.last_entry_holding(&object.hex(), among)
+    }
+
+    /// Likewise, for a text anywhere in its JSON.
+    pub fn last_entry_holding(&self, text: &str, among: Range<u64>) -> Result<Option<u64>> {
         const QUERY: &str = "SELECT position FROM log WHERE position >= ? AND position < ? AND instr(body, ?) ORDER BY position DESC LIMIT 1";
-        let wanted = (among.start, among.end, object.hex().into_bytes());
+        let wanted = (among.start, among.end, text.as_bytes());
         Ok(self.db.prepare_cached(QUERY)?.query_row(wanted, |row| row.get(0)).optional()?)
     }
 

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use world_sandbox::Outcome;
+
 use super::{Caller, Page, sight::absent};
 use crate::{
-    Cancel, Output, Project, Result,
+    Cancel, Error, Output, Project, Result,
     broker::effect::{EXEC, TARGET_EXEC, TARGET_MANAGE},
     history,
     run::Tape,
@@ -68,6 +70,24 @@ impl Caller {
                 return Ok(());
             }
         }
+    }
+
+    /// How a job has ended, if it has. One that was lost has no outcome.
+    pub fn job_end(&self, target: Option<&str>, job: u64) -> Result<Option<Option<Outcome>>> {
+        let project = self.project()?;
+        if !self.sees(&project, job)? {
+            return Err(absent(format!("job {job}")));
+        }
+        let Some(name) = target else {
+            return Ok(history::run_end(&project.store, job)?.map(|(_, end)| end.outcome));
+        };
+        Ok(match project.await_in_target(name, job, Some(Duration::ZERO), || false) {
+            Ok(Progress::Running(_)) => None,
+            Ok(Progress::Ended { outcome, .. }) => Some(outcome),
+            // Its target has been destroyed.
+            Err(Error::Refused { .. } | Error::NotFound(_)) => Some(None),
+            Err(error) => return Err(error),
+        })
     }
 
     pub fn targets(&self) -> Result<Vec<Standing>> {

@@ -84,7 +84,11 @@ impl Caller {
 
     /// `None` if no call with this idempotency key had any effect.
     pub fn receipt(&self, key: &str) -> Result<Option<Receipt>> {
-        let index = record::keyed(&self.project()?.store, self.own_workspace()?, key)?;
+        // Taking the lock closes the call if its process has died.
+        let project = self.project()?;
+        let index = project
+            .lock()
+            .and_then(|_held| record::keyed(&project.store, self.own_workspace()?, key))?;
         index.map(|index| self.call_at(index, || self.reader().map(drop))).transpose()
     }
 
@@ -108,19 +112,20 @@ impl Caller {
         Ok(Receipt { entry, reply: reply::recorded(&project, entry, &call)?, call: *call })
     }
 
-    /// The entries of the token's holder's own calls below an entry, latest first.
-    pub fn own_calls(&self, before: u64, limit: usize) -> Result<Page<(u64, Call), u64>> {
+    /// The entries of the token's holder's own calls below an entry, whose keys begin so, latest first.
+    pub fn own_calls(&self, before: u64, key_start: &str) -> Result<Page<u64, u64>> {
         let (project, mut items) = (self.project()?, Vec::new());
         let (first, mut next) =
             (self.first_entry(&project.store)?, before.min(project.store.log_size()?));
         let end = first.max(next.saturating_sub(SCANNED_MAX));
-        while next > end && items.len() < limit.min(PAGE_MAX) {
+        while next > end && items.len() < PAGE_MAX {
             next -= 1;
             if let Event::CallFinished(call) = Event::of(&project.store.entry(next)?)?
                 && self.may_see(&call.workspace)
                 && call.by.agent == self.token.holder
+                && call.key.is_some_and(|key| key.starts_with(key_start))
             {
-                items.push((next, *call));
+                items.push(next);
             }
         }
         Ok(Page { items, next, more: next > first })

@@ -1,6 +1,6 @@
 //! A caller's workspaces, and what a person may do with them.
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,8 +8,8 @@ use world_core::{Digest, Raw};
 
 use super::Caller;
 use crate::{
-    Applied, Branch, Error, FileChange, Goal, Grant, Holdings, Project, Result, Selection, Undone,
-    Workspace,
+    Applied, Branch, Error, FileChange, Goal, Grant, Holdings, Project, Result, Review, Selection,
+    Undone, Workspace, unified::Printer, words::notes,
 };
 
 const PATCH_BYTES_MAX: usize = 16 << 20;
@@ -35,6 +35,11 @@ pub struct Changes {
     pub patch: String,
     pub truncated: bool,
     pub withheld: Vec<(Raw, String)>,
+    pub auto_run: Vec<(Raw, &'static str)>,
+    pub branches: Vec<Branch>,
+    /// Stands for the branches, when applying.
+    pub commits: Digest,
+    pub notes: Vec<String>,
 }
 
 impl Caller {
@@ -57,23 +62,33 @@ impl Caller {
 
     pub fn changes(&self) -> Result<Changes> {
         let project = self.reader()?;
-        let (lock, selection) = (project.lock()?, self.selection(&project, Vec::new())?);
-        let (changes, withheld) = project
-            .review_locked(&lock, &selection)?
-            .map_or_default(|review| (review.changes(), review.withheld));
-        let revision = project.revision(self.own_workspace()?)?;
-        drop(lock);
+        let review = self.review(&project)?;
+        let changes = review.changes();
         let (patch, truncated) = project.patch(&changes, PATCH_BYTES_MAX)?;
         Ok(Changes {
-            revision,
+            revision: review.revision,
             changes: changes.iter().map(FileChange::from).collect(),
             patch,
             truncated,
-            withheld,
+            commits: Branch::digest_of(&review.branches),
+            notes: notes::of_review(&review, true),
+            withheld: review.withheld,
+            auto_run: review.auto_run,
+            branches: review.branches,
         })
     }
 
-    /// With a revision, it applies the files that the caller has seen, or nothing. Likewise with a [`Branch::digest_of`] commits.
+    /// Every change, byte for byte, for `git apply`. `open` gives the place to write it.
+    pub fn exact_patch<W: Write>(&self, open: impl FnOnce() -> W) -> Result<()> {
+        let project = self.reader()?;
+        let changes = self.review(&project)?.changes();
+        let mut printer = Printer { out: open(), color: false, raw: true, escaped: false };
+        changes.iter().try_for_each(|change| project.print_change(&mut printer, change))?;
+        Ok(printer.out.flush()?)
+    }
+
+    /// With a revision, it applies the files that the caller has seen, or nothing. That then goes for
+    /// the commits too, which are none unless their [`Branch::digest_of`] is given.
     pub fn apply(
         &self,
         paths: Vec<PathBuf>,
@@ -88,10 +103,13 @@ impl Caller {
         let workspace =
             project.catch_up(&lock, project.bound_workspace(self.own_workspace()?)?, None)?;
         project.check_revision(&workspace.id, revision)?;
-        if let Some(shown) = commits
+        let commits = commits.or(revision.map(|_| Branch::digest_of(&[])));
+        if let Some(shown) = commits.filter(|_| selection.paths.is_empty())
             && Branch::digest_of(&project.new_branches(&lock, &workspace, false)?) != shown
         {
-            return Err(Error::Stale("the workspace has other commits now".into()));
+            return Err(Error::Stale(
+                "the workspace has other commits than the ones that were named".into(),
+            ));
         }
         project.apply_locked(&lock, &selection, revision.map(|_| workspace.head), None)
     }
@@ -111,6 +129,11 @@ impl Caller {
 
     pub fn undo(&self) -> Result<Option<Undone>> {
         self.as_owner()?.undo()
+    }
+
+    fn review(&self, project: &Project) -> Result<Review> {
+        let review = project.review(&self.selection(project, Vec::new())?)?;
+        review.ok_or_else(|| super::sight::absent("workspace".into()))
     }
 
     /// An open session would keep the workspace from closing.

@@ -63,6 +63,12 @@ pub struct Undone {
     pub kept_branches: Vec<Branch>,
 }
 
+impl Undone {
+    pub fn what(&self) -> &'static str {
+        if self.changes.is_some() { "apply" } else { "discard" }
+    }
+}
+
 impl Project {
     /// Changes all that is selected or nothing. `None` if no workspace was named and there is none.
     pub fn apply(&self, selection: &Selection) -> Result<Option<Applied>> {

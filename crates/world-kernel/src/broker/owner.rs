@@ -163,7 +163,7 @@ impl Project {
     pub(crate) fn made_if_missing(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {
         let found =
             name.map_or_else(|| self.find_workspace(None), |name| self.workspace_named(name))?;
-        found.map_or_else(|| self.fork_host(lock, name), Ok)
+        found.map_or_else(|| self.fork_host(lock, name, Default::default()), Ok)
     }
 }
 

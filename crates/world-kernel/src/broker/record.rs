@@ -106,6 +106,15 @@ impl Origin {
 }
 
 impl Call {
+    /// A call whose process died is closed with its intent named, and with no answer.
+    pub fn receipt(&self) -> &'static str {
+        match (self.output, self.started) {
+            (Some(_), _) => "resolved",
+            (None, Some(_)) => "indeterminate",
+            (None, None) => "running",
+        }
+    }
+
     /// What `world forget` erases of it.
     pub fn payloads(&self) -> Vec<Digest> {
         let results = self.effects.iter().filter_map(|effect| effect.result);

@@ -57,7 +57,7 @@ pub struct CallAccount {
     pub by: Origin,
     pub tool: String,
     pub version: Option<Digest>,
-    /// `resolved`, or `indeterminate` if it has an intent and no known outcome.
+    /// As [`Call::receipt`] has it.
     pub receipt: &'static str,
     /// These three have their long texts cut short.
     pub input: Value,
@@ -320,7 +320,7 @@ impl Project {
         };
         why.call = Some(CallAccount {
             entry,
-            receipt: if call.output.is_some() { "resolved" } else { "indeterminate" },
+            receipt: call.receipt(),
             input: shown(Some(call.input)),
             plan: shown(call.plan),
             output: shown(call.output),

@@ -168,19 +168,26 @@ impl Fingerprints {
         let overlap = self.0.iter().map(|known| known.length).max().unwrap_or(0);
         let (mut window, mut found) = (Vec::new(), BTreeSet::new());
         while source.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
-            for known in &self.0 {
-                let starts = memchr::memchr_iter(known.start[0], &window)
-                    .filter(|&at| window[at..].starts_with(&known.start));
-                let mut candidates = starts.filter_map(|at| window.get(at..at + known.length));
-                found.extend(
-                    candidates
-                        .any(|candidate| Digest::of(candidate) == known.digest)
-                        .then_some(known.digest),
-                );
-            }
+            found.extend(self.occurrences(&window).map(|(digest, _)| digest));
             window.drain(..window.len().saturating_sub(overlap));
         }
         Ok(found)
+    }
+
+    pub fn masked(&self, name: &Raw) -> Raw {
+        let found = Secrets::default();
+        self.occurrences(name.bytes()).for_each(|(_, secret)| found.add(secret));
+        found.redact_raw(name)
+    }
+
+    /// The first of each.
+    fn occurrences<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Digest, &'a [u8])> {
+        self.0.iter().filter_map(|known| {
+            let starts = memchr::memchr_iter(known.start[0], bytes)
+                .filter(|&at| bytes[at..].starts_with(&known.start));
+            let mut candidates = starts.filter_map(|at| bytes.get(at..at + known.length));
+            Some((known.digest, candidates.find(|it| Digest::of(it) == known.digest)?))
+        })
     }
 }
 

@@ -91,12 +91,12 @@ impl Begun {
 impl Project {
     /// Logs the intent. The first command of a generation starts its run.
     pub fn begin_in_target(&self, handle: &Handle, request: &CommandRequest) -> Result<Begun> {
-        self.in_open_run(handle, |target| self.enter_run(target, request))
+        self.in_open_run(handle, &request.cwd, |target| self.enter_run(target, request))
     }
 
     /// Has the supervisor run it, and returns the entry that starts it.
     pub fn detach_in_target(&self, handle: &Handle, request: &CommandRequest) -> Result<u64> {
-        self.in_open_run(handle, |target| {
+        self.in_open_run(handle, &request.cwd, |target| {
             let answer = self.ask(&target, &Request::Detach(request.clone()))?;
             Ok(answer.and_then(|(answer, _)| {
                 if let Answer::Detached(entry) = answer { Some(entry) } else { None }
@@ -108,10 +108,11 @@ impl Project {
     fn in_open_run<T>(
         &self,
         handle: &Handle,
+        cwd: &Raw,
         body: impl Fn(Target) -> Result<Option<T>>,
     ) -> Result<T> {
         loop {
-            let (target, is_own) = self.ensure_run(handle)?;
+            let (target, is_own) = self.ensure_run(handle, cwd)?;
             if let Some(value) = body(target.clone())? {
                 return Ok(value);
             } else if is_own {
@@ -134,7 +135,7 @@ impl Project {
         let (owner, spec) = (new_id(), &target.generation.spec);
         let mut view = self.view_for(spec)?;
         let secret_files = self.workspace_of(&target)?.map_or_default(|it| it.base.secret_files);
-        let secrets = Known::gather(&self.host()?, &secret_files, &request.env).all;
+        let known = Known::gather(&self.host()?, &secret_files, &request.env);
         let Some((Answer::Entered(guards), supervisor)) =
             self.ask(&target, &Request::Enter { owner: owner.clone() })?
         else {
@@ -160,8 +161,10 @@ impl Project {
         let entry = target.amend_run(&self.store, |tx, run| {
             check_room(&target, &run, 1)?;
             super::open::check_usable(&self.current(&target.name)?)?;
+            // Whoever seals the run knows none of the secrets that could be in a file's name.
+            known.leave_fingerprints(&own, request.argv.iter().map(Raw::bytes))?;
             let (command, enforced) =
-                (put_arguments(tx, &request.argv, &secrets)?, guards.enforced.clone());
+                (put_arguments(tx, &request.argv, &known.all)?, guards.enforced.clone());
             target.record(tx, Act::CommandStarted { owner, command, cwd: cwd.clone(), enforced })
         })?;
         let job = Job {
@@ -172,8 +175,12 @@ impl Project {
             touch: Vec::new(),
         };
         let allow = Vec::from_iter(spec.policy().allow_net);
-        let network =
-            Network { allow, authorities: view.authorities, secrets, ..Network::default() };
+        let network = Network {
+            allow,
+            authorities: view.authorities,
+            secrets: known.all,
+            ..Network::default()
+        };
         Ok(entry.map(|entry| Begun {
             entry,
             target,

@@ -23,7 +23,7 @@ impl Project {
     pub fn export_from_target(&self, handle: &Handle, path: &Raw, role: &str) -> Result<Files> {
         let target = self.target(handle)?;
         let exported = target.amend_run(&self.store, |tx, run| {
-            let files = self.store_output(tx, &target, path)?;
+            let files = self.store_output(tx, &target, path, None)?;
             check_room(&target, &run, files.len() as u64)?;
             target
                 .record(tx, Act::Exported { role: role.into(), files: files.clone() })
@@ -32,11 +32,13 @@ impl Project {
         exported?.ok_or_else(|| no_open_run(&target))
     }
 
+    /// Links and special files within a folder are counted in `left_out`, or else refused.
     pub(super) fn store_output(
         &self,
         tx: &Transaction,
         target: &Target,
         path: &Raw,
+        mut left_out: Option<&mut u64>,
     ) -> Result<Files> {
         let spent = target.open_run(tx)?.map_or(0, |run| run.exported_bytes);
         let (mut room, mut files) =
@@ -46,6 +48,10 @@ impl Project {
             if status.is_folder() || world_sandbox::files::layer::is_whiteout(status) {
                 return Ok(true);
             } else if status.kind != FileType::RegularFile {
+                if let Some(count) = left_out.as_deref_mut().filter(|_| inner != &**path) {
+                    *count += 1;
+                    return Ok(true);
+                }
                 return Err(Error::refused(
                     format!("`{}` is not a regular file, and no link is followed", Raw::new(inner)),
                     "",

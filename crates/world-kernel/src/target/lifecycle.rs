@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     Error, Event, Project, Result, WholeFile, Workspace, crash, error::At, lock::Lock,
-    project::new_id, workspace::check_name,
+    project::new_id, state::Base, workspace::check_name,
 };
 
 const TARGETS_MAX: usize = 1000;
@@ -101,7 +101,10 @@ impl Project {
                 "Destroy some.",
             ));
         }
-        let workspace = self.made_if_missing(&lock, workspace.as_deref())?;
+        let workspace = match workspace {
+            Some(name) => self.made_if_missing(&lock, Some(&name))?,
+            None => self.latest_unless_outdated(&lock)?,
+        };
         let (expires, id) = (after(spec.lease), workspace.id.clone());
         let generation = Box::new(self.plan_generation(&lock, None, spec, Some(workspace))?);
         let act = Act::Created {
@@ -113,6 +116,21 @@ impl Project {
         };
         self.commit(&lock, [TargetEvent { target: name.clone(), run: None, act }.into()])?;
         self.current(&name)
+    }
+
+    /// A workspace in which nothing was done is only an older state of the project, which nobody means by default.
+    fn latest_unless_outdated(&self, lock: &Lock) -> Result<Workspace> {
+        let Some(latest) = self.find_workspace(None)? else {
+            return self.made_if_missing(lock, None);
+        };
+        let Base { project, hide, .. } = &latest.base;
+        let is_unused = latest.is_untouched(&latest.written)
+            && !self.is_live(&latest)?
+            && !self.is_governed(&latest.id)?;
+        if is_unused && self.take_base(lock, hide, &mut false)?.project.tree != project.tree {
+            return self.fork_host(lock, None, hide.clone());
+        }
+        Ok(latest)
     }
 
     /// Makes the lease end that long from now. An expired target can be used again afterwards.
@@ -157,7 +175,7 @@ impl Project {
 
     pub fn reset_target(&self, handle: &Handle) -> Result<Target> {
         let (lock, target) = self.end_run(handle, EndedBy::Reset)?;
-        self.next_generation(&lock, target)
+        self.next_generation(&lock, target, |_| Ok(()))
     }
 
     /// Its bundles stay in the store.
@@ -206,6 +224,21 @@ impl Project {
         ))
     }
 
+    /// Of the latest run that any target of this name has had. It reads the log from its end.
+    pub fn last_bundle_of(&self, name: &str) -> Result<Option<Digest>> {
+        let mut end = self.store.log_size()?;
+        while let Some(index) = self.store.last_entry_holding("target.sealed", 0..end)? {
+            if let Event::Target(event) = Event::of(&self.store.entry(index)?)?
+                && let Act::Sealed { bundle, .. } = event.act
+                && event.target == name
+            {
+                return Ok(Some(bundle));
+            }
+            end = index;
+        }
+        Ok(None)
+    }
+
     /// The file appears whole or not at all.
     pub fn write_bundle(&self, bundle: Digest, file: &Path) -> Result<()> {
         if fs::metadata(file).is_ok_and(|found| !found.is_file()) {
@@ -249,11 +282,17 @@ impl Project {
         }
     }
 
-    /// Its run, if it had one, is sealed.
-    pub(super) fn next_generation(&self, lock: &Lock, old: Target) -> Result<Target> {
+    /// Its run, if it had one, is sealed. `admit` sees the new inputs, and can refuse before the old files go.
+    pub(super) fn next_generation(
+        &self,
+        lock: &Lock,
+        old: Target,
+        admit: impl FnOnce(&TreeReader) -> Result<()>,
+    ) -> Result<Target> {
         let spec = self.compile(old.template.as_deref(), &old.settings)?;
         let generation =
             Box::new(self.plan_generation(lock, Some(&old), spec, self.workspace_of(&old)?)?);
+        admit(&TreeReader::new(&self.store, generation.inputs))?;
         self.commit(lock, [old.event(Act::Reset { generation })])?;
         self.drop_with_files(lock, &old.folder()).at(self.state_path.join(old.folder()))?;
         self.current(&old.name)

@@ -25,6 +25,7 @@ mod feed;
 mod lifecycle;
 mod names;
 mod open;
+mod outdated;
 mod progress;
 mod report;
 mod rows;

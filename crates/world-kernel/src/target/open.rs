@@ -13,6 +13,7 @@ use world_sandbox::{
     files::{Folder, if_present},
     probe::Host,
 };
+use world_store::TreeReader;
 
 use super::{
     Act, Class, EndedBy, Gap, Handle, Incident, TARGETS, Target,
@@ -33,8 +34,8 @@ const FILES: &str = "files";
 const DEVICES: &str = "devices";
 
 impl Project {
-    /// The target with a run open, and whether this call opened it.
-    pub(super) fn ensure_run(&self, handle: &Handle) -> Result<(Target, bool)> {
+    /// The target with a run open, and whether this call opened it for a command in `cwd`.
+    pub(super) fn ensure_run(&self, handle: &Handle, cwd: &Raw) -> Result<(Target, bool)> {
         let target = self.target(handle)?;
         if target.is_running {
             return check_usable(&target).map(|()| (target, false));
@@ -42,7 +43,16 @@ impl Project {
         // It starts up while the rest is prepared, and ends at once if it is given nothing.
         let (supervisor, _departing) = detached::start(ROLE, crash::pass_on)?;
         let lock = self.lock()?;
-        let target = self.usable_generation(&lock, handle)?;
+        let target = self.usable_generation(&lock, handle, |inputs| {
+            let is_there = cwd.is_empty() || inputs.node(cwd)?.is_some_and(|node| node.is_folder());
+            is_there.ok_or_else(|| {
+                let message = format!(
+                    "{} has had its run, and would start clean with no folder `{cwd}`",
+                    handle.name
+                );
+                Error::refused(message, "")
+            })
+        })?;
         if target.is_running {
             return Ok((target, false));
         }
@@ -71,8 +81,13 @@ impl Project {
         Ok((target, true))
     }
 
-    /// A generation has one run, so a target that has had it gets a new one.
-    pub(super) fn usable_generation(&self, lock: &Lock, handle: &Handle) -> Result<Target> {
+    /// A generation has one run, so a target that has had it gets a new one, if `admit` has nothing against its inputs.
+    pub(super) fn usable_generation(
+        &self,
+        lock: &Lock,
+        handle: &Handle,
+        admit: impl FnOnce(&TreeReader) -> Result<()>,
+    ) -> Result<Target> {
         let target = self.target(handle)?;
         check_usable(&target)?;
         let Target { name, generation, .. } = &target;
@@ -84,7 +99,7 @@ impl Project {
                 "Reset the target.",
             ));
         }
-        let target = self.next_generation(lock, target)?;
+        let target = self.next_generation(lock, target, admit)?;
         let Target { name, generation, .. } = &target;
         (self.notify)(Notice::Target(format!(
             "{name} has had its run, so generation {} starts clean",

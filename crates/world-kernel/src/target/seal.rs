@@ -13,7 +13,7 @@ use super::{
     coverage,
     report::History,
 };
-use crate::{Project, Result, crash, layers::UPPER, lock::Lock};
+use crate::{Project, Result, crash, layers::UPPER, lock::Lock, secrets::Fingerprints};
 
 /// Why and how a run ends. No process of it is left.
 pub struct Ending {
@@ -140,7 +140,13 @@ impl Project {
                     None,
                 )
             };
-            match self.store_output(tx, target, path) {
+            let mut left_out = 0;
+            let stored = self.store_output(tx, target, path, Some(&mut left_out));
+            if left_out > 0 {
+                let cause = format!("what is no regular file was left out of `{role}`");
+                ending.gaps.push(Gap { count: Some(left_out), ..Gap::new("outputs", cause, None) });
+            }
+            match stored {
                 Ok(files) if files.len() > room => ending.gaps.push(gap(&"the bundle is full")),
                 Ok(files) => {
                     room -= files.len();
@@ -185,6 +191,15 @@ impl Project {
                 .push(missing("what was in /tmp, /var/tmp and /dev/shm went with the sandbox")),
         }
         ending.gaps.extend(scan.gaps());
+        if let Some(secrets) = self
+            .target_files(target)?
+            .map(|layers| Fingerprints::of(&layers))
+            .filter(|it| !it.is_empty())
+        {
+            scan.changed
+                .iter_mut()
+                .for_each(|changed| changed.path = secrets.masked(&changed.path));
+        }
         Ok(scan.changed)
     }
 }

@@ -21,7 +21,7 @@ use world_store::Class;
 
 use super::{
     Act, Direction, FileState, Handle, Target,
-    walk::{Found, walk},
+    walk::{Found, status_at, walk},
 };
 use crate::{
     Error, Event, Project, Result, Workspace, capture::UNFINISHED, error::At, layers::UPPER,
@@ -40,6 +40,8 @@ pub struct Transfer {
     /// Both are relative to the top, as [`super::parse_path`] gives them.
     pub from: Raw,
     pub to: Raw,
+    /// Whether `to` was written with a slash at its end.
+    pub is_to_folder: bool,
     /// What the one file must be.
     pub digest: Option<Digest>,
 }
@@ -86,14 +88,20 @@ impl Project {
             let (top, bytes_max) =
                 (Raw::new(&self.location.root), target.generation.spec.transfer_bytes);
             outer = self.reach_workspace(lock, &workspace)?;
-            // A push may clear a run's files away for the next generation, so it must be known to be sound.
-            if is_push && target.run.is_some() && !target.is_running {
+            if is_push {
                 let source = outer.folder(&top)?;
                 let _opened = OpenedUp::new(&source)?;
-                self.check_space(survey(&source, &workspace.name, transfer, bytes_max)?, None)?;
-            }
-            if is_push {
-                target = self.usable_generation(lock, handle)?;
+                if of_call.is_none() && transfer.workspace.is_none() {
+                    self.check_not_outdated(&workspace, &source, from)?;
+                }
+                // A push may clear a run's files away for the next generation, so it must be known to be sound.
+                target = self.usable_generation(lock, handle, |inputs| {
+                    let is_folder = |path: &Path| Some(inputs.node(path).ok()??.is_folder());
+                    self.check_space(
+                        survey(&source, &workspace.name, transfer, bytes_max, &is_folder)?,
+                        None,
+                    )
+                })?;
             }
             inner = self.reach_target(lock, &target)?;
             let (outer, inner) = (outer.folder(&top)?, inner.folder(&top)?);
@@ -103,7 +111,8 @@ impl Project {
                 (inner, outer, &target.name)
             };
             let _opened = OpenedUp::new(&source)?;
-            let bytes = survey(&source, owner, transfer, bytes_max)?;
+            let is_folder = |path: &Path| Some(status_at(&sink, path)?.is_folder());
+            let bytes = survey(&source, owner, transfer, bytes_max, &is_folder)?;
             self.check_space(bytes, is_push.then_some(&target))?;
             if let Some(admit) = of_call.as_mut().filter(|_| !is_push) {
                 walk(&source, from, &mut |Found { path, status, .. }| {
@@ -187,8 +196,19 @@ impl Project {
 }
 
 /// Refuses what cannot be carried whole, before anything is written. Returns its size.
-fn survey(source: &Folder, owner: &str, transfer: &Transfer, bytes_max: u64) -> Result<u64> {
-    let Transfer { direction, from, to, digest, .. } = transfer;
+/// `is_folder` tells what the other side has at a path, if anything.
+fn survey(
+    source: &Folder,
+    owner: &str,
+    transfer: &Transfer,
+    bytes_max: u64,
+    is_folder: &dyn Fn(&Path) -> Option<bool>,
+) -> Result<u64> {
+    let Transfer { direction, from, to, is_to_folder, digest, .. } = transfer;
+    if let Some(file) = to.ancestors().skip(1).find(|above| is_folder(above) == Some(false)) {
+        let message = format!("a file or a link is in the way at `{}`", Raw::new(file));
+        return Err(Error::refused(message, ""));
+    }
     let (mut count, mut bytes) = (0, 0u64);
     let exists = walk(source, from, &mut |Found { parent, name, status, path }| {
         (count, bytes) =
@@ -204,6 +224,15 @@ fn survey(source: &Folder, owner: &str, transfer: &Transfer, bytes_max: u64) -> 
             _ if status.is_folder() && digest.is_some() => "a folder, and a digest is of one file",
             _ if !status.is_folder() && to.bytes().is_empty() && *path == &**from => {
                 "a file, which cannot replace the top folder"
+            }
+            _ if !status.is_folder() && *is_to_folder && *path == &**from => {
+                "a file, so its new path must end in its name, and not in a slash"
+            }
+            _ if is_folder(&transfer.place_of(path)) == Some(!status.is_folder()) => {
+                match status.is_folder() {
+                    true => "a folder, and a file or a link is in the way",
+                    false => "a file, which cannot replace the folder at its new path",
+                }
             }
             _ if *direction == Direction::Pull && is_git_path(&transfer.place_of(path)) => {
                 "bound for git's own folder"
@@ -267,12 +296,13 @@ struct Copy<'a> {
 impl Copy<'_> {
     fn entry(&mut self, found: &Found) -> Result<()> {
         let path = self.transfer.place_of(found.path);
-        if found.status.is_folder() {
-            return self.as_owner(|| self.sink.make_way(&path, 0o755)).map(drop).at(&path);
-        }
         let parent = self
             .as_owner(|| self.sink.make_way(path.parent().unwrap_or(&path), 0o755))
             .at(&path)?;
+        if found.status.is_folder() {
+            let mode = found.status.mode & 0o777 | 0o700;
+            return self.as_owner(|| self.sink.make_way(&path, mode)).map(drop).at(&path);
+        }
         let unfinished = OsString::from(UNFINISHED);
         self.as_owner(|| parent.remove(&unfinished)).at(&path)?;
         let placed = self.write(found, &parent, &unfinished).and_then(|state| {

@@ -43,6 +43,12 @@ pub fn walk_except(
     })
 }
 
+/// `None` also if it cannot be reached.
+pub fn status_at(top: &Folder, path: &Path) -> Option<Status> {
+    let (parent, name) = top.parent_of(path).ok()??;
+    parent.status(name).ok()?
+}
+
 struct Walk<'a, 'v> {
     except: &'a [PathBuf],
     visit: &'a mut Visit<'v>,

@@ -3,6 +3,7 @@
 
 pub mod entry;
 pub mod governed;
+pub mod notes;
 pub mod target;
 
 use world_core::{Raw, escape};

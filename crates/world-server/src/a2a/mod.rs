@@ -16,6 +16,8 @@ use crate::{
 };
 
 const PAGE_DEFAULT: u64 = 50;
+/// Of the idempotency key of a message.
+const KEY_START: &str = "a2a:";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Version {
@@ -132,7 +134,7 @@ fn send(caller: &Caller, params: &Value, cancel: &Cancel) -> Result<Task, Fault>
         let request = Request {
             tool: tool.into(),
             args,
-            key: Some(format!("a2a:{key}")),
+            key: Some(format!("{KEY_START}{key}")),
             correlation_id: context.map(String::from),
             ..Request::default()
         };
@@ -140,7 +142,9 @@ fn send(caller: &Caller, params: &Value, cancel: &Cancel) -> Result<Task, Fault>
         let entry = reply
             .entry()
             .ok_or_else(|| invalid(reply.0["refused"].as_str().unwrap_or_default()))?;
-        Task::answered(caller, entry, reply)?
+        let task = Task::answered(caller, entry, reply)?;
+        // A message that is sent again gets the first answer, which may be old by now.
+        if blocks { task } else { task.at_a_glance(caller)? }
     };
     while blocks && task.is_working() && !cancel.is_cancelled() {
         task = task.await_job(caller, true, cancel)?;
@@ -148,7 +152,7 @@ fn send(caller: &Caller, params: &Value, cancel: &Cancel) -> Result<Task, Fault>
     Ok(task)
 }
 
-/// As each task stood when it was last answered. Asking for one brings it up to date.
+/// It makes no call, so a task that has been approved goes on only once it is asked for.
 fn list(caller: &Caller, params: &Value, version: Version) -> Result<Value, Fault> {
     let before = match params["pageToken"].as_str().filter(|token| !token.is_empty()) {
         Some(token) => token.parse().map_err(|_| {
@@ -157,13 +161,9 @@ fn list(caller: &Caller, params: &Value, version: Version) -> Result<Value, Faul
         None => u64::MAX,
     };
     let size = params["pageSize"].as_u64().unwrap_or(PAGE_DEFAULT).clamp(1, 100);
-    let (page, mut tasks) = (caller.own_calls(before, size as usize)?, Vec::new());
-    for (entry, _) in page
-        .items
-        .iter()
-        .filter(|(_, call)| call.key.as_ref().is_some_and(|key| key.starts_with("a2a:")))
-    {
-        let mut task = Task::as_it_stands(caller, *entry)?.render(version);
+    let (page, mut tasks) = (caller.own_calls(before, KEY_START)?, Vec::new());
+    for &entry in &page.items {
+        let mut task = Task::as_it_stands(caller, entry)?.at_a_glance(caller)?.render(version);
         if params["includeArtifacts"] != true {
             task.as_object_mut().map(|fields| fields.remove("artifacts"));
         }
@@ -174,9 +174,14 @@ fn list(caller: &Caller, params: &Value, version: Version) -> Result<Value, Faul
             .then_some(task),
         );
     }
-    Ok(
-        json!({"totalSize": tasks.len(), "pageSize": size, "nextPageToken": if page.more { page.next.to_string() } else { String::new() }, "tasks": tasks}),
-    )
+    let total = tasks.len();
+    tasks.truncate(size as usize);
+    let next = match tasks.last() {
+        Some(last) if total > tasks.len() => last["id"].clone(),
+        _ if page.more => page.next.to_string().into(),
+        _ => "".into(),
+    };
+    Ok(json!({"totalSize": total, "pageSize": size, "nextPageToken": next, "tasks": tasks}))
 }
 
 fn whole_numbers(value: &mut Value) {

@@ -54,6 +54,20 @@ impl Task {
         Ok(task)
     }
 
+    /// With how its command has ended, but not what it printed, which would take a call.
+    pub fn at_a_glance(mut self, caller: &Caller) -> Result<Self, Fault> {
+        if let Some(job) = self.reply.0["job"].as_u64().filter(|_| self.is_working())
+            && let Some(outcome) = caller.job_end(self.target.as_str(), job)?
+        {
+            let (status, stopped) =
+                outcome.map_or_default(|it| (Some(it.exit_status()), it.stopped));
+            self.reply = Reply(
+                json!({"ok": status == Some(0), "job": job, "exit_code": status, "stopped": stopped}),
+            );
+        }
+        Ok(self)
+    }
+
     /// Once a person has approved it, asking for a task is what lets it go on.
     pub fn find(caller: &Caller, id: &Value, cancel: &Cancel) -> Result<Self, Fault> {
         let id = id

@@ -1,8 +1,10 @@
 //! The broker as an MCP server, for every revision that the SDK knows.
 
+mod cancellation;
+
 use std::{sync::Arc, time::Duration};
 
-use axum::{Router, http::request::Parts};
+use axum::{Router, http::request::Parts, middleware};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -48,7 +50,10 @@ pub fn router() -> Router {
         Arc::new(NeverSessionManager::default()),
         config,
     );
-    Router::new().route_service("/mcp", service.clone()).route_service("/mcp/", service)
+    Router::new()
+        .route_service("/mcp", service.clone())
+        .route_service("/mcp/", service)
+        .route_layer(middleware::from_fn(cancellation::attend))
 }
 
 impl Mcp {

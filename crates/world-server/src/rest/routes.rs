@@ -1,6 +1,10 @@
 //! Every route, with what it takes and gives.
 
-use std::time::{Duration, Instant};
+use std::{
+    io::BufWriter,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Json,
@@ -11,7 +15,7 @@ use axum::{
 use schemars::SchemaGenerator as Schemas;
 use serde_json::json;
 use world_core::Raw;
-use world_kernel::{Cancel, Decision, Door, Narrowing, Request};
+use world_kernel::{Cancel, Decision, Door, Narrowing, Request, words::notes};
 
 use super::{
     Answer, Asked, DEADLINE_HEADER, KEY_HEADER, Kind, Parameter, REVISION_HEADER, Route, ok,
@@ -117,9 +121,7 @@ pub const ALL: &[Route] = &[
         "A run's bundle, for `world verify`",
         &[DIGEST],
         Answer::Stream("application/x-tar", |asked, sink| {
-            Ok(asked.caller.bundle(asked.required("digest")?, || {
-                std::io::BufWriter::with_capacity(64 << 10, sink)
-            })?)
+            Ok(asked.caller.bundle(asked.required("digest")?, || buffered(sink))?)
         }),
     ),
     get(
@@ -152,12 +154,13 @@ pub const ALL: &[Route] = &[
         &[parameter("key", Kind::Text, "The key"), WORKSPACE],
         Answer::Json(Schemas::subschema_for::<Receipt>, |asked, _| {
             ok(match asked.caller.receipt(&asked.required::<String>("key")?)? {
-                None => json!({"state": ReceiptState::NotStarted}),
-                Some(found) if found.call.output.is_none() => {
-                    json!({"state": ReceiptState::Indeterminate, "entry": found.entry})
-                }
+                None => json!({"state": "not-started"}),
                 Some(found) => {
-                    json!({"state": ReceiptState::Resolved, "entry": found.entry, "reply": found.reply})
+                    let mut receipt = json!({"state": found.call.receipt(), "entry": found.entry});
+                    if found.call.output.is_some() {
+                        receipt["reply"] = found.reply.0;
+                    }
+                    receipt
                 }
             })
         }),
@@ -198,17 +201,36 @@ pub const ALL: &[Route] = &[
         &[NAME],
         Answer::Json(Schemas::subschema_for::<Diff>, |asked, _| ok(asked.within()?.changes()?)),
     ),
+    get(
+        "/v1/workspaces/{name}/patch",
+        "Those changes byte for byte, binary files too, for `git apply`",
+        &[NAME],
+        Answer::Stream("text/x-diff", |asked, sink| {
+            Ok(asked.within()?.exact_patch(|| buffered(sink))?)
+        }),
+    ),
     post(
         "/v1/workspaces/{name}/apply",
         "Apply it, with a person's token",
         &[NAME, REVISION],
         Some(Schemas::subschema_for::<Applying>),
         Answer::Json(Schemas::subschema_for::<Changed>, |asked, _| {
-            let (paths, revision) =
-                (asked.json::<Applying>()?.paths, asked.optional(REVISION_HEADER)?);
-            ok(asked.within()?.apply(paths, revision, None)?.map_or(json!({"changes": []}), |applied| {
-            json!({"workspace": applied.workspace.name, "changes": applied.changes, "withheld": applied.withheld, "auto_run": applied.auto_run, "stale": applied.stale, "closed": applied.closed})
-        }))
+            let (Applying { paths, commits }, revision) =
+                (asked.json()?, asked.optional(REVISION_HEADER)?);
+            let applied = asked.within()?.apply(into_paths(paths), revision, commits)?;
+            ok(applied.map_or(json!({"changes": []}), |applied| {
+                json!({
+                    "workspace": applied.workspace.name,
+                    "changes": applied.changes,
+                    "merged": applied.merged,
+                    "withheld": applied.withheld,
+                    "auto_run": applied.auto_run,
+                    "branches": applied.branches,
+                    "stale": applied.stale,
+                    "closed": applied.closed,
+                    "notes": notes::of_apply(&applied),
+                })
+            }))
         }),
     ),
     post(
@@ -218,7 +240,8 @@ pub const ALL: &[Route] = &[
         None,
         Answer::Json(Schemas::subschema_for::<Changed>, |asked, _| {
             let revision = asked.optional(REVISION_HEADER)?;
-            ok(json!({"workspace": asked.within()?.discard(revision)?.name, "changes": []}))
+            let name = asked.within()?.discard(revision)?.name;
+            ok(json!({"workspace": name, "changes": [], "notes": [notes::of_discard(&name)]}))
         }),
     ),
     post(
@@ -232,7 +255,7 @@ pub const ALL: &[Route] = &[
                 .undo()?
                 .ok_or_else(|| Class::Conflict.because("there is nothing to undo"))?;
             ok(
-                json!({"workspace": undone.workspace.name, "changes": undone.changes.unwrap_or_default()}),
+                json!({"workspace": undone.workspace.name, "notes": notes::of_undo(&undone), "changes": undone.changes.unwrap_or_default()}),
             )
         }),
     ),
@@ -265,7 +288,10 @@ pub const ALL: &[Route] = &[
                 .map_err(|why: String| Class::BadRequest.because(why))?;
             let expires =
                 seconds.map(|seconds| jiff::Timestamp::now() + Duration::from_secs(seconds.into()));
-            decide(asked, Decision::Approve(Narrowing { paths: only, grant, expires, always }))
+            decide(
+                asked,
+                Decision::Approve(Narrowing { paths: into_paths(only), grant, expires, always }),
+            )
         }),
     ),
     post(
@@ -290,6 +316,14 @@ pub const ALL: &[Route] = &[
         }),
     ),
 ];
+
+fn buffered(sink: &Sink<Bytes>) -> BufWriter<&Sink<Bytes>> {
+    BufWriter::with_capacity(64 << 10, sink)
+}
+
+fn into_paths(paths: Vec<Raw>) -> Vec<PathBuf> {
+    paths.into_iter().map(|path| path.0.into()).collect()
+}
 
 fn call(asked: &Asked, cancel: &Cancel) -> Result<Response, Failure> {
     let Called { tool, args, correlation_id, causation_id } = asked.json()?;

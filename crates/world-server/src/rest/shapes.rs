@@ -1,10 +1,9 @@
 //! The bodies of requests and responses. Their comments are the API's description.
 
-use std::path::PathBuf;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use world_core::{Digest, Raw};
 use world_kernel::Approval;
 
 #[derive(Serialize, JsonSchema)]
@@ -79,16 +78,30 @@ described! {
     }
     Change {
         path: String, kind: String, }
-    Diff { revision: u64, changes: Vec<Change>, patch: String, truncated: bool, }
+    Diff {
+        revision: u64,
+        changes: Vec<Change>,
+        /// For reading: it lacks binary files, and bytes that are not UTF-8. The `patch` route is exact.
+        patch: String,
+        truncated: bool,
+        /// What an apply makes of the commits made inside.
+        branches: Vec<Map<String, Value>>,
+        /// Stands for those. Send it when applying.
+        commits: String,
+        /// What a person should be told, such as which files run outside the sandbox.
+        notes: Vec<String>,
+    }
     /// What changed in the real project.
-    Changed { workspace: Option<String>, changes: Vec<Change>, }
+    Changed { workspace: Option<String>, changes: Vec<Change>, notes: Option<Vec<String>>, }
     Account { entry: Option<u64>, call: Option<Map<String, Value>>, broken: Vec<String>, }
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[expect(dead_code, reason = "only its schema is used")]
 pub enum ReceiptState {
     NotStarted,
+    Running,
     Indeterminate,
     Resolved,
 }
@@ -112,7 +125,11 @@ pub struct Called {
 pub struct Applying {
     /// Only these, from the project's top.
     #[serde(default)]
-    pub paths: Vec<PathBuf>,
+    #[schemars(with = "Vec<String>")]
+    pub paths: Vec<Raw>,
+    /// The diff's `commits`. With `If-Match`, a workspace that has commits is refused without it.
+    #[schemars(with = "Option<String>", regex(pattern = "^sha256:[0-9a-f]{64}$"))]
+    pub commits: Option<Digest>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -120,7 +137,8 @@ pub struct Applying {
 pub struct Approving {
     /// Of an apply, only these paths.
     #[serde(default)]
-    pub only: Vec<PathBuf>,
+    #[schemars(with = "Vec<String>")]
+    pub only: Vec<Raw>,
     /// A grant within the one that was asked for.
     pub grant: Option<String>,
     /// How long the grant, or the standing approval, lasts.

@@ -57,5 +57,10 @@ impl Agent {
 }
 
 pub fn from_now(wait: Option<Duration>) -> anyhow::Result<Option<Timestamp>> {
-    Ok(wait.map(|wait| Timestamp::now().checked_add(wait)).transpose()?)
+    wait.map(expiry).transpose()
+}
+
+pub fn expiry(wait: Duration) -> anyhow::Result<Timestamp> {
+    anyhow::ensure!(!wait.is_zero(), "what lasts no time at all would be of no use");
+    Timestamp::now().checked_add(wait).map_err(|_| anyhow::anyhow!("that is too long a time"))
 }

@@ -1,5 +1,5 @@
 use serde_json::json;
-use world_core::prose::count;
+use world_kernel::words::notes;
 
 use super::project::{self, Choice};
 use crate::{
@@ -48,37 +48,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     // What was done is told even if the list cannot be written.
     let listed = summary::list_changes(&applied.changes, &applied.merged);
-    match applied.changes.len() {
-        0 => output::tell(format!("{name} holds no change to a file that the project lacks")),
-        changes => output::tell(format!(
-            "applied {} from {name}; `world undo` takes that back",
-            count(changes, "change")
-        )),
-    }
-    for branch in &applied.branches {
-        let adopt = if branch.is_head && branch.repository.bytes().is_empty() {
-            format!(
-                "; if your branch has not moved, `git reset {}` adopts them and keeps your files",
-                branch.name
-            )
-        } else {
-            String::new()
-        };
-        output::tell(format!(
-            "the new branch {} holds {} made inside{adopt}",
-            summary::branch_name(branch),
-            count(branch.commits, "commit")
-        ));
-    }
-    summary::tell_auto_run(&applied.auto_run);
-    applied.stale.iter().for_each(output::tell);
-    if applied.closed && applied.workspace.written.ignored > 0 {
-        output::tell(format!(
-            "{} stayed behind",
-            count(applied.workspace.written.ignored, "ignored path")
-        ));
-    }
-    summary::tell_kept(&applied.kept);
-    summary::tell_withheld(&applied.withheld);
+    notes::of_apply(&applied).iter().for_each(output::tell);
     Ok(listed.map(|()| Exit::YES)?)
 }

@@ -1,8 +1,7 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
-use world_core::prose::count;
-use world_kernel::{Content, FileChange, unified::Printer};
+use world_kernel::{FileChange, unified::Printer, words::notes};
 
 use super::project::{self, Choice};
 use crate::{
@@ -62,13 +61,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Printer { out: &mut out, color: palette.color, raw: args.raw, escaped: false };
     let mut stats = Vec::new();
     for change in &changes {
-        let content = project.compare_content(change)?;
         if args.stat {
-            stats.push(patch::Stat::of(change, &content))
-        } else if args.raw && matches!(content, Content::Binary) {
-            printer.binary(change, &project.binary_patch(change)?)?
+            stats.push(patch::Stat::of(change, &project.compare_content(change)?))
         } else {
-            printer.change(change, &content)?
+            project.print_change(&mut printer, change)?
         }
     }
     patch::write_stats(&mut printer, &stats)?;
@@ -79,21 +75,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "control characters and bytes that are not UTF-8 are shown escaped; --raw gives an exact patch",
         );
     }
-    if changes.is_empty() {
-        output::tell(format!("{} changes no file", review.workspace.name));
-    }
-    for branch in &review.branches {
-        output::tell(format!(
-            "apply brings {} to the branch {}",
-            count(branch.commits, "commit"),
-            summary::branch_name(branch)
-        ));
-    }
-    summary::tell_auto_run(&review.auto_run);
-    if selection.paths.is_empty() {
-        summary::tell_uncarried(&review.workspace.written, &review.withheld);
-    } else {
-        summary::tell_withheld(&review.withheld);
-    }
+    notes::of_review(&review, selection.paths.is_empty()).iter().for_each(output::tell);
     Ok(Exit::YES)
 }

@@ -1,4 +1,5 @@
 use serde_json::json;
+use world_kernel::words::notes;
 
 use super::project;
 use crate::output::{self, Exit};
@@ -17,7 +18,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         output::print_json(&json!({"workspace": name}))?;
     } else {
-        output::tell(format!("discarded {name}; `world undo` brings it back"));
+        output::tell(notes::of_discard(&name));
     }
     Ok(Exit::YES)
 }

@@ -39,12 +39,19 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn resolve(self, project: &Project) -> anyhow::Result<Selection> {
+    pub fn resolve(self, project: &Project) -> world_kernel::Result<Selection> {
+        self.split(|word| project.has_workspace(word))
+    }
+
+    pub fn split(
+        self,
+        is_workspace: impl FnOnce(&str) -> world_kernel::Result<bool>,
+    ) -> world_kernel::Result<Selection> {
         let mut words = self.words.into_iter().peekable();
         let is_name = match words.peek().and_then(|word| word.to_str()) {
             // A bare word that names nothing on the host is more likely a mistyped name than a new file.
             Some(word) => {
-                project.has_workspace(word)?
+                is_workspace(word)?
                     || !(word.contains(['/', '.']) || std::fs::symlink_metadata(word).is_ok())
             }
             None => false,

@@ -2,19 +2,23 @@
 
 use std::{
     env,
-    io::{self, BufRead, BufReader, IsTerminal, Write},
+    io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use world_core::escape;
-use world_kernel::{Error, Location, Question};
+use world_core::{Digest, Raw, escape};
+use world_kernel::{Error, FileChange, Location, Question, Selection};
 use world_server::Client;
 
 use super::{Command, agent::Agent, call, project::Choice, tool};
-use crate::output::{self, Exit};
+use crate::{
+    output::{self, Exit},
+    render::summary,
+};
 
 pub fn run(command: Command, server: &str) -> anyhow::Result<Exit> {
     let token = env::var("WORLD_TOKEN")
@@ -69,14 +73,17 @@ fn carry_out(command: Command, client: Client) -> anyhow::Result<Exit> {
             if args.json {
                 return print(&diff, true);
             }
-            let patch = diff["patch"].as_str().unwrap_or_default();
+            if args.raw {
+                save(&client, &["workspaces", &name, "patch"])?;
+            } else {
+                let patch = diff["patch"].as_str().unwrap_or_default();
+                io::stdout().write_all(escape::text(patch).as_bytes())?;
+            }
+            tell_notes(&diff);
             ensure!(
-                !(args.raw && patch.contains("\nBinary files ")),
-                "a binary file has changed, and a server's patch cannot hold one"
+                args.raw || diff["truncated"] != true,
+                "the patch is cut short at the server's limit; --raw gives all of it"
             );
-            io::stdout()
-                .write_all(if args.raw { patch.into() } else { escape::text(patch) }.as_bytes())?;
-            ensure!(diff["truncated"] != true, "the patch is cut short at the server's limit");
             Ok(Exit::YES)
         }
         Command::Apply(args) => {
@@ -93,28 +100,31 @@ fn carry_out(command: Command, client: Client) -> anyhow::Result<Exit> {
         ),
         Command::Undo(args) => changed(&client.post(&["undo"], &json!({}))?, args.json),
         Command::Log(args) => {
-            let from = args
-                .last
-                .map(|last| {
-                    client
-                        .get(&["head"], &[])
-                        .map(|head| head["size"].as_u64().unwrap_or(0).saturating_sub(last))
-                })
-                .transpose()?;
+            let from = args.last.map(|count| start_of_last(&client, count)).transpose()?;
             log(&client, from.unwrap_or(0), args.follow, args.json)
+        }
+        Command::Show(args) if args.reference == "head" => {
+            print(&client.get(&["log", &start_of_last(&client, 1)?.to_string()], &[])?, args.json)
         }
         Command::Show(args) if args.reference.parse::<u64>().is_ok() => {
             print(&client.get(&["log", &args.reference], &[])?, args.json)
         }
         Command::Show(args) => {
             ensure!(
+                args.reference.parse::<Digest>().is_ok(),
+                "against a server, give an entry's index, `head`, or an object's whole digest"
+            );
+            ensure!(
                 args.raw || !io::stdout().is_terminal(),
                 "against a server, an object comes as its exact bytes; redirect it, or give --raw"
             );
-            Ok(io::copy(&mut client.open(&["objects", &args.reference], &[])?, &mut io::stdout())
-                .map(|_| Exit::YES)?)
+            save(&client, &["objects", &args.reference]).map(|()| Exit::YES)
         }
         Command::Why(args) => {
+            ensure!(
+                args.target != "-",
+                "against a server, name a line, a key or an entry; a tool's answer has its entry in `world.entry`"
+            );
             let target = match Question::split_line(&args.target) {
                 Some((path, line)) if !args.target.starts_with("key:") => {
                     format!("{}:{line}", from_top(path)?.display())
@@ -130,7 +140,16 @@ fn carry_out(command: Command, client: Client) -> anyhow::Result<Exit> {
                 .map(|_| super::why::exit(why["broken"] == json!([]), !why["entry"].is_null()))
         }
         Command::Inbox(args) => match args.id {
-            Some(id) => print(&client.get(&["approvals", &id.to_string()], &[])?, args.json),
+            Some(id) => {
+                let request = client.get(&["approvals", &id.to_string()], &[])?;
+                if !args.json && request["standing"] == "pending" {
+                    let name = word(&request["workspace"]);
+                    output::tell(format!(
+                        "`world --server URL diff {name}` shows its workspace's changes"
+                    ));
+                }
+                print(&request, args.json)
+            }
             None => list(client.get(&["approvals"], &[])?, "requests", args.json, |it| {
                 format!(
                     "{}  {} in {} asks for: {}",
@@ -175,14 +194,12 @@ fn acting(mut client: Client, agent: &Agent) -> anyhow::Result<Client> {
     Ok(client)
 }
 
-/// The first word is the workspace, and the rest are paths.
-fn chosen(
-    client: &Client,
-    Choice { words, paths }: Choice,
-) -> anyhow::Result<(String, Vec<PathBuf>)> {
-    let mut words = words.into_iter();
-    let name = or_latest(client, words.next().map(|name| name.to_string_lossy().into()))?;
-    Ok((name, all_from_top(words.map(Into::into).chain(paths))?))
+fn chosen(client: &Client, choice: Choice) -> anyhow::Result<(String, Vec<Raw>)> {
+    let Selection { workspace, paths } = choice.split(|word| {
+        let all = client.get(&["workspaces"], &[])?;
+        Ok(items(&all).any(|workspace| workspace["name"] == word))
+    })?;
+    Ok((or_latest(client, workspace)?, all_from_top(paths)?))
 }
 
 /// The server's paths start at the project's top, and typed ones where the user stands, if that is in a project.
@@ -194,8 +211,8 @@ fn from_top(typed: &Path) -> anyhow::Result<PathBuf> {
     Ok(if path == Path::new("") { ".".into() } else { path })
 }
 
-fn all_from_top(typed: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
-    typed.into_iter().map(|path| from_top(&path)).collect()
+fn all_from_top(typed: Vec<PathBuf>) -> anyhow::Result<Vec<Raw>> {
+    typed.iter().map(|path| from_top(path).map(Raw::new)).collect()
 }
 
 fn or_latest(client: &Client, name: Option<String>) -> anyhow::Result<String> {
@@ -208,7 +225,30 @@ fn or_latest(client: &Client, name: Option<String>) -> anyhow::Result<String> {
     name.map_or_else(latest, Ok)
 }
 
-fn log(client: &Client, mut from: u64, follow: bool, as_json: bool) -> anyhow::Result<Exit> {
+fn save(client: &Client, route: &[&str]) -> anyhow::Result<()> {
+    client.download(route, &[], |bytes| anyhow::Ok(io::stdout().write_all(bytes)?))?;
+    Ok(io::stdout().flush()?)
+}
+
+/// Where the last so many entries begin. The token may see few of the log's, so it looks back ever further.
+fn start_of_last(client: &Client, count: u64) -> anyhow::Result<u64> {
+    let size = client.get(&["head"], &[])?["size"].as_u64().unwrap_or(0);
+    let mut reach = count;
+    loop {
+        let (from, mut seen) = (size.saturating_sub(reach), Vec::new());
+        each_entry(client, from, |entry| {
+            seen.extend(entry["index"].as_u64());
+            Ok(())
+        })?;
+        match seen.len().checked_sub(count as usize) {
+            Some(earlier) => return Ok(seen.get(earlier).copied().unwrap_or(size)),
+            None if from == 0 => return Ok(0),
+            None => reach = reach.saturating_mul(8),
+        }
+    }
+}
+
+fn log(client: &Client, from: u64, follow: bool, as_json: bool) -> anyhow::Result<Exit> {
     let write = |entry: &Value| match as_json {
         true => output::print_json(entry),
         false => Ok(writeln!(
@@ -220,23 +260,34 @@ fn log(client: &Client, mut from: u64, follow: bool, as_json: bool) -> anyhow::R
             word(&entry["data"]["name"])
         )?),
     };
-    if follow {
-        for line in
-            BufReader::new(client.open(&["log", "stream"], &[("from", &from.to_string())])?).lines()
-        {
-            line?
-                .strip_prefix("data: ")
-                .map(|entry| write(&serde_json::from_str(entry)?))
+    if !follow {
+        return each_entry(client, from, write).map(|()| Exit::YES);
+    }
+    let mut unread = Vec::new();
+    client.download(&["log", "stream"], &[("from", &from.to_string())], |bytes| {
+        unread.extend(bytes);
+        let whole = unread.iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
+        for line in unread.drain(..whole).as_slice().split(|&byte| byte == b'\n') {
+            line.strip_prefix(b"data: ")
+                .map(|it| write(&serde_json::from_slice(it)?))
                 .transpose()?;
         }
-        bail!("the server ended the stream");
-    }
+        anyhow::Ok(())
+    })?;
+    bail!("the server ended the stream")
+}
+
+fn each_entry(
+    client: &Client,
+    mut from: u64,
+    mut visit: impl FnMut(&Value) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     loop {
         let page = client.get(&["log"], &[("from", &from.to_string()), ("limit", "500")])?;
-        page["items"].as_array().into_iter().flatten().try_for_each(write)?;
+        items(&page).try_for_each(&mut visit)?;
         match page["next"].as_u64().filter(|&next| page["more"] == true && next > from) {
             Some(next) => from = next,
-            None => return Ok(Exit::YES),
+            None => return Ok(()),
         }
     }
 }
@@ -273,11 +324,7 @@ fn list(
     if as_json {
         return print(&json!({key: answer["items"].take()}), true);
     }
-    answer["items"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .try_for_each(|item| writeln!(io::stdout(), "{}", escape::text(line(item))))?;
+    items(&answer).try_for_each(|item| writeln!(io::stdout(), "{}", escape::text(line(item))))?;
     Ok(Exit::YES)
 }
 
@@ -285,15 +332,19 @@ fn changed(answer: &Value, as_json: bool) -> anyhow::Result<Exit> {
     if as_json {
         return print(answer, true);
     }
-    for key in ["withheld", "auto_run", "stale"]
-        .into_iter()
-        .filter(|key| answer[key].as_array().is_some_and(|all| !all.is_empty()))
-    {
-        output::tell(format!("{key}: {}", answer[key]));
-    }
-    list(json!({"items": answer["changes"]}), "", false, |change| {
-        format!("{:8}  {}", word(&change["kind"]), word(&change["path"]))
-    })
+    let changes: Vec<FileChange> = Deserialize::deserialize(&answer["changes"])?;
+    let merged: Option<Vec<Raw>> = Deserialize::deserialize(&answer["merged"])?;
+    let listed = summary::list_changes(&changes, &merged.unwrap_or_default());
+    tell_notes(answer);
+    Ok(listed.map(|()| Exit::YES)?)
+}
+
+fn tell_notes(answer: &Value) {
+    answer["notes"].as_array().into_iter().flatten().map(word).for_each(output::tell);
+}
+
+fn items(answer: &Value) -> impl Iterator<Item = &Value> {
+    answer["items"].as_array().into_iter().flatten()
 }
 
 fn print(answer: &Value, as_json: bool) -> anyhow::Result<Exit> {

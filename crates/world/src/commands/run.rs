@@ -89,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
                 workspace.name,
                 count(ran.changes, "change")
             ));
-            summary::tell_uncarried(&workspace.written, &workspace.written.withheld);
+            world_kernel::words::notes::uncarried(&workspace.written).for_each(output::tell);
         }
     }
     summary::pass_on(&ran.outcome, args.json);

@@ -67,7 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     match args.command {
         Command::Mint(Mint { workspace, grant, lease, holder, person, owner }) => {
             ensure!(io::stdin().is_terminal(), "a token is minted by a person, at a terminal");
-            let expires = Timestamp::now().checked_add(lease)?;
+            let expires = super::agent::expiry(lease)?;
             let (secret, token) = project.mint(Minting {
                 holder,
                 workspace,

@@ -1,4 +1,5 @@
 use serde_json::json;
+use world_kernel::words::notes;
 
 use super::project;
 use crate::{
@@ -25,23 +26,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
         Err(error) => return project::report_conflicts(error, args.json),
     };
-    let (name, what) =
-        (&undone.workspace.name, if undone.changes.is_some() { "apply" } else { "discard" });
-    let changes = undone.changes.unwrap_or_default();
+    let changes = undone.changes.as_deref().unwrap_or_default();
     if args.json {
         output::print_json(
-            &json!({"workspace": name, "undone": what, "changes": changes, "kept": undone.kept, "kept_branches": undone.kept_branches}),
+            &json!({"workspace": undone.workspace.name, "undone": undone.what(), "changes": changes, "kept": undone.kept, "kept_branches": undone.kept_branches}),
         )?;
     } else {
-        let listed = summary::list_changes(&changes, &[]);
-        output::tell(format!("undid the {what}; its changes are back in {name}"));
-        summary::tell_kept(&undone.kept);
-        for branch in &undone.kept_branches {
-            output::tell(format!(
-                "the branch {} stays, because it has moved or is checked out",
-                summary::branch_name(branch)
-            ));
-        }
+        let listed = summary::list_changes(changes, &[]);
+        notes::of_undo(&undone).iter().for_each(output::tell);
         listed?;
     }
     Ok(Exit::YES)

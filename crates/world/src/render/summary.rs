@@ -3,14 +3,15 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
-use world_core::{Raw, prose::count};
-pub use world_kernel::words::{branch_name, kind_name};
-use world_kernel::{FileChange, Written, words::describe_attempt};
+use world_core::Raw;
+use world_kernel::{
+    FileChange,
+    words::{describe_attempt, kind_name},
+};
 use world_sandbox::{Outcome, net::Attempt};
 
 use crate::output::{self, Exit};
 
-const NAMED_MAX: usize = 5;
 const ATTEMPTS_SHOWN_MAX: usize = 10;
 
 pub fn list_changes(changes: &[FileChange], merged: &[Raw]) -> io::Result<()> {
@@ -26,37 +27,8 @@ pub fn list_changes(changes: &[FileChange], merged: &[Raw]) -> io::Result<()> {
     out.flush()
 }
 
-/// What a workspace holds that a plain `apply` would leave behind.
-pub fn tell_uncarried(written: &Written, withheld: &[(Raw, String)]) {
-    if written.ignored > 0 {
-        let mut named: Vec<_> =
-            written.ignored_in.iter().take(NAMED_MAX).map(Raw::to_string).collect();
-        named.extend(written.ignored_in.get(NAMED_MAX).map(|_| "…".into()));
-        output::tell(format!(
-            "{} written ({}); apply takes those only by name",
-            count(written.ignored, "ignored path"),
-            named.join(", ")
-        ));
-    }
-    tell_withheld(withheld);
-}
-
-pub fn tell_withheld(withheld: &[(Raw, String)]) {
-    withheld
-        .iter()
-        .for_each(|(path, reason)| output::tell(format!("not carried: {path} ({reason})")));
-}
-
 pub fn withheld_json(withheld: &[(Raw, String)]) -> Value {
     withheld.iter().map(|(path, reason)| json!({"path": path, "reason": reason})).collect()
-}
-
-pub fn tell_auto_run(files: &[(Raw, &str)]) {
-    files.iter().for_each(|(path, tool)| {
-        output::tell(format!(
-            "look closely at {path}: it is run or obeyed by {tool}, outside the sandbox"
-        ))
-    });
 }
 
 pub fn auto_run_json(files: &[(Raw, &str)]) -> Value {
@@ -71,12 +43,6 @@ pub fn tell_attempts(unreached: &[Attempt], when: &str) {
     if unreached.len() > ATTEMPTS_SHOWN_MAX {
         output::tell("`world log` lists the other attempts");
     }
-}
-
-pub fn tell_kept(folders: &[Raw]) {
-    folders
-        .iter()
-        .for_each(|path| output::tell(format!("{path}/ stays, because it holds other files")));
 }
 
 pub fn nothing_done(reason: &str, as_json: bool, exit: Exit) -> anyhow::Result<Exit> {

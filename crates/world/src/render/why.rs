@@ -5,10 +5,10 @@ use std::io::Write;
 use world_core::{Digest, escape, prose::count};
 use world_kernel::{
     Event, Project, Why,
-    words::{concurrent, entry, outside},
+    words::{concurrent, entry, kind_name, outside},
 };
 
-use super::{governed, shell_line, summary::kind_name};
+use super::{governed, shell_line};
 
 const CHANGES_SHOWN_MAX: usize = 10;
 const JSON_CHARACTERS_SHOWN: usize = 300;

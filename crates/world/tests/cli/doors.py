@@ -19,6 +19,10 @@ async def through_mcp(url, mode, options, request):
         httpx2.AsyncClient(**options) as http,
         Client(streamable_http_client(f"{url}/mcp", http_client=http), mode=mode) as client,
     ):
+        if "abandon" in request:
+            abandoned = asyncio.create_task(client.call_tool(request["tool"], request["abandon"]))
+            await client.call_tool(request["tool"], request["once"])
+            abandoned.cancel()
         return (await client.call_tool(request["tool"], request["args"])).structured_content
 
 

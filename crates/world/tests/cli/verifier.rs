@@ -94,8 +94,9 @@ fn the_verifier_authorizes_as_the_gate_does() {
         [
             post("").0,
             post("?commit=a&artefact=b").0,
-            bare.curl("", "/v1/releases/v1?commit=a", &[]).0
+            post("?commit=05170b76").0,
+            bare.curl("", &format!("/v1/releases/v1?commit={commit}"), &[]).0
         ],
-        [400, 400, 404]
+        [400, 400, 400, 404]
     );
 }

@@ -57,6 +57,22 @@ test("narrower takes only the ticked files, whatever their names, and never all 
   expect(rig.sh("cat odd*; ls -A | wc -l")).toBe("1\n3");
 });
 
+test("ticks outlast turning the page and filtering", async ({ rig, page }) => {
+  rig.sh("world run -w fix -- sh -c 'for n in $(seq 100 169); do echo $n > f$n; done'");
+  rig.call("fix", "request_apply");
+  await rig.open(page, "/inbox");
+  await page.getByLabel("Approve f100").check();
+  await page.getByRole("link", { name: "Next files" }).click();
+  await page.getByLabel("Approve f169").check();
+  await page.getByLabel("Filter by path").fill("f10");
+  await page.keyboard.press("Enter");
+  await expect(page.getByLabel("Approve f100")).toBeChecked();
+  await expect(button(page, "Approve")).toBeDisabled();
+  await button(page, "Approve only this").click();
+  await expect(told(page)).toContainText("applied 2 changes");
+  expect(rig.sh("echo f1*")).toBe("f100 f169");
+});
+
 test("a grant is narrowed, but not widened", async ({ rig, page }) => {
   rig.call("fix", "request_grant", { grant: "Net.Connect=pypi:5" });
   await rig.open(page, "/inbox");

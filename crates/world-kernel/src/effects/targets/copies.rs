@@ -36,6 +36,7 @@ fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
         digest: Option<Digest>,
     }
     let Request { which, path, to, digest } = payload.parse()?;
+    let is_to_folder = to.as_ref().is_some_and(|to| to.bytes().ends_with(b"/"));
     let (mut from, mut to) =
         (parse_path(&path).map_err(refused)?, parse_path(&to.unwrap_or(path)).map_err(refused)?);
     let needs = if direction == Direction::Push {
@@ -50,7 +51,7 @@ fn copy(cx: &Context, payload: Payload, direction: Direction) -> Result<Step> {
         ];
         places.map(|target| Need { effect: WRITE, target }).into()
     };
-    let transfer = Transfer { direction, workspace: None, from, to, digest };
+    let transfer = Transfer { direction, workspace: None, from, to, is_to_folder, digest };
     let kind = if direction == Direction::Pull { changing } else { outside };
     let mut step = on_target(cx, TARGET_EXEC, which, kind, move |cx, handle, _| {
         let project = cx.project;

@@ -9,6 +9,8 @@ const policy = globalThis.trustedTypes?.createPolicy("page", { createHTML: (text
 // Rises with each page, so that a late answer for an earlier one is dropped.
 let visit = 0;
 let shown = "";
+// The files of one request that are ticked, on whichever of its pages.
+let ticked = { form: "", paths: new Set() };
 
 function request(address, { headers, ...options } = {}) {
   if (new URL(address, location.href).origin !== location.origin) throw new Error("That address is not this server's.");
@@ -46,9 +48,20 @@ async function load({ isNew = true } = {}) {
   for (const part of all("header [data-live]")) swap(part, page.getElementById(part.id));
   const section = { "": "inbox", compare: "workspaces" }[location.pathname.split("/")[1]] ?? location.pathname.split("/")[1];
   for (const link of all("header nav a")) link.ariaCurrent = link.pathname === `/${section}` ? "page" : null;
+  showTicks();
   if (!isNew) return;
   scrollTo(0, history.state?.top ?? 0);
   if (!isFirst) $("main").focus({ preventScroll: true });
+}
+
+// Once files are ticked, the button that approves all of them is out of the way.
+function showTicks() {
+  const form = $("#narrower");
+  if (form?.action !== ticked.form) ticked = { form: form?.action, paths: new Set() };
+  if (!form) return;
+  for (const box of all("[name=only]")) box.checked = ticked.paths.has(box.value);
+  $("#whole").disabled = ticked.paths.size > 0;
+  if (ticked.paths.size > 0) form.closest("details").open = true;
 }
 
 function go(address) {
@@ -108,6 +121,10 @@ async function upload(form) {
 async function submit(form) {
   if (form.ariaBusy) return;
   const [address, fields] = [form.getAttribute("action"), new URLSearchParams(new FormData(form))];
+  if (form.id === "narrower") {
+    fields.delete("only");
+    for (const path of ticked.paths) fields.append("only", path);
+  }
   form.ariaBusy = "true";
   try {
     if (form.id === "drop") await upload(form);
@@ -189,10 +206,9 @@ on("submit", (event) => {
 on("change", ({ target }) => {
   if (target.name === "bundle") return submit(target.form);
   if (target.name !== "only") return;
-  // Once files are ticked, the button that approves all of them is out of the way.
+  ticked.paths[target.checked ? "add" : "delete"](target.value);
   tell();
-  $("#narrower").closest("details").open = true;
-  $("#whole").disabled = Boolean($("[name=only]:checked"));
+  showTicks();
 });
 
 on("dragover", (event) => $("#drop") && event.preventDefault());

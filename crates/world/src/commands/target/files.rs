@@ -1,6 +1,7 @@
 use std::{
     collections::BTreeMap,
     io::{self, Write},
+    path::PathBuf,
 };
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -22,8 +23,7 @@ pub struct Copy {
     #[arg(value_parser = path())]
     path: Raw,
     /// Its new path [default: the same]
-    #[arg(value_parser = path())]
-    to: Option<Raw>,
+    to: Option<PathBuf>,
     /// Refuse unless the file has this digest
     #[arg(long)]
     digest: Option<Digest>,
@@ -32,6 +32,15 @@ pub struct Copy {
     workspace: Option<String>,
     #[arg(long)]
     json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Push {
+    #[command(flatten)]
+    copy: Copy,
+    /// Copy from the project as it is now, and not from a workspace
+    #[arg(long, conflicts_with = "workspace")]
+    project: bool,
 }
 
 /// Put a file or folder that the open run has written into its bundle, as it is now
@@ -65,16 +74,33 @@ pub fn path() -> impl TypedValueParser<Value = Raw> {
     OsStringValueParser::new().try_map(|text| parse_path(text.as_ref()))
 }
 
-pub fn copy(args: Copy, direction: Direction) -> anyhow::Result<Exit> {
-    let to = args.to.unwrap_or_else(|| args.path.clone());
-    let transfer =
-        Transfer { direction, workspace: args.workspace, from: args.path, to, digest: args.digest };
+impl Copy {
+    fn transfer(&self, direction: Direction) -> anyhow::Result<Transfer> {
+        let to = self.to.as_deref().map(parse_path).transpose().map_err(anyhow::Error::msg)?;
+        Ok(Transfer {
+            direction,
+            workspace: self.workspace.clone(),
+            from: self.path.clone(),
+            to: to.unwrap_or_else(|| self.path.clone()),
+            is_to_folder: self.to.as_ref().is_some_and(|to| Raw::new(to).bytes().ends_with(b"/")),
+            digest: self.digest,
+        })
+    }
+}
+
+pub fn push(Push { copy, project: is_of_project }: Push) -> anyhow::Result<Exit> {
+    let (transfer, handle) = (copy.transfer(Direction::Push)?, copy.which.handle());
+    let files = match is_of_project {
+        true => project::open()?.push_from_project(&handle, &transfer)?,
+        false => project::open()?.transfer(&handle, &transfer)?,
+    };
+    list(&files, "pushed", copy.json)
+}
+
+pub fn pull(args: Copy) -> anyhow::Result<Exit> {
+    let transfer = args.transfer(Direction::Pull)?;
     let files = project::open()?.transfer(&args.which.handle(), &transfer)?;
-    list(
-        &files,
-        if direction == Direction::Push { "pushed" } else { "pulled into the workspace" },
-        args.json,
-    )
+    list(&files, "pulled into the workspace", args.json)
 }
 
 pub fn export(args: Export) -> anyhow::Result<Exit> {

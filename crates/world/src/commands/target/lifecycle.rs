@@ -84,8 +84,17 @@ pub fn destroy(args: Ending) -> anyhow::Result<Exit> {
 
 pub fn bundle(args: Bundle) -> anyhow::Result<Exit> {
     let project = project::open()?;
+    let is_gone = project.target_named(&args.of.name)?.is_none();
     let bundle = match args.of.name.parse() {
-        Ok(run) if project.target_named(&args.of.name)?.is_none() => project.bundle_of_run(run)?,
+        Ok(run) if is_gone => project.bundle_of_run(run)?,
+        _ if is_gone && let Some(bundle) = project.last_bundle_of(&args.of.name)? => {
+            anyhow::ensure!(
+                args.of.generation.is_none(),
+                "{} is destroyed, so name it alone for its last run, or give a run's number from `world log`",
+                args.of.name
+            );
+            bundle
+        }
         _ => {
             let runs = project.standing(&Handle { generation: None, ..args.of.clone() })?.runs;
             let meant = runs

@@ -28,7 +28,7 @@ enum Command {
     Shell(exec::Shell),
     Adb(exec::Adb),
     /// Copy a file or folder from the workspace into a target
-    Push(files::Copy),
+    Push(files::Push),
     /// Copy a file or folder from a target into the workspace
     Pull(files::Copy),
     Export(files::Export),
@@ -63,14 +63,13 @@ impl Which {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    use world_kernel::target::Direction;
     match args.command {
         Command::Create(args) => create::run(*args),
         Command::Exec(args) => Ok(exec::exec(args)),
         Command::Shell(args) => Ok(exec::shell(args)),
         Command::Adb(args) => Ok(exec::adb(args)),
-        Command::Push(args) => files::copy(args, Direction::Push),
-        Command::Pull(args) => files::copy(args, Direction::Pull),
+        Command::Push(args) => files::push(args),
+        Command::Pull(args) => files::pull(args),
         Command::Export(args) => files::export(args),
         Command::Capture(args) => files::capture(args),
         Command::Stop(args) => lifecycle::stop(args),
