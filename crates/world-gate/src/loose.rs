@@ -17,5 +17,10 @@ pub fn commit(files: &LooseFiles) -> Commit {
     let tree = hex::encode(object_id("tree", &files.iter().flat_map(entry).collect::<Vec<_>>()));
     let text =
         format!("tree {tree}\nauthor World <> 0 +0000\ncommitter World <> 0 +0000\n\n{MESSAGE}");
-    Commit { id: hex::encode(object_id("commit", text.as_bytes())), tree, message: MESSAGE.into() }
+    Commit {
+        id: hex::encode(object_id("commit", text.as_bytes())),
+        tree,
+        parents: Vec::new(),
+        message: MESSAGE.into(),
+    }
 }

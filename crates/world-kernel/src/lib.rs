@@ -63,13 +63,13 @@ pub use error::{Error, Result};
 pub use event::{Event, FileChange, Output, RunEnd};
 pub use git::commits::{Branch, HostGit};
 pub use history::{
-    BlamedLine, CallAccount, Divergence, Provenance, Question, Replayed, RunAccount, Stale,
-    Trailer, Why, Work,
+    BlamedLine, CallAccount, Committed, Divergence, Provenance, Question, Replayed, RunAccount,
+    Stale, Trailer, Why, Work,
 };
 pub use location::{Location, real_entry};
 pub use maintenance::{Cleaned, Found};
 pub use notice::Notice;
-pub use patch::{Content, Hunk, Line};
+pub use patch::{Content, Hunk, Line, merge};
 pub use policy::{
     CredentialRule, POLICY_FILE, Policy, PolicyFile, parse_variable, schema, shape, values,
 };

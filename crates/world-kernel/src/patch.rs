@@ -8,7 +8,7 @@ use world_store::{Change, Node, Store};
 use crate::{Project, Result};
 
 /// Larger files are compared and applied whole, as binary ones are.
-const TEXT_BYTES_MAX: u64 = 16 << 20;
+pub const TEXT_BYTES_MAX: u64 = 16 << 20;
 const CONTEXT_LINES: usize = 3;
 
 pub enum Content {
@@ -70,7 +70,7 @@ impl Project {
 }
 
 /// `None` if the edits overlap.
-pub(crate) fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     let merge = TextMerge::from_lines(base, ours, theirs);
     let mut merged = Vec::new();
     (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)

@@ -22,6 +22,8 @@ struct Case {
     name: String,
     has_failed: bool,
     is_skipped: bool,
+    /// Node.js runs such a test, and holds no failure against it.
+    is_todo: bool,
 }
 
 impl Totals {
@@ -30,6 +32,7 @@ impl Totals {
         reader.config_mut().expand_empty_elements = true;
         let (mut case, mut depth, mut is_report, mut admits_failure) =
             (None::<Case>, 0, false, false);
+        let (mut failures_admitted, mut failures_excused) = (0, 0);
         loop {
             match reader.read_event().map_err(|error| format!("it is not XML: {error}"))? {
                 Event::Start(element) => {
@@ -37,10 +40,9 @@ impl Totals {
                     match (element.local_name().into_inner(), &mut case) {
                         ("testsuites" | "testsuite", _) => {
                             is_report = true;
-                            let is_some = |name| {
-                                attribute(&element, name).parse().is_ok_and(|it: u64| it > 0)
-                            };
-                            admits_failure |= is_some("failures") || is_some("errors");
+                            let number = |name| attribute(&element, name).parse().unwrap_or(0u64);
+                            failures_admitted = failures_admitted.max(number("failures"));
+                            admits_failure |= number("errors") > 0;
                         }
                         ("testcase", None) => {
                             let is_skipped =
@@ -49,17 +51,25 @@ impl Totals {
                                 name: attribute(&element, "name"),
                                 has_failed: false,
                                 is_skipped,
+                                is_todo: false,
                             });
                         }
                         ("failure" | "error", Some(case)) => case.has_failed = true,
                         ("failure" | "error", None) => admits_failure = true,
-                        ("skipped", Some(case)) => case.is_skipped = true,
+                        ("skipped", Some(case)) => {
+                            (case.is_skipped, case.is_todo) =
+                                (true, attribute(&element, "type") == "todo")
+                        }
                         _ => {}
                     }
                 }
                 Event::End(element) => {
                     depth -= 1;
                     match case.take_if(|_| element.local_name().into_inner() == "testcase") {
+                        Some(Case { is_todo: true, has_failed, .. }) => {
+                            self.skipped += 1;
+                            failures_excused += u64::from(has_failed);
+                        }
                         Some(Case { has_failed: true, name, .. }) => self.failed.push(name),
                         Some(Case { is_skipped: true, .. }) => self.skipped += 1,
                         Some(_) => self.passed += 1,
@@ -72,6 +82,7 @@ impl Totals {
                 _ => {}
             }
         }
+        admits_failure |= failures_admitted > failures_excused;
         if admits_failure && self.failed.len() == failed_before {
             self.failed.push("a suite as a whole".into());
         }
@@ -119,6 +130,17 @@ mod tests {
                 .unwrap()
                 .starts_with("1 failed")
         );
+    }
+
+    #[test]
+    fn a_test_that_is_yet_to_do_may_fail_and_excuses_no_other() {
+        let report = |failures| {
+            totals(&format!(
+                "<testsuite failures='{failures}'><testcase><skipped type='todo'/><failure/></testcase><testcase/></testsuite>"
+            ))
+        };
+        assert_eq!(report(1).unwrap(), "1 skipped, 1 test passed");
+        assert!(report(2).unwrap().starts_with("1 failed"));
     }
 
     #[test]

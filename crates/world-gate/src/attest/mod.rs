@@ -3,6 +3,7 @@
 //! A check that fails or cannot be finished is a claim. Only what keeps the gate from knowing which
 //! files it judges, or by which policy, is an error.
 
+mod changes;
 mod commands;
 mod contracts;
 mod junit;

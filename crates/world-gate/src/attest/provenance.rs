@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use serde::Deserialize;
 use world_core::{Digest, Raw, prose::count};
-use world_kernel::{Location, Project, Trailer};
+use world_kernel::{Committed, Location, Project, Trailer};
 
-use super::{AttestOptions, Finding, Hearing};
+use super::{AttestOptions, Finding, Hearing, changes::own_changes};
 use crate::{
     Commit, Error, Kind, Result, Submitted,
-    git::{Git, OBJECT_BYTES_MAX, Objects},
+    git::{Difference, Git, Mode, OBJECT_BYTES_MAX, Objects, UNSHALLOW},
     listing,
     policy::{checks::Provenance, requirement::PROVENANCE},
     tools::SUBMIT_CLAIM,
@@ -32,26 +32,34 @@ impl Hearing<'_> {
 
     fn trace_range(&mut self, git: &Git, wanted: &Provenance) -> Result<Finding> {
         let (since, judged) = (git.resolve(&wanted.since)?, &self.checkout.commit.id);
-        let mut commits = git.commits_between(&since, judged, COMMITS_MAX + 1)?;
-        if commits.len() > COMMITS_MAX {
+        let ids = git.commits_between(&since, judged, COMMITS_MAX + 1)?;
+        if ids.len() > COMMITS_MAX {
             return Err(Error::refused(
                 format!("there are over {COMMITS_MAX} commits since {}", wanted.since),
                 "",
             ));
-        } else if commits.is_empty() {
-            // A branch that already holds the commit must not make the check vanish.
-            commits.push(judged.clone());
+        } else if ids.is_empty() {
+            return Err(Error::refused(
+                format!("{} holds the commit already, so it leaves nothing to trace", wanted.since),
+                "Name the release before it.",
+            ));
         }
         let (project, mut objects) =
             (Project::open(self.location.clone(), drop)?, Objects::of(git)?);
+        let commits = ids.iter().map(|id| objects.commit(id)).collect::<Result<Vec<_>>>()?;
+        if let Some(Commit { id, .. }) = git.first_cut_off(&commits)? {
+            return Err(Error::refused(
+                format!("the history since {} is cut off at {id:.12}", wanted.since),
+                UNSHALLOW,
+            ));
+        }
         let (mut traced, mut sound) = (0, 0..0);
-        for id in &commits {
-            let commit = objects.commit(id)?;
+        for commit @ Commit { id, .. } in &commits {
             if wanted.every_change || Trailer::all_in(&commit.message).next().is_some() {
                 let found = match trace(
                     (&project, &mut sound),
                     (git, &mut objects),
-                    &commit,
+                    commit,
                     wanted.every_change,
                 ) {
                     Err(error @ Error::Denied(_)) => Finding::failed(error),
@@ -84,10 +92,13 @@ fn trace(
     let trailers = Trailer::all_in(&commit.message).collect::<Result<Vec<_>>>()?;
     let works =
         trailers.iter().map(|it| project.work_behind(it, sound)).collect::<Result<Vec<_>>>()?;
-    let (paths, mut outside) = (git.changed_paths(&commit.id)?, Vec::new());
-    for path in &paths {
-        let content = objects.file(&commit.id, path, OBJECT_BYTES_MAX)?.map(Digest::of);
-        let left = works.iter().map(|work| work.left(path, content)).collect::<Result<Vec<_>>>()?;
+    let (paths, mut outside) = (own_changes(git, objects, commit)?, Vec::new());
+    for (path, difference) in &paths {
+        let committed = committed(objects, difference)?;
+        let left = works
+            .iter()
+            .map(|work| work.left(path, committed.as_ref()))
+            .collect::<Result<Vec<_>>>()?;
         outside.extend((!left.contains(&true)).then(|| Raw::new(path)));
     }
     let names = listing(trailers.iter().map(|trailer| &trailer.workspace), " or ");
@@ -113,6 +124,18 @@ fn trace(
         .inputs
         .extend(trailers.iter().map(|it| (format!("entry {}", it.last), it.head.to_string())));
     Ok(found)
+}
+
+/// A submodule is no file.
+fn committed(objects: &mut Objects, [old, new]: &Difference) -> Result<Option<Committed>> {
+    let Some(new) = new.as_ref().filter(|new| new.mode != Mode::Submodule) else { return Ok(None) };
+    let is_executable = new.mode == Mode::Executable;
+    Ok(Some(Committed {
+        content: Digest::of(objects.bounded(&new.id, "blob", OBJECT_BYTES_MAX)?),
+        is_link: new.mode == Mode::Link,
+        is_executable,
+        keeps_mode: old.as_ref().is_some_and(|old| old.mode == Mode::Executable) == is_executable,
+    }))
 }
 
 /// A trailer that is not borne out here names no claims. Judging it is the policy's business.

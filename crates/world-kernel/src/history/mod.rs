@@ -14,6 +14,6 @@ pub(crate) use index::{derive, fork, last_change, lineage, run_end, tree_at, tre
 pub use past::Provenance;
 pub use replay::{Divergence, Replayed};
 pub use stale::Stale;
-pub use trailer::{Trailer, Work};
+pub use trailer::{Committed, Trailer, Work};
 pub(crate) use why::author_of;
 pub use why::{CallAccount, Question, RunAccount, Why};

@@ -4,11 +4,11 @@ use std::{ops::Range, path::Path, str::FromStr};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use world_core::{Digest, escape};
-use world_store::TreeReader;
+use world_core::{Digest, Hasher, escape};
+use world_store::{Kind, TreeReader};
 
-use super::{index, past::content_through};
-use crate::{Error, Event, Project, Result, Status};
+use super::index;
+use crate::{Error, Event, Project, Result, Status, patch::TEXT_BYTES_MAX};
 
 const NAME: &str = "World-Provenance:";
 
@@ -31,6 +31,15 @@ pub struct Work<'a> {
     before: Digest,
     after: Digest,
     readers: [TreeReader<'a>; 2],
+}
+
+/// A file or link, as a commit has it.
+pub struct Committed {
+    pub content: Digest,
+    pub is_link: bool,
+    pub is_executable: bool,
+    /// Whether it is executable just if it was before, which a new file was not.
+    pub keeps_mode: bool,
 }
 
 impl Trailer {
@@ -102,10 +111,49 @@ impl Project {
 }
 
 impl Work<'_> {
-    /// Whether it changed the path, and left it with this content. `None` is a deletion.
-    pub fn left(&self, path: &Path, content: Option<Digest>) -> Result<bool> {
-        let [before, after] = &self.readers;
-        Ok(content_through(after, path)? == content && content_through(before, path)? != content)
+    /// Whether it changed the path, and left it as a commit has it. `None` is a deletion.
+    pub fn left(&self, path: &Path, committed: Option<&Committed>) -> Result<bool> {
+        let [before, after] = self.readers.each_ref().map(|tree| {
+            let node = tree.node(path)?.filter(|node| !node.is_folder() && node.class.is_source());
+            Result::<_>::Ok(node.map(|node| {
+                (
+                    node.digest,
+                    node.kind == Kind::Link,
+                    node.kind == Kind::File && node.mode & 0o100 != 0,
+                )
+            }))
+        });
+        let (before, after) = (before?, after?);
+        let (Some((digest, is_link, is_executable)), Some(committed)) = (after, committed) else {
+            return Ok(before != after && after.is_none() && committed.is_none());
+        };
+        // Git can be told to take no notice of modes, and to store lines without carriage returns.
+        let is_mode_untouched =
+            committed.keeps_mode && before.is_none_or(|it| it.2 == is_executable);
+        let is_content_same = || {
+            Result::<_>::Ok(
+                digest == committed.content
+                    || (!is_link && self.without_returns(digest)? == committed.content),
+            )
+        };
+        Ok(before != after
+            && is_link == committed.is_link
+            && (is_executable == committed.is_executable || is_mode_untouched)
+            && is_content_same()?)
+    }
+
+    fn without_returns(&self, content: Digest) -> Result<Digest> {
+        let (store, mut hasher) = (&self.project.store, Hasher::default());
+        if !store.contains(content)? || store.size_of(content)? > TEXT_BYTES_MAX {
+            return Ok(content);
+        }
+        for line in store.get(content)?.split_inclusive(|&byte| byte == b'\n') {
+            match line.strip_suffix(b"\r\n") {
+                Some(text) => hasher.update(text).update(b"\n"),
+                None => hasher.update(line),
+            };
+        }
+        Ok(hasher.finish())
     }
 
     /// The time, agent and arguments of each call of a tool that succeeded on the files as they were left.

@@ -130,5 +130,39 @@ fn a_trailer_must_be_borne_out_by_the_log() {
     amended("echo 3 > a").denied(&["this is not as w left it: a"]);
     amended("trailer=").denied(&["it has no provenance trailer"]);
     rig.sh("git tag -f start");
-    rig.judged("").denied(&["it has no provenance trailer"]);
+    rig.judged("").denied(&["start holds the commit already"]);
+}
+
+#[test]
+fn every_change_counts_modes_links_merges_and_the_commits_that_a_clone_lacks() {
+    let rig = Rig::for_user();
+    let files = [("a", "1\n2\n3\n4\n5\n"), ("b", "1"), (".gitattributes", "*.txt text\n")];
+    rig.gated("release: {provenance: {since: start, every_change: true}}", &files);
+    let work = |script: &str| {
+        rig.run("w", script);
+        rig.sh(r#"world apply w; git add -A; git commit -qm work --trailer "$(world provenance)""#);
+    };
+    let after = |script: &str| {
+        rig.sh(&format!("git reset -q --hard merged; {script}"));
+        rig.judged("")
+    };
+    rig.sh("git tag start");
+    work("sed -i s/1/one/ a");
+    rig.sh("git tag left; git reset -q --hard start");
+    work(r"sed -i s/5/five/ a; chmod +x b; printf 'x\r\n' > dos.txt; printf b > c");
+    rig.sh("git tag right; git merge -q --no-edit left; git tag merged");
+    rig.judged("").authorized();
+
+    let amending =
+        |edit| format!("git reset -q --hard right; {edit}; git commit -qa --amend --no-edit");
+    after(&amending("chmod +x a")).denied(&["not as w left it: a"]);
+    after(&amending("ln -sf b c")).denied(&["not as w left it: c"]);
+    for merging in [
+        "git merge -q -s ours --no-edit left",
+        "git merge -q --no-commit left; git checkout left -- b; git commit -qm m",
+    ] {
+        after(&format!("git reset -q --hard right; {merging}"))
+            .denied(&["it has no provenance trailer"]);
+    }
+    after("git rev-parse left > .git/shallow").denied(&["the history since start is cut off"]);
 }

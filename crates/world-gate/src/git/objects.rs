@@ -3,18 +3,16 @@
 
 use std::{
     collections::HashMap,
-    ffi::OsStr,
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio},
+    path::Path,
+    process::{Child, ChildStdin, ChildStdout, Stdio},
 };
 
 use sha1::{Digest as _, Sha1};
-use world_core::{Hasher, Raw, escape};
-use world_kernel::{HostGit, Location};
+use world_core::{Hasher, Raw};
 
-use crate::{Error, Result};
+use super::{Git, damaged, is_id, not_started};
+use crate::Result;
 
 /// Twice so many requests fit into the smallest pipe, so they can be sent before an answer is read.
 const BATCH: usize = 30;
@@ -24,13 +22,8 @@ pub const OBJECT_BYTES_MAX: u64 = 256 << 20;
 pub struct Commit {
     pub id: String,
     pub tree: String,
+    pub parents: Vec<String>,
     pub message: String,
-}
-
-pub struct Git {
-    host: HostGit,
-    /// A folder of objects to read in place of the repository's own.
-    objects: Option<PathBuf>,
 }
 
 /// A running `git cat-file --batch`.
@@ -40,141 +33,6 @@ pub struct Objects {
     answers: BufReader<ChildStdout>,
     /// For each depth, the last tree in which a file was looked up, with its entries by name.
     looked_into: HashMap<usize, (String, HashMap<Raw, Entry>)>,
-}
-
-/// The commit's id, and its tree if the repository around the current folder has it. A whole id needs no repository.
-pub fn identify(revision: &str) -> Result<(String, Option<String>)> {
-    let found =
-        Location::of_process().and_then(|location| Git::at(&location.root)).and_then(|git| {
-            let id = git.resolve(revision)?;
-            Objects::of(&git)?.commit(&id)
-        });
-    match found {
-        Ok(Commit { id, tree, .. }) => Ok((id, Some(tree))),
-        Err(_) if is_id(revision) => Ok((revision.to_ascii_lowercase(), None)),
-        Err(error) => Err(Error::refused(
-            error.to_string(),
-            "Without a repository, give the commit's whole id.",
-        )),
-    }
-}
-
-pub fn is_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-fn is_metadata(folder: &Path) -> bool {
-    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
-}
-
-impl Git {
-    pub fn at(folder: &Path) -> Result<Self> {
-        let absent = || match folder.ancestors().find(|it| is_metadata(it)) {
-            Some(bare) => Error::refused(
-                format!(
-                    "{} is a bare repository, and the gate needs a working folder",
-                    Raw::new(bare)
-                ),
-                "`git worktree add` makes one.",
-            ),
-            None => Error::refused(format!("{} is not a git repository", Raw::new(folder)), ""),
-        };
-        HostGit::at(folder).map(|host| Self { host, objects: None }).ok_or_else(absent)
-    }
-
-    /// Each submodule that the repository keeps, wherever its working folder is now, if it has one.
-    pub fn of_kept_submodules(repository: &Path) -> Result<Vec<Self>> {
-        let (git, mut folders, mut all) = (Self::at(repository)?, Vec::new(), Vec::new());
-        for flag in ["--git-common-dir", "--git-dir"] {
-            let answer = git.answer(&["rev-parse", flag])?;
-            folders.push(Path::new(OsStr::from_bytes(answer.trim_ascii_end())).join("modules"));
-        }
-        folders.dedup();
-        while let Some(folder) = folders.pop() {
-            if is_metadata(&folder) {
-                all.push(Self { objects: Some(folder.join("objects")), ..Self::at(repository)? });
-                folders.push(folder.join("modules"));
-            } else {
-                let inner = folder.read_dir().into_iter().flatten().flatten();
-                let inner = inner.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-                folders.extend(inner.map(|it| it.path()));
-            }
-        }
-        Ok(all)
-    }
-
-    /// A name that is both a tag and a branch is refused: whoever can push a tag could choose.
-    pub fn resolve(&self, revision: &str) -> Result<String> {
-        let (peeled, shown) = (format!("{revision}^{{commit}}"), Raw::new(revision));
-        let output = self.output(&["rev-parse", "--verify", "--end-of-options", &peeled])?;
-        let id = String::from_utf8_lossy(output.stdout.trim_ascii()).into_owned();
-        if String::from_utf8_lossy(&output.stderr).contains("is ambiguous") && !is_id(revision) {
-            Err(Error::refused(
-                format!("`{shown}` is ambiguous"),
-                "Write it in full, as in `refs/heads/main`.",
-            ))
-        } else if output.status.success() && is_id(&id) {
-            Ok(id)
-        } else {
-            Err(Error::refused(
-                format!("`{shown}` names no commit here"),
-                "A shallow clone may have to fetch it.",
-            ))
-        }
-    }
-
-    /// Whether the working folder is on this commit, or on one that descends from it. `None` if
-    /// the history is cut off, so that the link between them may be missing.
-    pub fn head_contains(&self, commit: &str) -> Result<Option<bool>> {
-        if self.output(&["merge-base", "--is-ancestor", commit, "HEAD"])?.status.code() != Some(1) {
-            return Ok(Some(true));
-        }
-        let is_shallow = self.answer(&["rev-parse", "--is-shallow-repository"])?;
-        Ok((is_shallow.trim_ascii() == b"false").then_some(false))
-    }
-
-    pub fn has(&self, commit: &str) -> Result<bool> {
-        Ok(self.output(&["cat-file", "-e", commit])?.status.success())
-    }
-
-    /// Those that `until` has and `since` lacks, latest first, and no more than `count`.
-    pub fn commits_between(&self, since: &str, until: &str, count: usize) -> Result<Vec<String>> {
-        let listed =
-            self.answer(&["rev-list", &format!("--max-count={count}"), until, "--not", since])?;
-        Ok(String::from_utf8_lossy(&listed).lines().map(String::from).collect())
-    }
-
-    /// Of a merge, those that differ from every parent.
-    pub fn changed_paths(&self, commit: &str) -> Result<Vec<PathBuf>> {
-        let flags = ["-r", "-c", "-z", "--root", "--no-renames", "--name-only", "--no-commit-id"];
-        let listed = self.answer(
-            &[&["diff-tree", "--ignore-submodules=none"], &flags[..], &[commit]].concat(),
-        )?;
-        let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-        Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
-    }
-
-    fn answer(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let Output { status, stdout, stderr } = self.output(arguments)?;
-        let failed = || {
-            Error::refused(
-                format!("git {}: {}", arguments[0], escape::text(stderr.trim_ascii())),
-                "",
-            )
-        };
-        status.success().then_some(stdout).ok_or_else(failed)
-    }
-
-    fn output(&self, arguments: &[&str]) -> Result<Output> {
-        self.command(arguments)?.stdin(Stdio::null()).output().map_err(not_started)
-    }
-
-    fn command(&self, arguments: &[&str]) -> Result<Command> {
-        let settings = ["--no-replace-objects", "-c", "core.warnAmbiguousRefs=true"];
-        let mut command = self.host.command(&[&settings, arguments].concat())?;
-        command.envs(self.objects.iter().map(|folder| ("GIT_OBJECT_DIRECTORY", folder)));
-        Ok(command)
-    }
 }
 
 impl Objects {
@@ -196,8 +54,10 @@ impl Objects {
         let text = String::from_utf8_lossy_owned(self.whole(id, "commit")?);
         let tree = text.lines().next().and_then(|line| line.strip_prefix("tree "));
         let tree = tree.filter(|tree| is_id(tree)).ok_or_else(|| damaged(id, "names no tree"))?;
+        let parents = text.lines().skip(1).map_while(|line| line.strip_prefix("parent "));
+        let parents = parents.map(String::from).collect();
         let message = text.split_once("\n\n").map_or_default(|(_, message)| message);
-        Ok(Commit { id: id.into(), tree: tree.into(), message: message.into() })
+        Ok(Commit { id: id.into(), tree: tree.into(), parents, message: message.into() })
     }
 
     /// A file of a commit, or the target of a link. `None` if there is neither.
@@ -229,7 +89,7 @@ impl Objects {
         self.bounded(id, kind, OBJECT_BYTES_MAX)
     }
 
-    fn bounded(&mut self, id: &str, kind: &str, bytes_max: u64) -> Result<Vec<u8>> {
+    pub fn bounded(&mut self, id: &str, kind: &str, bytes_max: u64) -> Result<Vec<u8>> {
         let mut content = Vec::new();
         self.each(&[id], kind, |_, bytes, from| match bytes > bytes_max {
             true => {
@@ -291,6 +151,19 @@ pub enum Mode {
     Submodule,
 }
 
+impl Mode {
+    pub(super) fn parse(octal: &str) -> Option<Self> {
+        Some(match u32::from_str_radix(octal, 8).ok()? {
+            0o040000 => Self::Folder,
+            0o120000 => Self::Link,
+            0o160000 => Self::Submodule,
+            mode if mode & 0o170100 == 0o100100 => Self::Executable,
+            mode if mode & 0o170000 == 0o100000 => Self::File,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Clone)]
 pub struct Entry {
     pub mode: Mode,
@@ -313,14 +186,7 @@ fn next_entry(tree: &mut &[u8], hash_bytes: usize) -> Option<Entry> {
         let part = tree.split_off(..=tree.iter().position(|&byte| byte == end)?)?;
         part.split_last().map(|(_, part)| part)
     };
-    let mode = match u32::from_str_radix(str::from_utf8(until(b' ')?).ok()?, 8).ok()? {
-        0o040000 => Mode::Folder,
-        0o120000 => Mode::Link,
-        0o160000 => Mode::Submodule,
-        mode if mode & 0o170100 == 0o100100 => Mode::Executable,
-        mode if mode & 0o170000 == 0o100000 => Mode::File,
-        _ => return None,
-    };
+    let mode = Mode::parse(str::from_utf8(until(b' ')?).ok()?)?;
     let (name, id) = (until(0)?, hex::encode(tree.split_off(..hash_bytes)?));
     is_plain_name(name).then(|| Entry { mode, name: Raw::from_bytes(name), id })
 }
@@ -357,6 +223,10 @@ impl<R> Hashed<R> {
     }
 }
 
+pub fn empty_tree(is_sha1: bool) -> String {
+    hex::encode(Hashed::new(is_sha1, ("tree", 0), ()).id())
+}
+
 /// In a repository of SHA-1.
 pub fn object_id(kind: &str, content: &[u8]) -> Vec<u8> {
     let mut hashed = Hashed::new(true, (kind, content.len() as u64), ());
@@ -368,12 +238,4 @@ impl<R: Read> Read for Hashed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.from.read(buffer).inspect(|&length| self.update(&buffer[..length]))
     }
-}
-
-fn damaged(id: &str, how: &str) -> Error {
-    Error::refused(format!("git's object {} {how}", escape::line(id)), "")
-}
-
-fn not_started(error: io::Error) -> Error {
-    Error::refused(format!("cannot run git: {error}"), "")
 }
