@@ -46,7 +46,7 @@ impl Project {
         let hex = reference.trim_prefix("sha256:");
         if hex.len() < PREFIX_LENGTH_MIN || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             let hint = format!(
-                "Give an entry's index, `head`, or at least {PREFIX_LENGTH_MIN} hex digits of a digest."
+                "Give an entry's index, `head`, or at least {PREFIX_LENGTH_MIN} hex digits of a digest. `why` also takes FILE:LINE."
             );
             let plausible = reference == "head" || reference.parse::<u64>().is_ok();
             return if plausible {

@@ -36,7 +36,7 @@ impl Location {
     }
 
     /// Apart from the store, so that a backup holds no key, and a restored log still answers to it.
-    fn key_path(&self) -> PathBuf {
+    pub fn key_path(&self) -> PathBuf {
         let state = self.state();
         self.world_home.join(KEYS).join(state.file_name().unwrap_or_default()).with_extension("pem")
     }

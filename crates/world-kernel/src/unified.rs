@@ -71,10 +71,12 @@ impl<W: Write> Printer<W> {
             }
             _ => Vec::new(),
         };
-        // A patch cannot speak of folders, so they go in lines that git and patch pass over.
-        if modes.iter().any(|(_, node)| node.is_folder()) {
-            return self
-                .styled(HEADER, &format!("# {}/: {}", change.path, remark(change, content)));
+        // What a patch cannot say goes in lines that git and patch pass over.
+        let is_folder = modes.iter().any(|(_, node)| node.is_folder());
+        let is_mode_unknown_to_git = matches!((&modes[..], content), ([(_, old), (_, new)], Content::Same) if (old.mode ^ new.mode) & 0o100 == 0);
+        if is_folder || is_mode_unknown_to_git {
+            let (path, slash) = (&change.path, if is_folder { "/" } else { "" });
+            return self.styled(HEADER, &format!("# {path}{slash}: {}", remark(change, content)));
         }
         self.styled(HEADER, &format!("diff --git {old} {new}"))?;
         modes.iter().try_for_each(|(label, node)| {

@@ -70,6 +70,7 @@ impl<'a> Steps<'a> {
                 due.push(number);
             }
         }
+        self.keep_order_of_times(&due)?;
         self.sync_disk_if_many()?;
 
         let mut left = Vec::new();
@@ -143,6 +144,26 @@ impl<'a> Steps<'a> {
             self.sync_singly(&file)?;
         }
         crash::point("after staging a file");
+        Ok(())
+    }
+
+    /// The files all get the present time, but an output that was older than its source must stay so.
+    fn keep_order_of_times(&self, staged: &[usize]) -> Result<()> {
+        let time_of = |number: usize| self.steps[number].after.map(|node| node.mtime_ns);
+        let times =
+            Vec::from_iter(BTreeSet::from_iter(staged.iter().map(|&number| time_of(number))));
+        let mut now_ns = None;
+        for &number in staged.iter().filter(|_| times.len() > 1) {
+            let step = &self.steps[number];
+            if let Some((folder, name)) = self.staging(number, step)?
+                && let Some(status) = folder.status(&name).at(&step.path)?
+            {
+                let rank = times.partition_point(|&time| time < time_of(number)) as i64;
+                folder
+                    .set_mtime(&name, *now_ns.get_or_insert(status.mtime_ns) + rank)
+                    .at(&step.path)?;
+            }
+        }
         Ok(())
     }
 

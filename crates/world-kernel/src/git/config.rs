@@ -7,13 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use world_sandbox::files::Folder;
+
 use super::read_regular;
-use crate::secrets::scrub::without_user_info;
+use crate::{nodes::read_start, secrets::scrub::without_user_info};
 
 /// Settings whose names hold one of these words carry a credential, or need one that stays outside.
 const DROPPED_WORDS: &[&str] =
     &["extraheader", "token", "pass", "secret", "cookie", "proxy", "gpgsign", "helper", "apikey"];
 const INCLUDED_MAX: usize = 32;
+const BYTES_MAX: u64 = 16 << 20;
 
 /// The system's and the user's settings.
 pub struct UserConfig {
@@ -94,6 +97,18 @@ impl Reader<'_> {
 
 pub fn is_config_name(name: &OsStr) -> bool {
     name == "config" || name == "config.worktree"
+}
+
+/// Whether it is a repository's, also of one that is bare or lies where World does not look for any.
+pub fn is_config(folder: &Folder, path: &Path) -> bool {
+    path.file_name().is_some_and(is_config_name)
+        && folder.status_at(&path.with_file_name("HEAD")).is_ok_and(|head| head.is_some())
+}
+
+/// `None` unless it is a repository's configuration, with something to leave out.
+pub fn cleaned(folder: &Folder, name: &OsStr) -> Option<Vec<u8>> {
+    let text = is_config(folder, name.as_ref()).then(|| read_start(folder, name, BYTES_MAX))?;
+    Some(without_credentials(&text)).filter(|cleaned| *cleaned != text)
 }
 
 pub fn without_credentials(text: &[u8]) -> Vec<u8> {

@@ -175,12 +175,7 @@ impl Project {
                         .flatten()
                         .filter(|status| status.is_folder());
                     let lower = on_host.iter().map(|_| Raw::new(at.join(path))).collect();
-                    let masked = live
-                        .secrets_in(path)
-                        .into_iter()
-                        .filter(|_| is_project)
-                        .map(|secret| (secret, None))
-                        .collect();
+                    let masked = if is_project { live.masked_in(path) } else { Vec::new() };
                     let (name, mode) = (
                         Layers::overlay_name(&area.path.join(path)),
                         on_host.map_or(0o755, |status| status.mode),

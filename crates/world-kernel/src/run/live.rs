@@ -1,8 +1,5 @@
-//! Large ignored folders stay on the host, under overlays. Two things in them need care.
-//!
-//! Secret files in them must be hidden. And if the host edits and rebuilds after the fork, its new
-//! outputs look fresher than the frozen sources, so a build inside would skip its work and run the
-//! host's binary. Sources that differ from the host's therefore get a time later than any output.
+//! Large ignored folders stay on the host, under overlays. They are searched for secrets, which must
+//! be hidden, and watched for the host's builds, which make frozen files stale.
 
 use std::{
     io,
@@ -16,14 +13,15 @@ use std::{
 
 use rayon::prelude::*;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use world_core::{Digest, Raw, locked};
+use world_core::{Raw, locked};
 use world_sandbox::files::{FileType, Folder, Status, if_present};
-use world_store::{Store, TreeEntry};
 
+use super::stale::Staleness;
 use crate::{
     Notice, Project, Result,
     error::At,
-    layers::Layers,
+    git::config,
+    layers::{Layers, UPPER},
     lock::Lock,
     project::CLOCK_TICK_NS,
     rules::is_git_path,
@@ -32,13 +30,15 @@ use crate::{
     state::Base,
 };
 
+type Mask = (PathBuf, Option<Raw>);
+
 pub struct LiveFolders {
     workspace: String,
     forked_ns: i64,
     hidden: Hidden,
     folders: Vec<Raw>,
     pub watch: Option<Arc<OwnedFd>>,
-    secrets: Vec<PathBuf>,
+    secrets: Vec<Mask>,
     /// The latest change to anything in them, if times were read.
     newest_ns: i64,
 }
@@ -79,76 +79,39 @@ impl LiveFolders {
         Ok(live)
     }
 
-    /// Relative to the live folder.
-    pub fn secrets_in(&self, folder: &Path) -> Vec<Raw> {
-        self.secrets
-            .iter()
-            .filter_map(|path| path.strip_prefix(folder).ok())
-            .map(Raw::new)
-            .collect()
+    /// Relative to the live folder, each with the content to show in its place, if any.
+    pub fn masked_in(&self, folder: &Path) -> Vec<(Raw, Option<Raw>)> {
+        let within = |(path, content): &Mask| {
+            Some((Raw::new(path.strip_prefix(folder).ok()?), content.clone()))
+        };
+        self.secrets.iter().filter_map(within).collect()
     }
 
-    /// The sources, as the sandbox names them, that differ from the host's and are older than its outputs.
+    /// As the sandbox names them, in the order in which they are to get new times.
     pub fn stale_paths(&self, project: &Project, lock: &Lock) -> Result<Vec<Raw>> {
-        let mut stale = Vec::new();
-        if self.newest_ns >= self.forked_ns - CLOCK_TICK_NS {
-            let workspace = project.workspace_by_id(&self.workspace)?;
-            let head = match project.has_runs(&workspace)? {
-                true => project.capture(lock, &workspace, &project.layers(&workspace.id)?)?.0,
-                false => workspace.head,
-            };
-            self.find_stale(
-                &project.store,
-                &project.location.root,
-                head,
-                Some(&project.host()?),
-                &mut stale,
-            )?;
+        if self.newest_ns < self.forked_ns - CLOCK_TICK_NS {
+            return Ok(Vec::new());
         }
-        Ok(stale)
-    }
-
-    /// Times are compared and not content: the host may have built from an edit that it then took back.
-    fn find_stale(
-        &self,
-        store: &Store,
-        path: &Path,
-        tree: Digest,
-        host: Option<&Folder>,
-        stale: &mut Vec<Raw>,
-    ) -> Result<()> {
-        for TreeEntry { name, node } in
-            store.tree(tree)?.entries().iter().filter(|entry| entry.node.class.is_source())
-        {
-            if node.is_folder() {
-                self.find_stale(
-                    store,
-                    &path.join(name),
-                    node.digest,
-                    host.and_then(|host| host.folder(name).ok()).as_ref(),
-                    stale,
-                )?;
-            } else if node.mtime_ns <= self.newest_ns {
-                let on_host = host.and_then(|host| host.status(name).ok().flatten());
-                let differs = on_host.is_none_or(|status| {
-                    (status.mtime_ns, status.size) != (node.mtime_ns, node.size)
-                });
-                stale.extend(differs.then(|| Raw::new(path.join(name))));
-            }
-        }
-        Ok(())
+        let workspace = project.workspace_by_id(&self.workspace)?;
+        let layers = project.layers(&workspace.id)?;
+        let head = match project.has_runs(&workspace)? {
+            true => project.capture(lock, &workspace, &layers)?.0,
+            false => workspace.head,
+        };
+        let staleness = Staleness {
+            store: &project.store,
+            hidden: &self.hidden,
+            upper: layers.folder.folder(UPPER).ok(),
+            newest_ns: self.newest_ns,
+        };
+        let paths = staleness.paths(head, &project.host()?)?;
+        Ok(paths.iter().map(|path| Raw::new(project.location.root.join(path))).collect())
     }
 
     /// Returns why some folder could not be watched, if one could not.
     fn walk(&mut self, project: &Project, read_times: bool) -> Result<Option<io::Error>> {
         let host = project.host()?;
-        let walk = Walk {
-            hidden: &self.hidden,
-            watch: self.watch.as_deref(),
-            read_times,
-            newest_ns: AtomicI64::new(0),
-            found: Mutex::default(),
-        };
+        let walk = Walk::new(&self.hidden, self.watch.as_deref(), read_times);
         let folders = &self.folders;
         in_parallel(|| {
             folders.par_iter().try_for_each(|path| {
@@ -174,15 +137,27 @@ impl LiveFolders {
     }
 }
 
+/// What must not be seen in any other folder of the host's, relative to it.
+pub fn masks_in(top: &Path) -> Result<Vec<Mask>> {
+    let hidden = Hidden::default();
+    let walk = Walk::new(&hidden, None, false);
+    in_parallel(|| walk.folder(&Folder::open(top).at(top)?, Path::new(""), 0))?;
+    Ok(walk.found.into_inner().unwrap_or_else(PoisonError::into_inner).0)
+}
+
 struct Walk<'a> {
     hidden: &'a Hidden,
     watch: Option<&'a OwnedFd>,
     read_times: bool,
     newest_ns: AtomicI64,
-    found: Mutex<(Vec<PathBuf>, Option<io::Error>)>,
+    found: Mutex<(Vec<Mask>, Option<io::Error>)>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(hidden: &'a Hidden, watch: Option<&'a OwnedFd>, read_times: bool) -> Self {
+        Self { hidden, watch, read_times, newest_ns: AtomicI64::new(0), found: Mutex::default() }
+    }
+
     fn folder(&self, folder: &Folder, path: &Path, depth: usize) -> Result<()> {
         let found = || locked(&self.found);
         let events =
@@ -204,16 +179,18 @@ impl Walk<'_> {
             let is_hidden = !self.hidden.patterns.is_empty()
                 && self.hidden.covers(&path.join(&name), is_folder);
             if is_hidden || (!is_folder && is_secret(folder, &name)) {
-                found().0.push(path.join(name));
+                found().0.push((path.join(name), None));
             } else if is_folder {
                 inner.push(name);
+            } else if let Some(cleaned) = config::cleaned(folder, &name) {
+                found().0.push((path.join(name), Some(Raw::from_bytes(&cleaned))));
             }
         }
         inner.par_iter().try_for_each(|name| match if_present(folder.folder_within(name, depth)) {
             Ok(Some(folder)) => self.folder(&folder, &path.join(name), depth + 1),
             // What we cannot look into might hold a secret that the sandbox can name.
             Err(_) => {
-                found().0.push(path.join(name));
+                found().0.push((path.join(name), None));
                 Ok(())
             }
             Ok(None) => Ok(()),

@@ -12,6 +12,7 @@ mod recorder;
 mod service;
 mod sign_in;
 mod site;
+mod stale;
 mod toolchains;
 mod traffic;
 mod view;

@@ -74,6 +74,7 @@ impl View {
             view.show(&at, true, true)
                 .map_err(|reason| Error::refused(format!("cannot show {path}: it {reason}"), ""))?;
         }
+        view.mask_secrets_in(Vec::from_iter(policy.show.iter().map(|path| view.host_path(path))))?;
         PLACES.iter().for_each(|place| view.show_place(place));
         view.show_programs();
         for settings in SETTINGS {
@@ -187,6 +188,19 @@ impl View {
                 shown.writable = shown.writable.or(replaced.writable);
             }
             self.shown.insert(at.to_owned(), shown);
+        }
+        Ok(())
+    }
+
+    /// A folder that was asked for is shown as the project is. A secret in it must be named itself.
+    fn mask_secrets_in(&mut self, named: Vec<PathBuf>) -> Result<()> {
+        for folder in named.iter().filter(|path| path.is_dir()) {
+            for (inner, content) in super::live::masks_in(&resolve(folder))? {
+                let path = folder.join(inner);
+                if !named.contains(&path) {
+                    self.mask(&path, content.map(|content| content.bytes().into()));
+                }
+            }
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{ffi::OsString, fs, io, path::Path};
 use world_core::Digest;
 use world_store::{Class, Kind, Node, Tree, TreeEntry};
 
-const MAGIC: &[u8] = b"world/index/v1\0";
+const MAGIC: &[u8] = b"world/index/v2\0";
 
 pub struct Entry {
     pub name: OsString,

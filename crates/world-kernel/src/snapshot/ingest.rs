@@ -104,7 +104,10 @@ fn read(root: &Folder, path: &Path, entry: &Entry) -> io::Result<Content> {
         return Ok(Content::Small(Blob::new(parent.read_link(name)?.into_encoded_bytes())));
     }
     let (file, status) = root.file(path)?;
-    let is_config = entry.node.class == Class::Git && config::is_config_name(&entry.name);
+    let is_config = match entry.node.class {
+        Class::Git => config::is_config_name(&entry.name),
+        class => class == Class::Ignored && config::is_config(root, path),
+    };
     if status.size > PART_SIZE as u64 && !is_config {
         return Ok(Content::Large(file));
     }

@@ -19,6 +19,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (head, file) = (project::open_to_read()?.back_up(&args.file)?, Raw::new(&args.file));
     if args.json {
         output::print_json(&json!({"file": file, "entries": head.size, "root": head.root}))?;
+    } else if head.size == 0 {
+        output::tell(format!("this project has no log yet, so {file} holds nothing to restore"));
     } else {
         output::tell(format!(
             "wrote {} to {file}; `world restore` reads it back",

@@ -75,3 +75,12 @@ fn git_apply_takes_binary_files_both_ways() {
         assert_eq!(rig.tree(), after);
     }
 }
+
+#[test]
+fn a_mode_that_git_cannot_tell_does_not_spoil_a_patch() {
+    let rig = Rig::for_self();
+    rig.sh("git init -q; echo 1 | tee f > g");
+    rig.run("w", "chmod 600 f; echo 2 > g");
+    assert!(rig.sh("world diff --raw").starts_with("# f: mode "));
+    assert_eq!(rig.sh("world diff --raw | git apply; cat g"), "2\n");
+}

@@ -64,6 +64,30 @@ as_each_user! {
         assert_eq!(rig.run("reverted", build), "building\nforked\n");
     }
 
+    fn nor_what_the_host_built_from_an_ignored_or_an_added_input(rig) {
+        rig.sh(&format!(r#"{LARGE_TARGET}; mkdir gen parts; echo gen >> .gitignore; echo forked > gen/config; touch parts/a
+            printf 'target/out: gen/config $(wildcard parts/*)\n\t@echo building; cat $^ > $@\n' > Makefile; make"#));
+        for (workspace, edit) in [("ignored", "echo HOST > gen/config"), ("added", "echo HOST > parts/b")] {
+            rig.sh(&format!("echo forked > gen/config; make; world run -w {workspace} -- true; sleep .05; {edit}; make"));
+            assert_eq!(rig.run(workspace, "make -s; cat target/out"), "building\nforked\n");
+            assert_eq!(rig.run(workspace, "make -s; cat target/out"), "forked\n");
+        }
+    }
+
+    fn an_applied_output_stays_older_than_the_source_that_outdated_it(rig) {
+        rig.sh(r"echo out > .gitignore; echo 1 > app; printf 'out: app\n\tcp app out\n' > Makefile");
+        rig.run("w", "make; sleep .05; echo 2 > app");
+        assert_eq!(rig.sh("world apply w app out >&2; make -s; cat out"), "2\n");
+    }
+
+    fn a_clone_in_an_ignored_folder_shows_no_password(rig) {
+        rig.sh(&format!("{LARGE_TARGET}; echo small >> .gitignore; git init -q target/clone
+            for bare in target/bare small/bare; do git init -q --bare $bare; done
+            for it in target/clone target/bare small/bare; do git -C $it remote add origin https://u:CANARY@example.invalid/x; done"));
+        let shown = rig.run("w", "grep -h url target/clone/.git/config target/bare/config small/bare/config");
+        assert_eq!(shown, "\turl = https://example.invalid/x\n".repeat(3));
+    }
+
     fn nor_what_the_host_builds_during_the_run(rig) {
         rig.sh(&format!("{LARGE_TARGET}; {C_PROJECT}"));
         let mut running = rig.start(&[], "echo ready; read go; make -s; target/app");
