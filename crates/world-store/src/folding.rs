@@ -1,24 +1,34 @@
 //! Folding the write-ahead log into the file. SQLite would do it within some unlucky commit, while all others wait.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     sync::atomic::{AtomicBool, Ordering},
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use crate::{Result, Store};
 
 const UNFOLDED_PAGES_MAX: i64 = 1000;
+/// Asking how long the log is costs a good part of a small commit.
+const LOOK_INTERVAL: Duration = Duration::from_millis(2);
 
 /// One thread for the whole process is enough.
 static IS_UNDER_WAY: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
-pub struct Folding(RefCell<Option<JoinHandle<()>>>);
+pub struct Folding {
+    thread: RefCell<Option<JoinHandle<()>>>,
+    looked: Cell<Option<Instant>>,
+}
 
 impl Store {
     /// A failure loses nothing: the log stays as it is, and a later commit tries again.
     pub(crate) fn fold_if_due(&self) {
+        if self.folding.looked.get().is_some_and(|at| at.elapsed() < LOOK_INTERVAL) {
+            return;
+        }
+        self.folding.looked.set(Some(Instant::now()));
         let is_due = self.checkpoint_wal("NOOP").is_ok_and(|left| left >= UNFOLDED_PAGES_MAX);
         if !is_due || IS_UNDER_WAY.swap(true, Ordering::AcqRel) {
             return;
@@ -29,7 +39,7 @@ impl Store {
             IS_UNDER_WAY.store(false, Ordering::Release);
         };
         match thread::Builder::new().spawn(fold) {
-            Ok(thread) => drop(self.folding.0.replace(Some(thread))),
+            Ok(thread) => drop(self.folding.thread.replace(Some(thread))),
             Err(_) => IS_UNDER_WAY.store(false, Ordering::Release),
         }
     }
@@ -50,7 +60,7 @@ impl Store {
 
 impl Folding {
     pub fn wait(&self) {
-        let _ = self.0.take().map(JoinHandle::join);
+        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     Bench, Call, Cancel, Denial, EffectRecord, Grant, Origin, Reply, Request, Session, Status,
     appender::Addition,
     grant::Target,
-    ledger::Ledger,
+    ledger::{Authority, Ledger},
     plan::{self, Plan, refusal},
     record::{self, Seen},
     reply,
@@ -48,6 +48,8 @@ pub struct Context<'a> {
     pub replaced: Vec<PathBuf>,
     pub(super) session: &'a Session,
     lock: Option<Lock>,
+    /// As it was read when the call began. It serves until the lock is taken, or the plan is ruled on.
+    authority: Option<Authority>,
     revision: Option<u64>,
     /// To be stored with the next entry.
     objects: Vec<Blob>,
@@ -102,6 +104,7 @@ pub fn answer(
         replaced: Vec::new(),
         session,
         lock: None,
+        authority: None,
         revision,
         objects: Vec::new(),
     };
@@ -119,9 +122,12 @@ pub fn answer(
     }
 }
 
-impl Context<'_> {
-    pub fn ledger(&self) -> Result<Ledger<'_>> {
-        self.session.ledger(self.project, Some(&self.call.workspace))
+impl<'a> Context<'a> {
+    pub fn ledger(&self) -> Result<Ledger<'a>> {
+        match self.authority.clone() {
+            Some(authority) => Ok(self.session.ledger_of(authority)),
+            None => self.session.ledger(self.project, Some(&self.call.workspace)),
+        }
     }
 
     /// For what this call leads to.
@@ -152,6 +158,7 @@ impl Context<'_> {
     }
 
     fn hold(&mut self, take: impl FnOnce(&Project) -> Result<Lock>) -> Result<&Lock> {
+        self.authority = None;
         let lock = match self.lock.take() {
             Some(held) => held,
             None => {
@@ -193,6 +200,7 @@ impl Context<'_> {
     }
 
     fn plan_and_broker(&mut self, tool: &Arc<Tool>, args: &Value) -> Result<Reply> {
+        self.authority = Some(record::authority(&self.project.store, &self.call.workspace)?);
         let ledger = self.ledger()?;
         let (goal, access) =
             (ledger.authority.goal.as_ref().map(|(entry, _)| *entry), tool.denied_access(&ledger));
@@ -273,7 +281,9 @@ impl Context<'_> {
             outputs[0] = self.deny(0, denial);
             return Ok(None);
         }
-        let grants = match self.rule(tool, &mut steps, crossing)? {
+        let ruling = self.rule(tool, &mut steps, crossing)?;
+        self.authority = None;
+        let grants = match ruling {
             Ruling::Proceed(grants) => grants,
             Ruling::Stop(at, output) => {
                 outputs[at] = output;

@@ -98,7 +98,7 @@ impl Context<'_> {
                 return Ok(Ruling::Stop(0, answer));
             }
         };
-        let mut ledger = self.session.ledger(self.project, Some(&self.call.workspace))?;
+        let mut ledger = self.ledger()?;
         let (mut grants, mut gated, mut ungranted) = (Vec::new(), Vec::new(), None);
         for (at, step) in steps.iter().enumerate() {
             // A published tool cannot make its effects free, or go beyond the scope that it declared.
@@ -187,7 +187,7 @@ impl Context<'_> {
 
     /// Interrupting a person is an effect with a budget of its own.
     fn ask(&mut self, subject: Digest, proposal: Option<Proposal>) -> Result<Value> {
-        let mut ledger = self.session.ledger(self.project, Some(&self.call.workspace))?;
+        let mut ledger = self.ledger()?;
         let permits = match ledger.take(&[Need { effect: APPROVE, target: Target::whole() }], 1) {
             Ok(permits) => permits,
             Err(denial) => return Ok(self.deny(0, denial)),

@@ -14,7 +14,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use world_core::locked;
 
-use super::{Bench, Grant, Job, Reply, appender::Appender, approval, call, ledger::Ledger, record};
+use super::{
+    Bench, Grant, Job, Reply,
+    appender::Appender,
+    approval, call,
+    ledger::{Authority, Ledger},
+    record,
+};
 use crate::{
     Error, Location, Notice, Policy, Project, Result,
     tools::{Listed, Toolbox},
@@ -142,11 +148,11 @@ impl Session {
 
     pub(super) fn ledger(&self, project: &Project, workspace: Option<&str>) -> Result<Ledger<'_>> {
         let authority = workspace.map(|id| record::authority(&project.store, id)).transpose()?;
-        Ok(Ledger {
-            grants: &self.options.grants,
-            authority: authority.unwrap_or_default(),
-            now: Timestamp::now(),
-        })
+        Ok(self.ledger_of(authority.unwrap_or_default()))
+    }
+
+    pub(super) fn ledger_of(&self, authority: Authority) -> Ledger<'_> {
+        Ledger { grants: &self.options.grants, authority, now: Timestamp::now() }
     }
 
     /// A command can bring its whole sandbox down. The next call then starts another.
