@@ -20,7 +20,8 @@ pub fn own_changes(
     }
     let mut bases = Vec::from_iter(git.merge_bases(&commit.parents)?.into_iter().map(Some));
     bases.extend(bases.is_empty().then_some(None));
-    let mut own = BTreeMap::new();
+    // Where there are several bases, one may settle what is a conflict from another.
+    let (mut own, mut conflicts, mut settled) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
     for base in &bases {
         let since_base = |id: &String| git.differences(base.as_deref(), id);
         let sides = commit.parents.iter().map(since_base).collect::<Result<Vec<_>>>()?;
@@ -37,28 +38,34 @@ pub fn own_changes(
             edits.retain(|edit| edit != original);
             edits.dedup();
             let is_automatic = match &edits[..] {
-                [] => merged == *original,
-                [only] => merged == *only,
+                [] => Some(merged == *original),
+                [only] => Some(merged == *only),
                 several => is_merged_text(objects, original, several, &merged)?,
             };
-            own.extend((!is_automatic).then(|| (path.clone(), [first, merged])));
+            match is_automatic {
+                Some(true) => drop(settled.insert(path.clone())),
+                Some(false) => drop(own.insert(path.clone(), [first, merged])),
+                None => drop(conflicts.insert(path.clone(), [first, merged])),
+            }
         }
     }
+    own.extend(conflicts.into_iter().filter(|(path, _)| !settled.contains(path)));
     Ok(own)
 }
 
+/// `None` if the edits conflict.
 fn is_merged_text(
     objects: &mut Objects,
     original: &Option<Version>,
     edits: &[Option<Version>],
     merged: &Option<Version>,
-) -> Result<bool> {
+) -> Result<Option<bool>> {
     let all: Option<Vec<_>> =
         [original, merged].into_iter().chain(edits).map(Option::as_ref).collect();
     let is_file = |version: &&Version| matches!(version.mode, Mode::File | Mode::Executable);
     let Some([original, merged, edits @ ..]) = all.as_deref().filter(|all| all.iter().all(is_file))
     else {
-        return Ok(false);
+        return Ok(None);
     };
     let new_mode = edits.iter().map(|edit| edit.mode).find(|&mode| mode != original.mode);
     let mut read = |version: &Version| objects.bounded(&version.id, "blob", OBJECT_BYTES_MAX);
@@ -68,5 +75,6 @@ fn is_merged_text(
         let edited = read(edit)?;
         text = text.and_then(|text| world_kernel::merge(&base, &text, &edited));
     }
-    Ok(merged.mode == new_mode.unwrap_or(original.mode) && text == Some(read(merged)?))
+    let is_mode_merged = merged.mode == new_mode.unwrap_or(original.mode);
+    text.map(|text| Ok(is_mode_merged && text == read(merged)?)).transpose()
 }

@@ -20,8 +20,8 @@ use super::stale::Staleness;
 use crate::{
     Notice, Project, Result,
     error::At,
-    git::config,
-    layers::{Layers, UPPER},
+    git::{Repository, config},
+    layers::Layers,
     lock::Lock,
     project::CLOCK_TICK_NS,
     rules::is_git_path,
@@ -87,25 +87,20 @@ impl LiveFolders {
         self.secrets.iter().filter_map(within).collect()
     }
 
-    /// As the sandbox names them, in the order in which they are to get new times.
+    /// The sources that are to get new times, as the sandbox names them.
     pub fn stale_paths(&self, project: &Project, lock: &Lock) -> Result<Vec<Raw>> {
         if self.newest_ns < self.forked_ns - CLOCK_TICK_NS {
             return Ok(Vec::new());
         }
         let workspace = project.workspace_by_id(&self.workspace)?;
-        let layers = project.layers(&workspace.id)?;
         let head = match project.has_runs(&workspace)? {
-            true => project.capture(lock, &workspace, &layers)?.0,
+            true => project.capture(lock, &workspace, &project.layers(&workspace.id)?)?.0,
             false => workspace.head,
         };
-        let staleness = Staleness {
-            store: &project.store,
-            hidden: &self.hidden,
-            upper: layers.folder.folder(UPPER).ok(),
-            newest_ns: self.newest_ns,
-        };
-        let paths = staleness.paths(head, &project.host()?)?;
-        Ok(paths.iter().map(|path| Raw::new(project.location.root.join(path))).collect())
+        let (store, hidden) = (&project.store, &self.hidden);
+        let mut stale = Staleness { store, hidden, newest_ns: self.newest_ns, found: Vec::new() };
+        stale.compare(Path::new(""), head, Some(&project.host()?))?;
+        Ok(stale.found.iter().map(|path| Raw::new(project.location.root.join(path))).collect())
     }
 
     /// Returns why some folder could not be watched, if one could not.
@@ -137,12 +132,20 @@ impl LiveFolders {
     }
 }
 
-/// What must not be seen in any other folder of the host's, relative to it.
+/// What must not be seen in any other folder of the host's, relative to it. What git tracks is no secret.
 pub fn masks_in(top: &Path) -> Result<Vec<Mask>> {
     let hidden = Hidden::default();
     let walk = Walk::new(&hidden, None, false);
     in_parallel(|| walk.folder(&Folder::open(top).at(top)?, Path::new(""), 0))?;
-    Ok(walk.found.into_inner().unwrap_or_else(PoisonError::into_inner).0)
+    let mut masks = walk.found.into_inner().unwrap_or_else(PoisonError::into_inner).0;
+    if let Some((root, repository)) =
+        top.ancestors().find_map(|root| Some((root, Repository::at(root)?)))
+    {
+        masks.retain(|(path, _)| {
+            !repository.tracks(top.join(path).trim_prefix(root)).unwrap_or(false)
+        });
+    }
+    Ok(masks)
 }
 
 struct Walk<'a> {

@@ -1,6 +1,8 @@
 //! If the host edits and rebuilds after the fork, its new outputs in the large ignored folders look
-//! fresher than the frozen inputs, so a build inside would skip its work and run the host's binary.
-//! This finds the files that need a time later than any such output.
+//! fresher than the frozen sources, so a build inside would skip its work and run the host's binary.
+//! This finds the sources that need a time later than any such output.
+//!
+//! An ignored file never gets one: it may be an output itself, which would then look fresh.
 
 use std::path::{Path, PathBuf};
 
@@ -16,70 +18,46 @@ use crate::{
 pub struct Staleness<'a> {
     pub store: &'a Store,
     pub hidden: &'a Hidden,
-    /// The workspace's upper layer, which alone has the times of the ignored files that it wrote.
-    pub upper: Option<Folder>,
     /// The latest change among the host's outputs.
     pub newest_ns: i64,
-}
-
-struct File {
-    mtime_ns: i64,
-    path: PathBuf,
-    is_ignored: bool,
-    is_stale: bool,
+    pub found: Vec<PathBuf>,
 }
 
 impl Staleness<'_> {
-    /// Oldest first, which is the order that their new times must keep.
-    pub fn paths(&self, head: Digest, host: &Folder) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        self.compare(Path::new(""), head, Some(host), &mut files)?;
-        // An ignored file may be an input or an output, so all that was later than it must stay later.
-        let ignored = files.iter().filter(|file| file.is_ignored && file.is_stale);
-        let since_ns = ignored.map(|file| file.mtime_ns).min().unwrap_or(i64::MAX);
-        files.retain(|file| file.is_stale || file.mtime_ns > since_ns);
-        files.sort_by_key(|file| file.mtime_ns);
-        Ok(files.into_iter().map(|file| file.path).collect())
-    }
-
     /// Times are compared and not content: the host may have built from an edit that it then took back.
-    fn compare(
-        &self,
-        folder: &Path,
-        tree: Digest,
-        host: Option<&Folder>,
-        files: &mut Vec<File>,
-    ) -> Result<()> {
-        let tree = self.store.tree(tree)?;
-        let host_has_more = host.is_some_and(|host| self.has_more(host, folder, &tree));
+    /// Tells whether the host has changed what can get no new time, and no source beside it has stood in.
+    pub fn compare(&mut self, folder: &Path, tree: Digest, host: Option<&Folder>) -> Result<bool> {
+        let (tree, mut alike) = (self.store.tree(tree)?, Vec::new());
+        let mut has_other_change = host.is_some_and(|host| self.has_more(host, folder, &tree));
+        let mut has_sources = false;
         for TreeEntry { name, node } in tree.entries() {
-            let (path, is_ignored) = (folder.join(name), node.class == Class::Ignored);
+            let path = folder.join(name);
             match node.kind {
                 _ if node.class == Class::Git => {}
                 Kind::LiveFolder => {}
                 Kind::Folder => {
                     let host = host.and_then(|host| host.folder(name).ok());
-                    self.compare(&path, node.digest, host.as_ref(), files)?
+                    has_other_change |= self.compare(&path, node.digest, host.as_ref())?;
                 }
                 Kind::File | Kind::Link => {
-                    let upper = self.upper.as_ref().filter(|_| is_ignored);
-                    let written = upper.and_then(|upper| upper.status_at(&path).ok()?);
-                    let own =
-                        written.map_or((node.mtime_ns, node.size), |it| (it.mtime_ns, it.size));
-                    let differs = match host.and_then(|host| host.status(name).ok()?) {
-                        Some(status) => (status.mtime_ns, status.size) != own,
-                        None => !is_ignored,
-                    };
-                    let is_stale =
-                        own.0 <= self.newest_ns && (differs || (host_has_more && !is_ignored));
-                    files.push(File { mtime_ns: own.0, path, is_ignored, is_stale });
+                    let on_host = host.and_then(|host| host.status(name).ok()?);
+                    let differs = on_host
+                        .is_none_or(|it| (it.mtime_ns, it.size) != (node.mtime_ns, node.size));
+                    has_sources |= node.class.is_source();
+                    if !node.class.is_source() {
+                        has_other_change |= differs;
+                    } else if node.mtime_ns <= self.newest_ns {
+                        if differs { &mut self.found } else { &mut alike }.push(path);
+                    }
                 }
             }
         }
-        Ok(())
+        if has_other_change {
+            self.found.extend(alike);
+        }
+        Ok(has_other_change && !has_sources)
     }
 
-    /// A build that takes every file of a folder is set off only by the ones that it finds.
     fn has_more(&self, host: &Folder, folder: &Path, tree: &Tree) -> bool {
         host.list().unwrap_or_default().iter().any(|(name, _)| {
             tree.get(name).is_none()

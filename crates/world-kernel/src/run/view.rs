@@ -197,7 +197,7 @@ impl View {
         for folder in named.iter().filter(|path| path.is_dir()) {
             for (inner, content) in super::live::masks_in(&resolve(folder))? {
                 let path = folder.join(inner);
-                if !named.contains(&path) {
+                if !named.iter().any(|named| resolve(named) == resolve(&path)) {
                     self.mask(&path, content.map(|content| content.bytes().into()));
                 }
             }

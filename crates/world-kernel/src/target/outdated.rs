@@ -1,9 +1,10 @@
 //! A push copies from a fork, which the project may have left behind. The owner must then say which is meant.
 
-use std::{ffi::OsStr, path::Path};
+use std::path::Path;
 
 use world_core::Raw;
 use world_sandbox::files::{Folder, Status};
+use world_store::{Class, Kind, Node, TreeReader};
 
 use super::{
     Files, Handle, Transfer,
@@ -11,6 +12,8 @@ use super::{
 };
 use crate::{
     Error, Event, Project, Result, Workspace,
+    lock::Lock,
+    nodes,
     rules::is_git_path,
     secrets::{Hidden, is_secret},
 };
@@ -29,56 +32,69 @@ impl Project {
         copied.and_then(|(files, whole)| whole.map(|()| files))
     }
 
-    /// `shown` is the top of the workspace, as its sandbox has it. What it has written itself is not outdated.
+    /// `shown` is the top of the workspace, as its sandbox has it.
     pub(super) fn check_not_outdated(
         &self,
+        lock: &Lock,
         workspace: &Workspace,
         shown: &Folder,
         from: &Path,
     ) -> Result<()> {
-        let (host, base) = (self.host()?, &workspace.base);
-        let hidden = Hidden::new(&self.location, &base.hide);
-        let is_late = |status: &Status| status.ctime_ns > base.taken_at.as_nanosecond() as i64;
-        let refuse = |path: &Path| {
-            let (path, name) = (Raw::new(path), &workspace.name);
+        let Workspace { name, base, agreed, head, .. } =
+            self.catch_up(lock, workspace.clone(), None)?;
+        let (host, hidden) = (self.host()?, Hidden::new(&self.location, &base.hide));
+        let [forked, agreed, head] =
+            [base.project.tree, agreed, head].map(|tree| TreeReader::new(&self.store, tree));
+        // What the workspace has written, and not applied, is its own version and no old one.
+        let is_own = |path: &Path| {
+            let [agreed, head] = [agreed.node(path)?, head.node(path)?]
+                .map(|node| node.filter(|it| it.class.is_source()));
+            Result::<_>::Ok(match agreed.or(head) {
+                Some(_) => !Node::same(agreed.as_ref(), head.as_ref()),
+                None => {
+                    forked.node(path)?.map(|it| (it.size, it.mtime_ns))
+                        != status_at(shown, path).map(|it| (it.size, it.mtime_ns))
+                }
+            })
+        };
+        let mut check = |&Found { parent, name: file, ref status, path }: &Found| {
+            let is_live = forked.node(path)?.is_some_and(|node| node.kind == Kind::LiveFolder);
+            let is_withheld = || status_at(shown, path).is_none() && is_secret(parent, file);
+            if is_live || is_git_path(path) || hidden.covers(path, status.is_folder()) {
+                return Ok(false);
+            }
+            let is_file = !status.is_folder() && nodes::outline(status, Class::Source).is_ok();
+            if !is_file || is_alike([&host, shown], path) || is_withheld() || is_own(path)? {
+                return Ok(true);
+            }
             Err(Error::refused(
                 format!(
-                    "`{path}` has changed in the project since {name}, which a push copies from, was forked"
+                    "`{}` has changed in the project since {name}, which a push copies from, was forked",
+                    Raw::new(path)
                 ),
                 format!("Say which you mean: --project, or --workspace {name}."),
             ))
         };
-        let is_withheld = |parent: &Folder, name: &OsStr, path: &Path, status: &Status| {
-            is_git_path(path)
-                || hidden.covers(path, status.is_folder())
-                || (!status.is_folder() && is_secret(parent, name))
-        };
-        // What the project has gained or changed.
-        walk(&host, from, &mut |&Found { parent, name, ref status, path }| {
-            if is_withheld(parent, name, path, status) {
-                return Ok(false);
-            }
-            let is_outdated = |own: Status| {
-                own.mtime_ns <= base.taken_at.as_nanosecond() as i64
-                    && (own.size, own.mtime_ns) != (status.size, status.mtime_ns)
-            };
-            match !status.is_folder()
-                && is_late(status)
-                && status_at(shown, path).is_none_or(is_outdated)
-            {
-                true => refuse(path),
-                false => Ok(true),
-            }
-        })?;
-        // What it has lost.
-        let forked = world_store::TreeReader::new(&self.store, base.project.tree);
-        walk(shown, from, &mut |&Found { ref status, path, .. }| {
-            let Some(node) = forked.node(path)?.filter(|_| !is_git_path(path)) else {
-                return Ok(false);
-            };
-            let is_as_forked = !status.is_folder() && node.mtime_ns == status.mtime_ns;
-            if is_as_forked && status_at(&host, path).is_none() { refuse(path) } else { Ok(true) }
-        })
-        .map(drop)
+        // A large ignored folder shows what the project has now.
+        if base.project.live.iter().any(|live| from.starts_with(live)) {
+            return Ok(());
+        }
+        [&host, shown].into_iter().try_for_each(|top| walk(top, from, &mut check).map(drop))
     }
+}
+
+/// Whether both have the same file or link at a path. Content is read only if the times differ.
+fn is_alike(tops: [&Folder; 2], path: &Path) -> bool {
+    let [Some(one), Some(other)] = tops.map(|top| status_at(top, path)) else { return false };
+    if (one.kind, one.size, one.mode & 0o777) != (other.kind, other.size, other.mode & 0o777) {
+        return false;
+    }
+    let digest = |top: &Folder, status: &Status| {
+        let ((parent, name), outline) =
+            (top.parent_of(path).ok()??, nodes::outline(status, Class::Source).ok()?);
+        Some(nodes::read(&parent, name, status, outline, None).ok()?.digest)
+    };
+    let is_readable = one.mode & 0o400 != 0;
+    one.mtime_ns == other.mtime_ns
+        || (is_readable && digest(tops[0], &one) == digest(tops[1], &other))
 }

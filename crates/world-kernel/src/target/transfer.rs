@@ -92,7 +92,7 @@ impl Project {
                 let source = outer.folder(&top)?;
                 let _opened = OpenedUp::new(&source)?;
                 if of_call.is_none() && transfer.workspace.is_none() {
-                    self.check_not_outdated(&workspace, &source, from)?;
+                    self.check_not_outdated(lock, &workspace, &source, from)?;
                 }
                 // A push may clear a run's files away for the next generation, so it must be known to be sound.
                 target = self.usable_generation(lock, handle, |inputs| {

@@ -52,13 +52,13 @@ pub fn plant(seed: &Seed) -> io::Result<()> {
     parent.rename(unfinished.as_ref(), &parent, name)
 }
 
-/// Goes through the overlay, since a layer must not be written from outside. Each is made a little later than the last.
+/// Goes through the overlay, since a layer must not be written from outside.
 pub fn touch(paths: &[Raw]) -> Result<()> {
     let root = Folder::open("/").during(Step::Supervise)?;
     let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
-    for (mtime_ns, path) in (now_ns..).zip(paths) {
+    for path in paths {
         if let Ok(Some((parent, name))) = root.parent_of(inner(path)) {
-            if_present(parent.set_mtime(name, mtime_ns)).during_for(Step::Supervise, path)?;
+            if_present(parent.set_mtime(name, now_ns)).during_for(Step::Supervise, path)?;
         }
     }
     Ok(())

@@ -164,5 +164,9 @@ fn every_change_counts_modes_links_merges_and_the_commits_that_a_clone_lacks() {
         after(&format!("git reset -q --hard right; {merging}"))
             .denied(&["it has no provenance trailer"]);
     }
+    rig.sh("git reset -q --hard merged");
+    work("sed -i s/one/uno/ a");
+    rig.sh("git tag later; git reset -q --hard left; git merge -q --no-edit right; git merge -q --no-edit later");
+    rig.judged("").authorized();
     after("git rev-parse left > .git/shallow").denied(&["the history since start is cut off"]);
 }

@@ -65,13 +65,20 @@ as_each_user! {
     }
 
     fn nor_what_the_host_built_from_an_ignored_or_an_added_input(rig) {
-        rig.sh(&format!(r#"{LARGE_TARGET}; mkdir gen parts; echo gen >> .gitignore; echo forked > gen/config; touch parts/a
-            printf 'target/out: gen/config $(wildcard parts/*)\n\t@echo building; cat $^ > $@\n' > Makefile; make"#));
-        for (workspace, edit) in [("ignored", "echo HOST > gen/config"), ("added", "echo HOST > parts/b")] {
-            rig.sh(&format!("echo forked > gen/config; make; world run -w {workspace} -- true; sleep .05; {edit}; make"));
+        rig.sh(&format!(r#"{LARGE_TARGET}; mkdir -p parts/gen; echo gen >> .gitignore; echo forked > parts/gen/config; touch parts/a
+            printf 'target/out: parts/gen/config $(wildcard parts/?)\n\t@echo building; cat $^ > $@\n' > Makefile; make"#));
+        for (workspace, edit) in [("ignored", "echo HOST > parts/gen/config"), ("added", "echo HOST > parts/b")] {
+            rig.sh(&format!("echo forked > parts/gen/config; make; world run -w {workspace} -- true; sleep .05; {edit}; make"));
             assert_eq!(rig.run(workspace, "make -s; cat target/out"), "building\nforked\n");
             assert_eq!(rig.run(workspace, "make -s; cat target/out"), "forked\n");
         }
+    }
+
+    fn an_ignored_output_is_never_made_to_look_fresh(rig) {
+        rig.sh(&format!(r"{LARGE_TARGET}; echo out >> .gitignore; echo 1 > target/lib; printf 'out: target/lib\n\tcp $< $@\n' > Makefile; make
+            world run -w w -- true; sleep .05; echo 2 > target/lib; make; world run -w w -- true"));
+        assert_eq!(rig.json(&["diff"])["ignored_written"], 0);
+        assert_eq!(rig.run("w", "make -s; cat out"), "2\n");
     }
 
     fn an_applied_output_stays_older_than_the_source_that_outdated_it(rig) {

@@ -49,6 +49,20 @@ fn a_push_never_passes_an_old_file_off_as_the_projects() {
 }
 
 #[test]
+fn an_old_file_is_told_by_its_content_and_mode_and_not_by_its_time() {
+    let rig = Rig::for_self();
+    let lab = Lab::new(&rig, None);
+    lab.sh("echo 'dist*' > .gitignore; mkdir dist dist.new; echo 1 | tee dist/app applied own script > touched; echo 2 > dist.new/app; touch -d 2020-01-01 dist.new/app");
+    lab.run("w", "echo 2 | tee applied own > dist/made");
+    lab.create("");
+    lab.sh("world apply w applied; echo 3 | tee applied > own; chmod +x script; touch touched; mv dist dist.old; mv dist.new dist");
+    for path in ["applied", "script", "dist"] {
+        lab.target(&format!("push t {path}")).ended(2, "--project, or --workspace w");
+    }
+    lab.sh("for path in own touched dist/made; do world target push t $path; done");
+}
+
+#[test]
 fn a_workspace_that_was_never_used_does_not_hold_a_new_target_to_old_inputs() {
     let rig = Rig::for_self();
     let lab = Lab::new(&rig, None);

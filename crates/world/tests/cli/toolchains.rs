@@ -152,12 +152,12 @@ as_each_user! {
 #[test]
 fn a_folder_that_is_shown_keeps_its_secrets_unless_they_are_named() {
     let rig = Rig::for_user();
-    rig.sh("git init -q ../lib; cd ../lib; git remote add origin https://u:CANARY@example.invalid/x; echo CANARY | tee .env > tls.key; ln -s $PWD ~/link");
+    rig.sh("git init -q ../lib; cd ../lib; git remote add origin https://u:CANARY@example.invalid/x; echo CANARY | tee .env > tls.key; touch test.key; git add test.key; ln -s $PWD ~/link");
     for folder in ["../lib", "~/link"] {
         let found = |flags: &str| {
-            rig.sh(&format!("world run -q --show {folder} {flags} -- sh -c 'cd {folder}; grep -rl CANARY; grep url .git/config'"))
+            rig.sh(&format!("world run -q --show {folder} {flags} -- sh -c 'cd {folder}; ls test.key >/dev/null || exit; grep -rl CANARY; grep url .git/config'"))
         };
         assert_eq!(found(""), "\turl = https://example.invalid/x\n");
-        assert!(found(&format!("--show {folder}/tls.key")).starts_with("tls.key\n\turl"));
+        assert!(found("--show ../lib/tls.key").starts_with("tls.key\n\turl"));
     }
 }
