@@ -60,7 +60,11 @@ impl Project {
         let mut check = |&Found { parent, name: file, ref status, path }: &Found| {
             let is_live = forked.node(path)?.is_some_and(|node| node.kind == Kind::LiveFolder);
             let is_withheld = || status_at(shown, path).is_none() && is_secret(parent, file);
-            if is_live || is_git_path(path) || hidden.covers(path, status.is_folder()) {
+            // The walk would open it up, which is not for World to do in the real project.
+            let is_closed = status.is_folder()
+                && (status.mode & 0o500 != 0o500 || parent.folder(file).is_err());
+            if is_live || is_closed || is_git_path(path) || hidden.covers(path, status.is_folder())
+            {
                 return Ok(false);
             }
             let is_file = !status.is_folder() && nodes::outline(status, Class::Source).is_ok();
@@ -79,7 +83,10 @@ impl Project {
         if base.project.live.iter().any(|live| from.starts_with(live)) {
             return Ok(());
         }
-        [&host, shown].into_iter().try_for_each(|top| walk(top, from, &mut check).map(drop))
+        let mut tops = [&host, shown]
+            .into_iter()
+            .filter(|top| from.is_empty() || status_at(top, from).is_some());
+        tops.try_for_each(|top| walk(top, from, &mut check).map(drop))
     }
 }
 
