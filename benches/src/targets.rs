@@ -71,9 +71,9 @@ pub fn observed() {
     let many = ("node", "true", "for n in $(seq 500); do /bin/true; done", 41);
     for (name, setup, command, rounds) in REAL_PROJECTS.into_iter().chain([many]) {
         let bench = with_work(name, setup, command);
-        bench.shell("world target create t");
+        bench.shell("world target create t -w w");
         let inside = || {
-            bench.shell("world target reset t; world target push t .");
+            bench.shell("world target reset t; world target push t . -w w");
             let time = bench.time("world target exec t -- sh -e work.sh");
             bench.shell("world target stop t");
             time
