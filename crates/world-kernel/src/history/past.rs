@@ -113,11 +113,7 @@ impl fmt::Display for Provenance {
 }
 
 pub fn content_in(store: &Store, tree: Digest, path: &Path) -> Result<Option<Digest>> {
-    content_through(&TreeReader::new(store, tree), path)
-}
-
-pub fn content_through(tree: &TreeReader, path: &Path) -> Result<Option<Digest>> {
-    Ok(tree
+    Ok(TreeReader::new(store, tree)
         .node(path)?
         .filter(|node| !node.is_folder() && node.class.is_source())
         .map(|node| node.digest))

@@ -45,8 +45,7 @@ pub fn walk_except(
 
 /// `None` also if it cannot be reached.
 pub fn status_at(top: &Folder, path: &Path) -> Option<Status> {
-    let (parent, name) = top.parent_of(path).ok()??;
-    parent.status(name).ok()?
+    top.status_at(path).ok()?
 }
 
 struct Walk<'a, 'v> {
