@@ -260,7 +260,8 @@ pub fn parse_timestamp_in(text: &str, zone: &jiff::tz::TimeZone) -> Option<i128>
         return None;
     }
     let zoned = text.parse::<jiff::Timestamp>().ok();
-    let local = || zone.to_timestamp(text.parse().ok()?).ok();
+    // The parser would pass over a zone that is named in brackets.
+    let local = || zone.to_timestamp(text.parse().ok().filter(|_| !text.contains('['))?).ok();
     zoned.or_else(local).map(|timestamp| timestamp.as_nanosecond())
 }
 

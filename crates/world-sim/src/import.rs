@@ -63,7 +63,7 @@ pub struct Mapping<'a> {
     pub(crate) id: Option<Name>,
     /// The roles that its actors name. `None` if they name none.
     pub(crate) roles: Option<Vec<Name>>,
-    /// The longest `after` of its rules.
+    /// The longest `after` of its rules, and the most that its faults can delay a message.
     pub(crate) wait: Time,
     /// The keys that pass into the scenario, and those written out.
     pub(crate) passed: (Vec<String>, String),

@@ -41,7 +41,10 @@ pub fn read<'a>(text: &'a str, mapping: &mut Mapping<'a>, zones: Zones) -> (bool
         roles.dedup();
         mapping.roles = (!roles.is_empty()).then_some(roles);
         let rules = actors.iter().filter_map(|it| it.get("rules")?.items()).flatten();
-        mapping.wait = rules.filter_map(wait_of).max().unwrap_or(0);
+        let after = rules.filter_map(|rule| duration_at(rule, "after")).max().unwrap_or(0);
+        let delay = top.get("faults").and_then(|faults| duration_at(faults, "max_delay"));
+        // A delayed message may also be stalled.
+        mapping.wait = after.saturating_add(delay.unwrap_or(0).saturating_mul(2));
         for (key, node) in PASSED.into_iter().filter_map(|key| Some((key, top.get(key)?))) {
             let (keys, written) = &mut mapping.passed;
             keys.push(key.into());
@@ -55,10 +58,10 @@ pub fn read<'a>(text: &'a str, mapping: &mut Mapping<'a>, zones: Zones) -> (bool
     (read.is_some(), diagnostics)
 }
 
-/// A mistake in it is reported once the rule is read.
-fn wait_of(rule: &Node) -> Option<Time> {
-    let in_nanoseconds = || rule.get("after_ns")?.text()?.parse().ok();
-    rule.get("after").and_then(|it| time::parse(it.text()?).ok()).or_else(in_nanoseconds)
+/// A mistake in it is reported once the scenario is read.
+fn duration_at(node: &Node, key: &str) -> Option<Time> {
+    let in_nanoseconds = || node.get(&format!("{key}_ns"))?.text()?.parse().ok();
+    node.get(key).and_then(|it| time::parse(it.text()?).ok()).or_else(in_nanoseconds)
 }
 
 /// An empty value says that no column has that purpose.

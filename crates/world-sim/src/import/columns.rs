@@ -35,6 +35,12 @@ pub fn plain(name: &str) -> String {
     words.collect::<Vec<_>>().join("_")
 }
 
+/// Whether a column of this name would be found without a mapping.
+pub fn is_usual(name: &str) -> bool {
+    let plain = plain(name);
+    PURPOSES.iter().any(|(_, usual)| usual.contains(&&*plain))
+}
+
 /// For each purpose, the position of its column. A column that the mapping names must be there.
 pub fn find(names: &[String], log: &Log) -> Result<[Option<usize>; 7], String> {
     let mut found = [None; 7];
@@ -125,6 +131,7 @@ impl<'l> Maker<'l> {
             source: source.unwrap_or_default(),
             links: [corrects, acknowledges].map(|it| it.filter(is_given).map(Box::from)),
             payload,
+            priority: 0,
             file: self.file,
             line,
         })

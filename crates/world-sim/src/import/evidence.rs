@@ -21,8 +21,10 @@ pub struct Evidence {
     pub point_either: First,
     /// As `1,234`.
     pub comma_either: First,
-    /// Where a column of numbers holds text.
-    pub misfits: Vec<String>,
+    /// A number with a point, in a column with no comma, in a file whose cells are parted by commas.
+    /// There a comma in another column may as well part a list.
+    pub lone_point: First,
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -88,7 +90,11 @@ impl Evidence {
             _ => {}
         }
         match (
-            &self.decimal_point.0,
+            &self.decimal_point.0.as_ref().or(self
+                .decimal_comma
+                .0
+                .as_ref()
+                .and(self.lone_point.0.as_ref())),
             &self.decimal_comma.0,
             &self.comma_either.0,
             &self.point_either.0,
@@ -114,6 +120,6 @@ impl Evidence {
     pub fn remarks(self, log: &Log) -> impl Iterator<Item = String> + use<> {
         let is_assumed = self.unzoned.0.is_some() && log.timezone.is_none();
         let zone = is_assumed.then(|| "its times name no zone, and are taken as UTC".into());
-        zone.into_iter().chain(self.misfits)
+        zone.into_iter().chain(self.remarks)
     }
 }

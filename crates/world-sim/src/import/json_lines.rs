@@ -13,7 +13,7 @@ use super::{
 };
 
 const LINES_PER_TASK: usize = 8192;
-/// The usual keys are sought in so many lines from the top.
+/// A usual key that first comes after so many lines makes the log be read again.
 const LINES_SAMPLED: usize = 1000;
 
 pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), String> {
@@ -24,12 +24,30 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
     if lines.len() > 4 * EVENTS_MAX {
         return Err(too_much("8 million rows"));
     }
-    let names = names(&lines, log)?;
-    let purposes = columns::find(&names, log)?.map(|it| it.map(|it| &*names[it]));
-    let chosen = log.payload.iter().flatten().map(|name| columns::position(&names, name));
+    let mut names = names(&lines, log)?;
+    loop {
+        let (rows, evidence, unforeseen) =
+            read_with(&lines, &Vec::from_iter(names.clone()), file, log)?;
+        if unforeseen.is_empty() {
+            return Ok((rows, evidence));
+        }
+        names.extend(unforeseen);
+    }
+}
+
+/// `names` is sorted. Also returns the usual keys that it lacks.
+fn read_with(
+    lines: &[(u32, &str)],
+    names: &[String],
+    file: u32,
+    log: &Log,
+) -> Result<(Vec<Row>, Evidence, BTreeSet<String>), String> {
+    let purposes = columns::find(names, log)?.map(|it| it.map(|it| &*names[it]));
+    let chosen = log.payload.iter().flatten().map(|name| columns::position(names, name));
     let chosen: Vec<_> = chosen.map(|it| it.map(|it| &*names[it])).collect::<Result<_, _>>()?;
     let stretch = |lines: &[(u32, &str)]| {
         let (mut maker, mut rows) = (Maker::new(log, file), Vec::with_capacity(lines.len()));
+        let mut unforeseen = BTreeSet::new();
         for &(number, line) in lines {
             let mut row = || {
                 let (mut object, mut kept) = (object(line)?, Object::new());
@@ -43,9 +61,17 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
                     }
                 }
                 let mut cells = Cells::default();
-                for (cell, name) in cells.iter_mut().zip(purposes) {
-                    let value = name.and_then(|it| take(&mut object, it));
-                    *cell = value.map(Json::into_cell).transpose()?.flatten();
+                for (purpose, (cell, name)) in cells.iter_mut().zip(purposes).enumerate() {
+                    let Some(name) = name else { continue };
+                    let value = take(&mut object, name).map(Json::into_cell).transpose();
+                    *cell = value.map_err(|cause| unfit(name, purpose, cause))?.flatten();
+                }
+                for Text(key) in object.keys() {
+                    if names.binary_search_by(|name| (**name).cmp(key)).is_err()
+                        && columns::is_usual(key)
+                    {
+                        unforeseen.insert(key.to_string());
+                    }
                 }
                 let mut payload = Payload::default();
                 for (Text(key), value) in nested(if log.payload.is_some() { kept } else { object })
@@ -56,19 +82,28 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
             };
             rows.push(row().map_err(|cause| format!("line {number}: {cause}"))?);
         }
-        Ok::<_, String>((rows, maker.evidence))
+        Ok::<_, String>((rows, maker.evidence, unforeseen))
     };
     let (mut rows, mut evidence) = (Vec::with_capacity(lines.len()), Evidence::default());
+    let mut unforeseen = BTreeSet::new();
     for read in lines.par_chunks(LINES_PER_TASK).map(stretch).collect::<Vec<_>>() {
-        let (more, seen) = read?;
+        let (more, seen, keys) = read?;
+        unforeseen.extend(keys);
         rows.extend(more);
         evidence.add(seen);
     }
-    Ok((rows, evidence))
+    Ok((rows, evidence, unforeseen))
+}
+
+fn unfit(name: &str, purpose: usize, cause: String) -> String {
+    let hint = columns::PURPOSES.get(purpose).map_or_default(|(key, _)| {
+        format!("; name a part of it with --map {key}={name}.KEY, or no column with --map {key}=")
+    });
+    format!("in `{name}`: {cause}{hint}")
 }
 
 /// The keys near the top, and whatever else is wanted and occurs further down or further in.
-fn names(lines: &[(u32, &str)], log: &Log) -> Result<Vec<String>, String> {
+fn names(lines: &[(u32, &str)], log: &Log) -> Result<BTreeSet<String>, String> {
     let mut names = BTreeSet::new();
     for &(number, line) in lines.iter().take(LINES_SAMPLED) {
         let object = object(line).map_err(|cause| format!("line {number}: {cause}"))?;
@@ -90,7 +125,7 @@ fn names(lines: &[(u32, &str)], log: &Log) -> Result<Vec<String>, String> {
             names.insert(name.into());
         }
     }
-    Ok(Vec::from_iter(names))
+    Ok(names)
 }
 
 fn get<'a>(object: &mut Object<'a>, path: &str) -> Option<Json<'a>> {

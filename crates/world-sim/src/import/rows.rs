@@ -1,5 +1,7 @@
 //! The rows of all the sources, tidied into one timeline that a scenario can hold.
 
+use std::cmp::Ordering;
+
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
@@ -32,6 +34,8 @@ pub struct Row {
     /// The ids that it names under each of the [`LINKS`], until they join the payload.
     pub links: [Option<Box<str>>; 2],
     pub payload: Payload,
+    /// It orders the rows of one instant, where their ids would not.
+    pub priority: u32,
     pub file: u32,
     pub line: u32,
 }
@@ -120,7 +124,9 @@ impl Timeline {
             loose,
             "references to no other imported event, kept as `logged_corrects` or `logged_acknowledges`",
         );
+        rows.chunk_by_mut(|a, b| a.at == b.at).for_each(|tied| tied.sort_by(by_id));
         name(&mut rows);
+        rows.chunk_by_mut(|a, b| a.at == b.at).for_each(keep_order);
         notes.extend(lookalikes(rows.iter().map(|row| &row.kind), "kinds"));
         notes.extend(lookalikes(rows.iter().map(|row| &row.source), "sources"));
 
@@ -130,7 +136,10 @@ impl Timeline {
             rows.iter().map(|row| row.received.unwrap_or(row.at)).chain(to).max().unwrap_or(start);
         if rows.len() > EVENTS_MAX {
             return Err(too_much("2 million events"));
-        } else if rows.iter().map(|row| VALUES_PER_EVENT + row.payload.values).sum::<usize>()
+        } else if rows
+            .iter()
+            .map(|row| VALUES_PER_EVENT + 2 * usize::from(row.priority > 0) + row.payload.values)
+            .sum::<usize>()
             > VALUES_MAX
         {
             return Err(too_much("29 million values"));
@@ -143,7 +152,7 @@ impl Timeline {
         Ok(Self { rows, start, corrections, end })
     }
 
-    /// It leaves room for the last message to be late, and not lost, and for a rule to wait on it.
+    /// It leaves room for the last message to be late, and not lost, for the declared faults, and for a rule to wait on it.
     pub fn horizon(&self, longest_delay: Option<Time>, wait: Time) -> Time {
         let last = self.end - self.start + longest_delay.unwrap_or(60 * SECOND);
         last.saturating_add(wait).min(TIME_MAX)
@@ -176,7 +185,7 @@ impl Timeline {
             kind: row.kind,
             payload,
             labels: Vec::new(),
-            priority: 0,
+            priority: row.priority.into(),
             geometry: Value::Null,
             quality: None,
         };
@@ -261,6 +270,22 @@ fn name(rows: &mut [Row]) {
             }
             id.into()
         });
+    }
+}
+
+/// A number at an id's end counts by its value. Rows without an id stay in the log's order.
+fn by_id(a: &Row, b: &Row) -> Ordering {
+    let [a, b] = [a, b].map(|row| {
+        let id = row.id.as_deref()?;
+        Some((id.trim_end_matches(|c: char| c.is_ascii_digit()), id.len(), id))
+    });
+    a.cmp(&b)
+}
+
+/// A scenario orders the events of one instant by priority, and then by their ids as text.
+fn keep_order(tied: &mut [Row]) {
+    if !tied.is_sorted_by(|a, b| a.id < b.id) {
+        tied.iter_mut().rev().zip(0..).for_each(|(row, priority)| row.priority = priority);
     }
 }
 

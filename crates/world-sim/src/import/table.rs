@@ -4,7 +4,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::{
     Log,
-    columns::{self, Maker},
+    columns::{self, Cells, Maker},
     evidence::{Evidence, First},
     numbers,
     rows::{EVENTS_MAX, Payload, Row, too_much},
@@ -23,13 +23,33 @@ struct Header {
     purposes: [Option<usize>; 7],
 }
 
+/// What a column of the payload holds.
+#[derive(Clone, Default)]
+struct Seen {
+    has_literal: bool,
+    text: First,
+    /// Among its numbers, if commas also part the cells.
+    has_comma: bool,
+    point: First,
+}
+
 pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), String> {
+    // Exports that were joined end to end repeat their byte order mark.
+    let unmarked = text.contains("\n\u{feff}").then(|| text.replace("\n\u{feff}", "\n"));
+    let text = unmarked.as_deref().unwrap_or(text);
     let header = header(text, log)?;
     let kept = payload_columns(&header, log)?;
+    let plain_names = Vec::from_iter(header.names.iter().map(|name| columns::plain(name)));
+    let date = plain_names.iter().position(|name| name == "date");
+    let mut unnamed = Vec::from_iter((0..plain_names.len()).filter(|&column| {
+        plain_names[column].is_empty()
+            && !header.purposes.contains(&Some(column))
+            && log.payload.is_none()
+    }));
     let (mut reader, mut record) = (reader(text, header.separator), StringRecord::new());
     reader.records().nth(header.row);
     let (mut maker, mut rows, mut lines) = (Maker::new(log, file), Vec::new(), Lines::of(text));
-    let mut seen = vec![(false, First::default()); kept.len()];
+    let mut seen = vec![Seen::default(); kept.len()];
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         let cells = || record.iter().map(str::trim);
         // Exports that were joined end to end repeat their header.
@@ -58,7 +78,7 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
                 return Err("a quote is never closed, and would take in the lines below".into());
             }
             let mut payload = Payload::default();
-            for ((column, key, is_text), (has_literal, first_text)) in kept.iter().zip(&mut seen) {
+            for ((column, key, is_text), seen) in kept.iter().zip(&mut seen) {
                 let Some(cell) = record.get(*column).map(str::trim).filter(|it| !it.is_empty())
                 else {
                     continue;
@@ -66,23 +86,46 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
                 let typed =
                     (!is_text).then(|| numbers::typed(cell, line, log, &mut maker.evidence));
                 if let Some(literal) = typed.flatten() {
-                    *has_literal = true;
+                    seen.has_literal = true;
+                    if header.separator == b',' {
+                        seen.has_comma |= cell.contains(',');
+                        if cell.contains('.') {
+                            seen.point.note(line, cell);
+                        }
+                    }
                     payload.add_literal(key, &literal);
                 } else {
-                    first_text.note(line, cell);
+                    seen.text.note(line, cell);
                     payload.add_text(key, cell);
                 }
             }
-            maker.row(line, header.purposes.map(|it| record.get(it?).map(Into::into)), payload)
+            for column in
+                unnamed.extract_if(.., |it| record.get(*it).is_some_and(|it| !it.trim().is_empty()))
+            {
+                let remark = format!(
+                    "column {} has no letter or digit for a name, and is left out",
+                    column + 1
+                );
+                maker.evidence.remarks.push(remark);
+            }
+            let mut cells: Cells = header.purposes.map(|it| record.get(it?).map(Into::into));
+            if let Some((time, date)) = cells[0].as_mut().zip(date.and_then(|it| record.get(it)))
+                && time.trim().split_once(':').is_some_and(|(hour, _)| hour.len() <= 2)
+            {
+                *time = format!("{} {}", date.trim(), time.trim()).into();
+            }
+            maker.row(line, cells, payload)
         };
         rows.push(row().map_err(|cause| format!("line {line}: {cause}"))?);
         if rows.len() > 4 * EVENTS_MAX {
             return Err(too_much("8 million rows"));
         }
     }
-    for ((_, key, _), (has_literal, First(text))) in kept.iter().zip(seen) {
-        let misfit = text.filter(|_| has_literal);
-        maker.evidence.misfits.extend(
+    for ((_, key, _), Seen { has_literal, text, has_comma, point }) in kept.iter().zip(seen) {
+        let First(lone_point) = &mut maker.evidence.lone_point;
+        *lone_point = lone_point.take().or(point.0.filter(|_| !has_comma));
+        let misfit = text.0.filter(|_| has_literal);
+        maker.evidence.remarks.extend(
             misfit.map(|it| format!("`{key}` holds numbers or booleans, but {it} is text")),
         );
     }

@@ -53,6 +53,8 @@ const SHORT_YEARS: [[&str; 2]; 4] = [
     ["%d-%m-%y", "%m-%d-%y"],
     ["%d-%b-%y", "%b-%d-%y"],
 ];
+const RFC_2822_ZONES: [&str; 12] =
+    ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
 const TIMES: [&str; 5] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M", "%H%M%S%.f"];
 
 pub struct Clock<'l> {
@@ -74,10 +76,14 @@ impl<'l> Clock<'l> {
         evidence: &mut Evidence,
     ) -> Result<i64, String> {
         let unknown = |hint| format!("`{}` is not a time that World knows; {hint}", abridged(text));
+        let mut zone_name =
+            text.split_once('[').and_then(|(_, rest)| rest.split(']').next()).map(String::from);
         let (local, offset) = match &self.log.time_format {
             Some(format) => {
-                let parts = BrokenDownTime::parse(&**format, text);
-                let spelled = parts.and_then(|it| Ok((it.to_datetime()?, it.offset())));
+                let spelled = BrokenDownTime::parse(&**format, text).and_then(|parts| {
+                    zone_name = parts.iana_time_zone().map(String::from);
+                    Ok((parts.to_datetime()?, parts.offset()))
+                });
                 spelled.map_err(|error| format!("`{}` does not fit `time_format`: {error}", abridged(text)))?
             }
             None if let Some(count) = billionths(text) => {
@@ -107,6 +113,13 @@ impl<'l> Clock<'l> {
                 unknown("describe it with --map time_format='%d/%m/%y %H:%M' or the like, or for a year of two digits with --map dates=dmy or mdy")
             })?,
         };
+        let given = self.log.timezone.as_ref().and_then(|zone| zone.iana_name());
+        if let Some(name) = zone_name.filter(|name| offset.is_none() && given != Some(name)) {
+            let [text, name] = [text, &name].map(abridged);
+            return Err(format!(
+                "`{text}` has no offset; if all are in that zone, pass --map timezone={name}"
+            ));
+        }
         if offset.is_some() { &mut evidence.zoned } else { &mut evidence.unzoned }.note(line, text);
         let instant = match (offset, &self.log.timezone) {
             (None, Some(zone)) => zone.to_ambiguous_timestamp(local).unambiguous(),
@@ -179,6 +192,11 @@ fn standard(text: &str) -> Option<Timestamp> {
     match text.as_bytes().get(4) {
         Some(b'-') => text.parse().ok(),
         _ if text.contains(' ') && !text.contains(['/', '.']) => {
+            // The parser would take any other name for UTC.
+            let zone = text.split('(').next()?.split_whitespace().next_back()?;
+            let is_known = zone.starts_with(['+', '-'])
+                || RFC_2822_ZONES.iter().any(|known| known.eq_ignore_ascii_case(zone));
+            is_known.then_some(())?;
             rfc2822::DateTimeParser::new().parse_timestamp(text).ok()
         }
         _ => None,
@@ -193,7 +211,7 @@ fn date<'t>(format: &str, text: &'t str) -> Option<(Date, &'t str)> {
 
 /// The outer `None` is text that is no offset. A name such as `CST` stands for several zones.
 fn offset(text: &str) -> Option<Option<Offset>> {
-    let numeric = text.trim_start_matches("UTC").trim_start_matches("GMT");
+    let numeric = text.trim_start_matches("UTC").trim_start_matches("GMT").trim_start();
     match numeric.split(' ').next()? {
         _ if text.is_empty() => Some(None),
         "" | "Z" => Some(Some(Offset::UTC)),

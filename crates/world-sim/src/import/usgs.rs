@@ -157,6 +157,7 @@ pub(super) fn read(text: &str, file: u32, provenance: &mut Provenance) -> Result
                 payload,
                 file,
                 line: 1,
+                priority: 0,
             });
             (shown, count) = (magnitude, count + 1);
         }

@@ -100,6 +100,9 @@ fn event(out: &mut String, row: &Row) {
         *out += key;
         word(out, name);
     }
+    if row.priority > 0 {
+        let _ = write!(out, ", priority: {}", row.priority);
+    }
     if !row.payload.text.is_empty() {
         out.extend([", payload: {", &row.payload.text, "}"]);
     }

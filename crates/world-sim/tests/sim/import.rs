@@ -61,6 +61,11 @@ fn each_spelling_of_a_time_is_that_time() {
         "Mar 14, 2026 @ 21:05:07.000",
         "March 14, 2026 9:05:07\u{202f}pm",
         "Sat, 14 Mar 2026 21:05:07 GMT",
+        "14 Mar 2026 22:05:07 +0100 (CET)",
+        "14 Mar 2026 16:05:07 EST",
+        "14 Mar 2026 9:05:07 PM",
+        "2026-03-14 22:05:07 UTC +01:00",
+        "2026-03-14T22:05:07+01:00[Europe/Berlin]",
         "20260314T210507Z",
         "1773522307",
         "1773522307.0",
@@ -90,6 +95,17 @@ fn what_is_ambiguous_or_broken_is_named() {
         ),
         ("time,kind\n01/02/26,k", "line 2: `01/02/26` is not a time that World knows"),
         ("time,kind\n2026-03-14 21:05 CST,k", "is not a time that World knows"),
+        ("time,kind\n14 Mar 2026 09:05:00 CET,k", "is not a time that World knows"),
+        ("time,kind\n2026-03-14 09:05:00 GMT -5,k", "is not a time that World knows"),
+        ("time,kind\n2026-03-14T09:05:00[Asia/Tokyo],k", "pass --map timezone=Asia/Tokyo"),
+        (
+            "time,kind,weight,shards\n2026-03-14,k,1.250,\"3,4\"",
+            "`1.250` on line 2 has a decimal point, but `3,4` on line 2",
+        ),
+        (
+            "{\"time\": 1773522307, \"kind\": \"k\", \"source\": {\"ip\": 1}}",
+            "--map source=source.KEY",
+        ),
         ("time,kind\n2026-02-30,k", "is not a time that World knows"),
         (
             "time,kind\n\n\r\n46095.5,k",
@@ -478,4 +494,45 @@ fn the_horizon_leaves_room_for_a_rule_that_waits() {
         let mapping = RULE.replace("per:", &format!("{wait}, per:"));
         assert_eq!(attempt(log, &[], Some(&mapping)).unwrap().wrong_decisions.unwrap().of, 1);
     }
+}
+
+#[test]
+fn rows_of_one_instant_keep_their_order() {
+    let order = |log: String| payloads(&imported(&log, &[]));
+    let expected = Value::from_iter((1..=1001).map(|n| json!({"n": n})));
+    let unnamed =
+        (1..=1001).map(|n| format!("2026-03-14,{},{n}\n", ["revoke", "grant"][usize::from(n < 2)]));
+    assert_eq!(order(format!("time,kind,n\n{}", String::from_iter(unnamed))), expected);
+    let named = (1..=1001).rev().map(|n| format!("2026-03-14,k,e{n},{n}\n"));
+    assert_eq!(order(format!("time,kind,id,n\n{}", String::from_iter(named))), expected);
+}
+
+#[test]
+fn a_spreadsheets_habits_lose_nothing_silently() {
+    let export = "\u{feff}\"Date\",Time,Kind,€,\n14.03.2026,21:05:07,k,5,\n";
+    let found = attempt(&export.repeat(2), &[], None).unwrap();
+    assert_eq!(found.events, 2);
+    assert!(found.text.contains("at: 2026-03-14T21:05:07Z"), "{}", found.text);
+    let left_out = found.provenance.notes.iter().filter(|it| it.contains("left out"));
+    assert_eq!(
+        Vec::from_iter(left_out),
+        ["log: column 4 has no letter or digit for a name, and is left out"]
+    );
+}
+
+#[test]
+fn a_usual_key_counts_however_late_it_first_comes() {
+    let log = "{\"time\": 1773522307, \"kind\": \"k\"}\n".repeat(1200)
+        + r#"{"time": 1773522308, "kind": "k", "received_at": 1773522310, "id": "last"}"#;
+    let model = imported(&log, &[]);
+    let last = model.scenario.truth.events.last().unwrap();
+    assert_eq!((&*last.id, last.received), ("last", Some(3_000_000_000)));
+}
+
+#[test]
+fn the_horizon_leaves_room_for_the_declared_delay() {
+    let log = "time,kind,who\n2026-03-14,hold,a\n2026-03-15,request,a";
+    let mapping = format!("{RULE}\nfaults: {{kinds: [delay], max_delay: 10m}}");
+    let model = model(&attempt(log, &[], Some(&mapping)).unwrap().text);
+    assert!(model.scenario.horizon > (86_400 + 600) * 1_000_000_000);
 }
