@@ -53,7 +53,7 @@ impl Scenario {
     pub(super) fn futility(&self, Compared { kind, field, against }: Compared) -> Option<String> {
         // Only corruption sets a quality, and a kind without events is reported as that.
         if *field == Field::Quality
-            || against.is_empty()
+            || (against.is_empty() && self.has(kind, field))
             || self.truth.within(kind).next().is_none()
             || against.iter().any(|&wanted| self.can_be(kind, field, wanted))
             || self.is_absent(&field.to_string())

@@ -333,3 +333,14 @@ fn a_triggered_rule_far_from_its_threshold_costs_a_few_worlds_for_each_trigger()
         assert!(report.worlds < 20_000, "{rule}: {}", report.worlds);
     }
 }
+
+#[test]
+fn a_test_for_null_of_a_field_that_no_event_has_proves_nothing() {
+    let verdict = |when, more| search(&votes(when, more)).explore().verdict;
+    assert_eq!(verdict("exists(payload.m != null)", ""), Evidence::Unknown);
+    assert_eq!(verdict("exists(payload.m = null)", ""), Evidence::Unknown);
+    assert_eq!(
+        verdict("exists(payload.m != null)", "absent: [payload.m]"),
+        Evidence::ProvedWithinModel
+    );
+}
