@@ -266,7 +266,7 @@ impl<'m> World<'m> {
 
 impl Model {
     /// The option that a rule chooses on a view.
-    pub(super) fn decide(&self, inbox: Inbox, rule: usize, entity: Entity, at: Time) -> usize {
+    pub(crate) fn decide(&self, inbox: Inbox, rule: usize, entity: Entity, at: Time) -> usize {
         let (value_of, rule) = (self.values(inbox, rule, entity, at), &self.scenario.rules[rule]);
         let case = rule.cases.iter().find(|(predicate, _)| predicate.holds(&value_of));
         case.map_or(rule.otherwise, |(_, option)| *option)

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use world_sim::{
-    Evidence, Fault, FaultKind, Finding, Model, Options, Report, Search, Strategy, Tolerance,
-    World,
+    Evidence, Fault, FaultKind, Finding, Margin, Model, Options, Report, Search, Strategy,
+    Tolerance, World,
     event::Field,
     fault::{Effect, Target},
     genome::{Genome, Transfer},
@@ -324,12 +324,12 @@ fn cause_of(model: &Model, finding: &Finding) -> Cause {
 }
 
 #[test]
-fn margins_are_the_least_delays_that_change_a_decision() {
+fn margins_are_the_least_delays_that_change_a_decision_or_do_harm() {
     let mut count = 0;
     for seed in seeds(2000) {
         let (model, text) = Dice::new(seed).model(9);
         let (scenario, on_time) = (&model.scenario, Reference::play(&model, &[]).unwrap().choices);
-        let mut expected = BTreeMap::new();
+        let (mut expected, mut harms) = (BTreeMap::new(), BTreeMap::new());
         for (event, by) in
             scenario.truth.indices().flat_map(|event| (1..FOREVER).map(move |by| (event, by)))
         {
@@ -346,12 +346,48 @@ fn margins_are_the_least_delays_that_change_a_decision() {
                     (scenario.truth[event].id.clone(), scenario.rules[changed.rule].id.clone());
                 expected.entry(key).or_insert(by);
             }
+            let is_harm = |it: &Choice| {
+                it.option != it.truth_option && scenario.rules[it.rule].is_harmful(it.option)
+            };
+            let is_same = |a: &Choice, b: &Choice| {
+                (a.rule, &a.entity, a.trigger.ok_or(a.at))
+                    == (b.rule, &b.entity, b.trigger.ok_or(b.at))
+            };
+            for harmed in late.iter().filter(|it| is_harm(it)) {
+                let before = on_time.iter().find(|it| is_same(it, harmed) && it.option.is_some());
+                if before.is_some_and(|it| !is_harm(it)) {
+                    let key =
+                        (scenario.truth[event].id.clone(), scenario.rules[harmed.rule].id.clone());
+                    harms.entry(key).or_insert(by);
+                }
+            }
         }
-        let margins = world_sim::margins(&model).into_iter();
-        let found: BTreeMap<_, _> =
-            margins.map(|it| ((it.event_id, it.rule), it.threshold_ns.0)).collect();
-        assert_eq!(found, expected, "seed {seed}\n{text}");
-        count += found.len();
+        let margins = world_sim::margins(&model);
+        let least = |wanted: fn(&Margin) -> bool| -> BTreeMap<_, _> {
+            let all = margins.iter().rev().filter(|it| wanted(it));
+            all.map(|it| ((it.event_id.clone(), it.rule.clone()), it.threshold_ns.0)).collect()
+        };
+        assert_eq!(least(|it| it.is_least_change), expected, "seed {seed}\n{text}");
+        // A change from one harm to another counts too, so a margin may be less.
+        let found = least(|it| it.harmful);
+        assert!(
+            harms.iter().all(|(key, by)| found.get(key).is_some_and(|it| it <= by)),
+            "seed {seed}: {found:?} {harms:?}\n{text}"
+        );
+        for margin in margins.iter().filter(|it| it.harmful) {
+            let (event, by) =
+                (scenario.truth.find(&margin.event_id).unwrap(), margin.threshold_ns.0);
+            let late = Reference::play(&model, &[Fault::on(1, event, Effect::Delay { by })])
+                .unwrap()
+                .choices;
+            let is_named = |it: &Choice| {
+                let rule = &scenario.rules[it.rule];
+                (&rule.id, rule.option_name(it.option), rule.option_name(it.truth_option))
+                    == (&margin.rule, &*margin.value, &*margin.truth_value)
+            };
+            assert!(late.iter().any(is_named), "seed {seed}: {margin:?}\n{text}");
+        }
+        count += margins.iter().filter(|it| !it.is_least_change).count();
     }
     assert!(count > 0);
 }
@@ -426,6 +462,7 @@ fn margins_of_a_long_stream() {
         let expected: BTreeMap<_, _> = truth.indices().filter_map(least).collect();
         let found: BTreeMap<_, _> = world_sim::margins(&model)
             .into_iter()
+            .filter(|it| it.is_least_change)
             .map(|it| (it.event_id, it.threshold_ns.0))
             .collect();
         assert_eq!(found, expected, "{when}, {firing}");
@@ -452,7 +489,8 @@ fn margins_of_a_long_stream_in_which_little_changes() {
             "id: calm\nclock: {{horizon_ns: {horizon}}}\nroles: [{{id: desk}}]\nevents: [{events}]\n\
              actors: [{{id: clerk, role: desk, rules: [{{id: rule, on: k, {rule}, then: act, otherwise: rest}}]}}]"
         ));
-        let margins = world_sim::margins(&model);
+        let mut margins = world_sim::margins(&model);
+        margins.retain(|it| it.is_least_change);
         let first = margins.iter().find(|it| &*it.event_id == "e0").unwrap();
         assert_eq!(
             (margins.len() as i64, first.threshold_ns.0),
@@ -460,4 +498,23 @@ fn margins_of_a_long_stream_in_which_little_changes() {
             "{rule}"
         );
     }
+}
+
+#[test]
+fn a_late_trigger_does_harm_before_it_changes_anything() {
+    let model = support::model(
+        "id: gap\nclock: {horizon: 1h}\nroles: [{id: desk, delivery: {latency: 1s}, links: {risk: {latency: 30s}}}]\n\
+         events: [{id: q, at: 60s, source: api, kind: req}, {id: h, at: 65s, source: risk, kind: hold}]\n\
+         actors: [{id: a, role: desk, rules: [{id: r, on: req, when: exists(kind='hold'), then: block, otherwise: pay, harmful: [pay]}]}]",
+    );
+    let found = world_sim::margins(&model)
+        .into_iter()
+        .map(|it| (it.threshold_ns.0 / 1_000_000_000, it.harmful, it.change()));
+    assert_eq!(
+        Vec::from_iter(found),
+        [
+            (4, true, "still pay, when the truth has come to give block".into()),
+            (34, false, "pay to block".into())
+        ]
+    );
 }

@@ -59,7 +59,7 @@ fn margins_match() {
     each_scenario(|name, model, expected| {
         let mut expected = expected["margins"].as_array().unwrap().clone();
         expected.sort_by_key(|margin| margin["threshold_ns"].as_i64());
-        let margins = world_sim::margins(model).into_iter();
+        let margins = world_sim::margins(model).into_iter().filter(|it| it.is_least_change);
         let found: Vec<_> = margins
             .map(|it| json!({"event_id": it.event_id, "role": it.role, "rule": it.rule, "threshold_ns": it.threshold_ns.0}))
             .collect();

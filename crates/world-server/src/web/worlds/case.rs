@@ -69,14 +69,20 @@ impl<'a> Case<'a> {
     }
 
     pub fn of_margin(id: String, model: &Model, margin: &Margin) -> Option<Self> {
-        let Margin { event_id, role, rule, entity, trigger, on_time_value, value, .. } = margin;
+        let Margin {
+            event_id, role, rule, entity, trigger, on_time_value, value, truth_value, ..
+        } = margin;
         let delay = Delay::of_margin(model, margin)?;
         let subject = entity.as_ref().map_or_default(|entity| format!(" for {entity}"));
+        let change = match value == on_time_value {
+            true => format!("stays at {value} instead of {truth_value}"),
+            false => format!("turns from {on_time_value} to {value}"),
+        };
         let trigger_event = trigger.as_ref().and_then(|id| model.scenario.truth.find(id));
         Some(Self {
             id,
             headline: format!(
-                "{rule} turns from {on_time_value} to {value}{subject} if {event_id} reaches {role} more than {} late",
+                "{rule} {change}{subject} if {event_id} reaches {role} more than {} late",
                 brief(delay.threshold - 1),
             ),
             faults: vec![delay.by(delay.threshold)],

@@ -175,7 +175,7 @@ impl Exploration<'_> {
                         @let threshold = margin.threshold_ns.0;
                         @let tone = if !margin.harmful { Tone::Plain } else if bound.is_none_or(|most| threshold <= most) { Tone::Bad } else { Tone::Note };
                         li { (way.link(self.case_of_margin(index, way), html! {
-                            span { strong { (margin.event_id) } " to " (margin.role) span.muted { ": " (margin.on_time_value) " → " (margin.value) @if !margin.harmful { ", harmless" } } }
+                            span { strong { (margin.event_id) } " to " (margin.role) span.muted { ": " (margin.change()) @if !margin.harmful { ", harmless" } } }
                             span.figures title=(in_seconds(threshold)) { (brief(threshold)) }
                             svg.figure height="10" aria-hidden="true" {
                                 rect class=(tone) y="2" width=(x(threshold)) height="6" rx="2" {}
@@ -187,7 +187,7 @@ impl Exploration<'_> {
                 (way.pager("margins", Choice::Margin, self.margins.len()))
                 @if !shown.is_empty() {
                     p.muted.small {
-                        "The least delay that changes a decision, on a logarithmic scale. "
+                        "The least delays that change a decision or do harm, on a logarithmic scale. "
                         @if let Some(bound) = bound { "The line is the " (exact(bound)) " that it must survive. " }
                         @if self.model.scenario.system.is_some() { "These are the rules' margins; the program was not asked." }
                     }

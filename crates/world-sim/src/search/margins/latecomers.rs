@@ -5,23 +5,19 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Exposed, Finder, Flip, sway::Sway};
+use super::{Exposed, Finder, Flip, Least, Sought, most_beside, sway::Sway};
 use crate::{
     engine::{Measure, Probe},
     entities::{Entities, Entity},
     event::{EventIx, Field},
-    time::{NEVER, TIME_MAX, Time},
+    time::{NEVER, Time},
 };
 
 /// Decisions in order of time, each with the earliest point of it or of any later one.
 type Ahead<'a> = Vec<(&'a Exposed, Time)>;
 
 impl Finder<'_> {
-    pub(super) fn latecomers(
-        &self,
-        exposed: &mut [Exposed],
-        known: &FxHashMap<EventIx, Flip>,
-    ) -> Vec<Flip> {
+    pub(super) fn latecomers(&self, exposed: &mut [Exposed], least: &Least) -> Vec<Flip> {
         exposed.sort_by_key(|decision| decision.made.on_time.at);
         let mut by_entity: FxHashMap<Entity, Vec<&Exposed>> = FxHashMap::default();
         for decision in exposed.iter() {
@@ -32,7 +28,12 @@ impl Finder<'_> {
             }
         }
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for &event in self.model.lanes[self.role].watched_between(0, NEVER) {
+        // Here no harm is done without a change.
+        let is_open = |&&event: &&EventIx| {
+            self.sought == Sought::Change
+                || least.get(Sought::Change, event).is_some_and(|it| !it.harmful)
+        };
+        for &event in self.model.lanes[self.role].watched_between(0, NEVER).iter().filter(is_open) {
             if let Some(entity) = self.enters_for(event).filter(|it| by_entity.contains_key(it)) {
                 alike
                     .entry((entity, Sway::of(self.model, self.rule, event)))
@@ -42,7 +43,7 @@ impl Finder<'_> {
         }
         let flips = alike.into_par_iter().flat_map(|((entity, sway), events)| {
             let ahead = self.open_to(&sway, &by_entity[&entity]);
-            let enter = move |event| self.enter(event, &ahead, known.get(&event).copied());
+            let enter = move |event| self.enter(event, &ahead, least.get(self.sought, event));
             events.into_par_iter().with_min_len(256).filter_map(enter)
         });
         flips.collect()
@@ -77,7 +78,7 @@ impl Finder<'_> {
         let receipt = self.model.lanes[self.role].receipt(event);
         let past = ahead.partition_point(|(decision, _)| decision.made.on_time.at < receipt);
         for (Exposed { made, points }, earliest) in &ahead[past..] {
-            let most = best.map_or(TIME_MAX, |flip| flip.delay - Time::from(flip.harmful));
+            let most = most_beside(best);
             if earliest.saturating_sub(receipt) > most {
                 break;
             }

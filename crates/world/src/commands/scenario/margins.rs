@@ -12,7 +12,7 @@ use crate::{output, output::Exit};
 
 /// For each message, the least delay that changes a decision, to the nanosecond
 ///
-/// These are the margins of the rules as written. A real program is not asked.
+/// Where another is the least that does harm, that is listed too. These are the margins of the rules as written. A real program is not asked.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -25,7 +25,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Margins<'a> {
     scenario: &'a str,
-    margins: &'a [Margin],
+    margins: Vec<&'a Margin>,
+    harms: Vec<&'a Margin>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -33,7 +34,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     program::require_rules(&model.scenario)?;
     let margins = world_sim::margins(&model);
     if args.json {
-        output::print_json(&Margins { scenario: &model.scenario.id, margins: &margins })?;
+        let (margins, harms) = margins.iter().partition(|margin| margin.is_least_change);
+        output::print_json(&Margins { scenario: &model.scenario.id, margins, harms })?;
     } else if margins.is_empty() {
         page::note("No single delay changes a decision.");
     } else {
@@ -54,6 +56,6 @@ fn row(margin: &Margin, width: usize) -> [String; 5] {
         margin.event_id.to_string(),
         margin.role.to_string(),
         format!("{}{entity}", margin.rule),
-        format!("{} to {}{remark}", margin.on_time_value, margin.value),
+        format!("{}{remark}", margin.change()),
     ]
 }
