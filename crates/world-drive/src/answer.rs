@@ -26,7 +26,8 @@ pub fn spoken(reading: &Reading, heard: &Heard) -> Result<Option<usize>, String>
         Answer::Fixed(option) => return Ok(Some(*option)),
         Answer::Read { place, options } => (place, options),
     };
-    let Some(value) = text_at(heard, place)? else { return Ok(None) };
+    let is_final = |value: &String| reading.pending.iter().all(|it| **it != **value);
+    let Some(value) = text_at(heard, place)?.filter(is_final) else { return Ok(None) };
     options.get(&value).map(|&option| Some(option)).ok_or_else(|| {
         let known = options.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         format!("its answer `{}` is none of: {known}", abridged(&value))

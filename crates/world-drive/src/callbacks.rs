@@ -90,11 +90,11 @@ impl Callbacks {
         locked(&self.post.state).boxes.remove(world).unwrap_or_default().0
     }
 
-    /// The first wanted callback that has come by the deadline.
+    /// The first wanted callback that comes within the span.
     pub fn claim(
         &self,
         world: &str,
-        deadline: Instant,
+        [since, deadline]: [Instant; 2],
         is_wanted: impl Fn(&Heard) -> bool,
     ) -> Result<Option<Callback>, String> {
         let mut state = locked(&self.post.state);
@@ -103,8 +103,9 @@ impl Callbacks {
                 return Err(failure.clone());
             }
             if let Some((unclaimed, _)) = state.boxes.get_mut(world)
-                && let Some(position) =
-                    unclaimed.iter().position(|it| it.at <= deadline && is_wanted(&it.heard))
+                && let Some(position) = unclaimed
+                    .iter()
+                    .position(|it| (since..=deadline).contains(&it.at) && is_wanted(&it.heard))
             {
                 return Ok(Some(unclaimed.remove(position)));
             }

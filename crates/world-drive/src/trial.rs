@@ -1,6 +1,7 @@
 //! Plays one script once.
 
 use std::{
+    collections::HashMap,
     sync::Mutex,
     thread,
     time::{Duration, Instant},
@@ -9,7 +10,7 @@ use std::{
 use world_core::locked;
 use world_sim::{
     Scenario,
-    event::Name,
+    event::{EventIx, Name},
     program::{Act, Reading, Request, Reset, Script, Step, Via},
 };
 
@@ -40,6 +41,13 @@ pub enum Stop {
 
 /// An answer, with its position among the exchanges.
 type Said = (usize, Heard);
+
+/// When each message was first sent, and how often it has been.
+type Sent = HashMap<Option<EventIx>, (Instant, usize)>;
+
+fn event_of(step: &Step) -> Option<EventIx> {
+    step.message.as_ref().map(|message| message.event)
+}
 
 impl<'a> Trial<'a> {
     pub fn play(
@@ -77,12 +85,15 @@ impl<'a> Trial<'a> {
         let (setup, began, zero) = (self.instance.setup, Instant::now(), self.time_zero());
         thread::scope(|scope| {
             let (mut decided, mut waiting, mut responses) = (Vec::new(), Vec::new(), Vec::new());
-            for step in &self.script.steps {
+            let mut sent = Sent::new();
+            for (position, step) in self.script.steps.iter().enumerate() {
                 let (bindings, due) = (self.bindings(step, zero), began + duration(step.at));
-                let event = step.message.as_ref().map(|message| message.event);
+                let event = event_of(step);
                 let Act::Decide { rule, .. } = step.act else {
                     self.keep_time(due)?;
+                    sent.entry(event).or_insert((Instant::now(), 0)).1 += 1;
                     responses.push((event, self.send(&bindings)?));
+                    self.pass_over_callbacks(position, zero, &sent)?;
                     continue;
                 };
                 let (reading, id) = (&setup.readings[&rule], &self.scenario.rules[rule].id);
@@ -94,22 +105,82 @@ impl<'a> Trial<'a> {
                 let response = earlier.find(|(sent, _)| *sent == event);
                 let response = response.and_then(|(_, said)| said.clone());
                 let from = if setup.resolution.is_some() { due } else { Instant::now() };
-                let decide = move || self.decide((id, reading), &bindings, response, from);
-                // In real time, later messages keep arriving while a decision is waited for.
-                if setup.resolution.is_some() && reading.wait > 0 {
-                    waiting.push((decided.len() + waiting.len(), scope.spawn(decide)));
-                } else {
+                let since = sent.get(&event).map_or(self.opened, |&(first, _)| first);
+                let span = [since, from + duration(reading.wait)];
+                let decide = move || self.decide((id, reading), &bindings, response, span);
+                if setup.resolution.is_none() || reading.wait == 0 {
                     decided.push(decide()?);
+                    self.pass_over_callbacks(position, zero, &sent)?;
+                    continue;
                 }
+                // In real time, later messages keep arriving while a decision is waited for.
+                let later: Box<dyn FnOnce() -> _> = match reading.via {
+                    // Each keeps its time of arrival, so the decisions can take them in order afterwards.
+                    Via::Callback { .. } => Box::new(decide),
+                    _ => {
+                        let thread = scope.spawn(decide);
+                        Box::new(|| {
+                            thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it))
+                        })
+                    }
+                };
+                waiting.push((decided.len() + waiting.len(), later));
             }
-            for (position, thread) in waiting {
-                let decision = thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
-                decided.insert(position, decision?);
+            for (position, decide) in waiting {
+                decided.insert(position, decide()?);
             }
             if decided.iter().any(|decision| decision.exchange.is_none()) {
                 self.instance.probe().map_err(|it| format!("it fell silent: {it}"))?;
             }
             Ok(decided)
+        })
+    }
+
+    /// A copy of a trigger may fire no rule, and still make the program call back. That must not answer a later decision,
+    /// so it is waited for once the step at `position` is the last about that message.
+    fn pass_over_callbacks(&self, position: usize, zero: i128, sent: &Sent) -> Result<(), String> {
+        let (done, later) = self.script.steps.split_at(position + 1);
+        let event = event_of(&done[position]);
+        let Some(&(since, copies @ 2..)) = sent.get(&event) else { return Ok(()) };
+        if self.instance.setup.resolution.is_some() || later.iter().any(|it| event_of(it) == event)
+        {
+            return Ok(());
+        }
+        for (&rule, reading) in &self.instance.setup.readings {
+            let decides =
+                |step: &&Step| matches!(step.act, Act::Decide { rule: own, .. } if own == rule);
+            let made =
+                Vec::from_iter(done.iter().filter(decides).filter(|it| event_of(it) == event));
+            // A trigger that has been sent already may be the one that is called back for.
+            let next = later.iter().find(decides).filter(|it| !sent.contains_key(&event_of(it)));
+            let Some((first, _)) = made.first().zip(next) else { continue };
+            let (bindings, span) =
+                (self.bindings(first, zero), [since, Instant::now() + duration(reading.wait)]);
+            for _ in made.len()..copies {
+                let callback = self.await_callback(reading, &bindings, span)?;
+                callback.map(|it| self.note_callback("callback".into(), it));
+            }
+        }
+        Ok(())
+    }
+
+    fn await_callback(
+        &self,
+        reading: &Reading,
+        bindings: &Bindings,
+        span: [Instant; 2],
+    ) -> Result<Option<Callback>, String> {
+        let (Via::Callback { path, matches }, Some(callbacks)) =
+            (&reading.via, &self.instance.callbacks)
+        else {
+            return Ok(None);
+        };
+        let path = bindings.path(path)?;
+        callbacks.claim(self.world, span, |heard| {
+            heard.path.iter().any(|it| *it == path || it.split('?').next() == Some(&path))
+                && matches.iter().all(|(place, wanted)| {
+                    answer::text_at(heard, place) == Ok(Some(bindings.text(wanted)))
+                })
         })
     }
 
@@ -154,9 +225,8 @@ impl<'a> Trial<'a> {
         (rule, reading): (&Name, &Reading),
         bindings: &Bindings,
         response: Option<Said>,
-        from: Instant,
+        span @ [_, deadline]: [Instant; 2],
     ) -> Result<Decided, String> {
-        let deadline = from + duration(reading.wait);
         let ask = |request| {
             let is_absent =
                 |status| status == 404 && (reading.nothing.is_some() || reading.wait > 0);
@@ -169,26 +239,15 @@ impl<'a> Trial<'a> {
             Via::Poll { request, every } => loop {
                 let is_last = Instant::now() >= deadline;
                 let said = ask(request)?;
-                if is_last
-                    || answer::spoken(reading, &said.1)?
-                        .is_some_and(|it| Some(it) != reading.nothing)
-                {
+                if is_last || answer::spoken(reading, &said.1)?.is_some() {
                     return Ok(Some(said));
                 }
                 thread::sleep(
                     duration(*every).min(deadline.saturating_duration_since(Instant::now())),
                 );
             },
-            Via::Callback { path, matches } => {
-                let Some(callbacks) = &self.instance.callbacks else { return Ok(None) };
-                let path = bindings.path(path)?;
-                let is_wanted = |heard: &Heard| {
-                    heard.path.iter().any(|it| *it == path || it.split('?').next() == Some(&path))
-                        && matches.iter().all(|(place, wanted)| {
-                            answer::text_at(heard, place) == Ok(Some(bindings.text(wanted)))
-                        })
-                };
-                let callback = callbacks.claim(self.world, deadline, is_wanted)?;
+            Via::Callback { .. } => {
+                let callback = self.await_callback(reading, bindings, span)?;
                 Ok::<_, String>(callback.map(|it| self.note_callback(rule.clone(), it)))
             }
         };

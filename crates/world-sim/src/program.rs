@@ -90,6 +90,9 @@ pub struct Reading {
     pub answer: Answer,
     /// The option that silence stands for.
     pub nothing: Option<usize>,
+    /// The values with which a poll says that there is no answer yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Name>,
     /// How long, in real time, silence lasts before it counts.
     pub wait: Time,
 }

@@ -31,6 +31,7 @@ pub fn read<'a>(
     for (key, is_allowed, owner) in [
         ("wait", waits, "`poll` or `callback`"),
         ("every", matches!(via, Via::Poll { .. }), "`poll`"),
+        ("pending", matches!(via, Via::Poll { .. }), "`poll`"),
         ("match", matches!(via, Via::Callback { .. }), "`callback`"),
         ("values", fields.get("option").is_none(), "`read`"),
     ] {
@@ -67,7 +68,7 @@ pub fn read<'a>(
         reader.error("missing-key", fields.span_of("option"), message);
     }
     let wait = reader.duration_within(&fields, "wait", MILLISECOND..=WAIT_MAX).unwrap_or(0);
-    Some(Reading { via, answer, nothing, wait })
+    Some(Reading { via, answer, nothing, pending: reader.names(&fields, "pending"), wait })
 }
 
 fn via<'a>(

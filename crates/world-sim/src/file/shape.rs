@@ -207,6 +207,7 @@ shapes! {
         may(&["read"], Text, "Where the value is: `status`, `body`, or a part such as `body.result`"),
         may(&["values"], FreeMap, "The option that each value stands for, besides its own name"),
         may(&["option"], Text, "In place of `read`: the option that any answer stands for"),
+        may(&["pending"], Texts, "The values with which a poll says that there is no answer yet"),
         may(&["nothing"], Text, "The option that no answer stands for");
     INVARIANT "an invariant":
         must(&["id"], Text, "Its name"),

@@ -49,6 +49,10 @@ impl Space<'_> {
         for step in (1..=PROBING_INSTANTS).filter(|_| setup.sees_time()) {
             focus.cuts.instant(Face::Arrival, scenario.horizon / PROBING_INSTANTS * step);
         }
+        if setup.sees_time() {
+            // Whatever expires has done so by the last instant that the decision sees.
+            focus.cuts.instant(Face::Arrival, at);
+        }
         if setup.sees_stamps() {
             focus.reads_stamps = true;
             focus.cuts.relate(Face::Stamp, Face::Stamp, 0);

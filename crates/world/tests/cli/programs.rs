@@ -346,3 +346,90 @@ fn mistakes_in_the_block_are_shown_in_place() {
     });
     assert_snapshot!(mistakes.join("\n"));
 }
+
+#[test]
+fn a_copy_that_outlasts_a_cache_is_found_however_long_delays_may_be() {
+    let rig = Rig::for_user();
+    let program = "import json, sys
+for message in map(json.loads, sys.stdin):
+    if message['type'] == 'reset':
+        seen, charges = {}, 0
+    elif message['type'] == 'event':
+        now = int(message['now_ns'])
+        charges += now - seen.get(message['id'], -1e18) > 30e9
+        seen[message['id']] = now
+    print(json.dumps('twice' if charges > 1 else 'once'), flush=True)";
+    let scenario = "id: billing\nclock: {horizon: 1h}\nroles: [{id: billing}]
+system: {start: [python3, program.py], decisions: {charged: {}}}
+actors: [{id: auditor, role: billing, rules: [{id: charged, at: 5m, options: [once, twice]}]}]
+events: [{id: order, at: 1m, source: shop, kind: order}]\nfaults: {kinds: [duplicate]}";
+    fs::write(rig.project.join("program.py"), program).unwrap();
+    fs::write(rig.project.join("billing.yaml"), scenario).unwrap();
+    for flags in ["--max-delay 1m", "--max-delay 10m", ""] {
+        let found = report(&rig, &format!("billing.yaml {flags}"), 1);
+        assert!(headlines(&found)[0].contains("twice instead of once"), "{found}");
+    }
+    report(&rig, "billing.yaml --max-delay 30s", 0);
+}
+
+/// It answers each request by a callback and on a poll, after `LAG` seconds. With `BUG`, a repeated request clears the hold.
+const PAYER: &str = "import json, os, threading, time, urllib.request
+from http.server import *
+holds, seen, answers = set(), set(), {}
+def decide(world, id, held):
+    time.sleep(float(os.environ['LAG']))
+    answer = answers[world, id] = 'block' if held else 'pay'
+    threading.Timer(0.5, answers.update, [{(world, id): 'block'}]).start()
+    urllib.request.urlopen('http://127.0.0.1:8001/done', json.dumps({'world': world, 'answer': answer}).encode())
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        _, world, kind, id = self.path.split('/')
+        if kind == 'hold':
+            holds.add(world)
+        elif kind == 'request':
+            threading.Thread(target=decide, args=(world, id, world in holds)).start()
+            if (world, id) in seen and os.environ['BUG']:
+                holds.discard(world)
+            seen.add((world, id))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({'answer': answers.get((world, id), 'soon')}).encode())
+ThreadingHTTPServer.request_queue_size = 128
+ThreadingHTTPServer(('127.0.0.1', 8000), Handler).serve_forever()";
+
+#[test]
+fn each_decision_gets_its_own_answer() {
+    let rig = Rig::for_user();
+    fs::write(rig.project.join("program.py"), PAYER).unwrap();
+    let explore = |system: &str, reading: &str, hold: &str, faults: &str, status| {
+        let listening = if reading.starts_with("callback") { "callback_port: 8001," } else { "" };
+        let scenario = format!(
+            "id: payer\nclock: {{horizon: 2s}}\nroles: [{{id: desk}}]\nfaults: {{{faults}}}
+system: {{start: [python3, program.py], port: 8000, {listening} {system}, send: {{'*': {{post: /$world/$kind/$id}}}},
+  decisions: {{pay: {{{reading}, read: body.answer, wait: 2s}}}}}}
+actors: [{{id: payer, role: desk, rules: [{{id: pay, on: \"kind='request', once\", when: exists(kind='hold'), then: block, otherwise: pay}}]}}]
+events: [{{id: hold, at: {hold}, source: s, kind: hold}}, {{id: r1, at: 200ms, source: s, kind: request}}, {{id: r2, at: 600ms, source: s, kind: request}}]"
+        );
+        fs::write(rig.project.join("payer.yaml"), scenario).unwrap();
+        report(&rig, "payer.yaml", status)
+    };
+    let (calls, copies) = ("callback: /done", "kinds: [duplicate], max_faults: 1, max_delay: 10ms");
+    // The callback for a copy of the first request is not the second's.
+    let found = explore("env: {LAG: 0.02, BUG: x}", calls, "0s", copies, 1);
+    assert_eq!(
+        headlines(&found),
+        ["payer chooses pay instead of block on r2 if r1 reaches desk twice"]
+    );
+    explore("env: {LAG: 0.02, BUG: ''}", calls, "0s", copies, 0);
+    // Both decisions are waiting when the first callback comes.
+    explore(
+        "env: {LAG: 0.7, BUG: ''}, time: real, resolution: 90ms",
+        calls,
+        "400ms",
+        "max_faults: 0",
+        0,
+    );
+    // An answer stands, though it is the one that silence would give, and though it changes later.
+    let polls = "poll: {post: /$world/poll/$id}, pending: [soon], nothing: pay";
+    explore("env: {LAG: 0.05, BUG: ''}", polls, "400ms", "max_faults: 0", 0);
+}
