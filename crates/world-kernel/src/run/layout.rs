@@ -37,13 +37,16 @@ impl Project {
         if view.image.is_none() && given.iter().any(|given| given.is_relative()) {
             return Err(Error::refused(
                 "the workspace's live sandbox is a container",
-                "Give the same --image, or wait for its end.",
+                "Only `world run` with the same --image can join it. Otherwise wait for its end.",
             ));
         }
-        match required(view).difference(&given).next() {
+        match required(view).difference(&given).last() {
             Some(path) => Err(Error::refused(
                 format!("the workspace's live sandbox was started without {path}"),
-                "Start this command first, and let the other join it.",
+                match path.is_relative() {
+                    true => "Give both commands the same --image, --memory and --processes.",
+                    false => "Start this command first, and let the other join it.",
+                },
             )),
             None => Ok(Some(sandbox)),
         }
@@ -215,7 +218,16 @@ impl Mounts<'_> {
 
 fn required(view: &View) -> BTreeSet<Raw> {
     let paths = view.shown.iter().filter(|(_, shown)| shown.required).map(|(at, _)| Raw::new(at));
-    paths
-        .chain(view.image.iter().map(|(image, _)| Raw::new(format!("the image {}", image.id))))
-        .collect()
+    // The engine holds a container to one set of limits, so a command that joins it cannot have its own.
+    let container = view.image.iter().flat_map(|(image, limits)| {
+        let memory =
+            limits.memory_bytes.map_or("the default".into(), |bytes| format!("{bytes} bytes of"));
+        let processes =
+            limits.processes.map_or("the default number of".into(), |count| count.to_string());
+        [
+            format!("the image {}", image.id),
+            format!("a limit of {memory} memory and {processes} processes"),
+        ]
+    });
+    paths.chain(container.map(Raw::new)).collect()
 }

@@ -71,7 +71,10 @@ as_each_user! {
         lab.try_run(&[&image[..], &["--memory", "32M"]].concat(), "dd if=/dev/zero of=/dev/null bs=200M count=1").ended(137, "memory limit");
 
         let mut live = lab.start(&image, "echo 1 > /tmp/shared; echo ready; read go");
-        assert_eq!(lab.try_run(&image, "cat a /tmp/shared").succeeded(), "3\n1\n");
+        assert_eq!(lab.try_run(&image, "cat a /tmp/shared; head -c 80000000 /dev/zero > /dev/shm/large").succeeded(), "3\n1\n");
+        for limit in [["--memory", "32M"], ["--processes", "10"]] {
+            lab.try_run(&[&image[..], &limit].concat(), "true").ended(125, "started without a limit of");
+        }
         lab.try_run(&["-w", "w"], "true").ended(125, "live sandbox is a container");
         live.signal(Signal::KILL);
         live.finish();

@@ -63,6 +63,7 @@ pub fn request(image: &Image, setting: &Setting) -> io::Result<Value> {
             "Init": false,
             "AutoRemove": false,
             "Memory": memory,
+            "ShmSize": memory,
             "PidsLimit": setting.enforced.processes.max,
             // The gateway answers lookups on port 53 inside.
             "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
