@@ -31,6 +31,8 @@ const LISTED_MAX: usize = 200;
 /// A file that World is writing, until it is renamed into place.
 pub const UNFINISHED: &str = ".world-writing";
 
+pub const HOLDS_SECRET: &str = "it holds a known secret";
+
 /// What a workspace holds besides changes to source files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Written {
@@ -369,8 +371,7 @@ impl Capture<'_> {
             .map(|old| self.tx.get(old.digest))
             .transpose()?
             .unwrap_or_default();
-        Ok((!found.is_subset(&self.fingerprints.found_in(&before[..])?))
-            .then_some("it holds a secret that a run was given"))
+        Ok((!found.is_subset(&self.fingerprints.found_in(&before[..])?)).then_some(HOLDS_SECRET))
     }
 
     fn other_overlays(&mut self, workspace: &Workspace, layers: &Layers) -> Result<()> {

@@ -54,7 +54,7 @@ pub use apply::{Applied, Conflict, Undone};
 pub use broker::{
     Action, Approval, Call, Cancel, Charge, Checked, Decided, Denial, Door, EffectRecord, Evidence,
     Goal, Grade, Grant, Holdings, Knowledge, Narrowing, OnTimeout, Origin, Packet, Remote, Reply,
-    Request, Session, SessionOptions, Standing, Status, Verdict,
+    Request, Revocable, Session, SessionOptions, Standing, Status, Verdict,
 };
 pub use capture::Written;
 pub use claim::Claim;

@@ -29,6 +29,9 @@ pub enum Notice {
     PastUndoing {
         apply: u64,
     },
+    Revoked {
+        grant: String,
+    },
     /// Of a target, or of what its driver left.
     Target(String),
     /// The host's changes to large ignored folders are noticed only when a run starts.
@@ -67,6 +70,9 @@ impl fmt::Display for Notice {
                 paths
                     .get(NAMED_MAX)
                     .map_or(Ok(()), |_| write!(f, " and {} more", paths.len() - NAMED_MAX))
+            }
+            Self::Revoked { grant } => {
+                write!(f, "{grant} was revoked, which ends the command that ran under it")
             }
             Self::Target(text) => f.write_str(text),
             Self::RunLost { workspace } => {

@@ -55,7 +55,7 @@ impl Project {
         let Some(mut review) = self.review_locked(&lock, selection)? else { return Ok(None) };
         if selection.paths.is_empty() {
             // A sandbox that ruined its git metadata must not keep its files from being reviewed.
-            match self.new_branches(&lock, &review.workspace, false) {
+            match self.new_branches(&lock, &review.workspace, false, &mut review.withheld) {
                 Ok(branches) => review.branches = branches,
                 Err(error) => review.withheld.push((Raw::new(".git"), error.to_string())),
             }

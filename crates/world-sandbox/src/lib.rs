@@ -13,6 +13,7 @@ pub mod detached;
 pub mod driver;
 mod error;
 pub mod files;
+mod fingerprint;
 mod host;
 mod inside;
 pub mod net;
@@ -27,6 +28,7 @@ pub mod threads;
 mod wire;
 
 pub use error::{Error, Result, Step};
+pub use fingerprint::Fingerprint;
 pub use host::{
     Attendant, Canceller, Guards, Held, Interrupt, Loopback, Prepared, Sandbox, Service,
     SharedGuards, Standby, Streams, probe, usable_bytes,

@@ -1,9 +1,11 @@
 //! Masks known secrets in a stream, even where one is split between chunks.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use memchr::memmem;
-use world_core::Raw;
+use world_core::{Digest, Raw};
+
+use crate::Fingerprint;
 
 /// At most so many first bytes of a secret are passed on early.
 const EARLY_MAX: usize = 4;
@@ -11,7 +13,14 @@ const EARLY_MAX: usize = 4;
 /// Exact values. Nothing is guessed from its shape, so that ordinary text is never mangled.
 /// Clones share one set, which grows when a token is refreshed.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<Vec<u8>>>>);
+pub struct Secrets(Arc<RwLock<Set>>);
+
+#[derive(Default)]
+struct Set {
+    values: Vec<Vec<u8>>,
+    /// Each becomes a value when it is first seen.
+    sought: Vec<Fingerprint>,
+}
 
 #[derive(Clone)]
 pub struct Redactor {
@@ -26,14 +35,37 @@ pub struct Redactor {
 
 impl Secrets {
     pub fn add(&self, secret: &[u8]) {
-        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if !secret.is_empty() && !all.iter().any(|known| known == secret) {
-            all.push(secret.to_vec());
+        let Set { values, sought } = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if !secret.is_empty() && !values.iter().any(|known| known == secret) {
+            values.push(secret.to_vec());
+            sought.retain(|it| it.digest != Digest::of(secret));
         }
     }
 
-    pub fn with<T>(&self, body: impl FnOnce(&[Vec<u8>]) -> T) -> T {
-        body(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    /// Masks a secret that only another process was told.
+    pub fn seek(&self, secret: Fingerprint) {
+        let Set { values, sought } = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if !sought.contains(&secret) && !values.iter().any(|it| Digest::of(it) == secret.digest) {
+            sought.push(secret);
+        }
+    }
+
+    pub fn in_lower_case(&self) -> Self {
+        let Set { values, sought } = &*self.after_seeing(&[]);
+        let values = values.iter().map(|it| it.to_ascii_lowercase()).collect();
+        Self(Arc::new(Set { values, sought: sought.clone() }.into()))
+    }
+
+    pub fn found_in(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        let is_in = |secret: &&Vec<u8>| memmem::find(bytes, secret).is_some();
+        self.after_seeing(bytes).values.iter().filter(is_in).cloned().collect()
+    }
+
+    fn after_seeing(&self, bytes: &[u8]) -> RwLockReadGuard<'_, Set> {
+        let read = || self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let found = Vec::from_iter(read().sought.iter().filter_map(|it| it.find_in(bytes)));
+        found.into_iter().for_each(|secret| self.add(secret));
+        read()
     }
 
     pub fn redactor(&self) -> Redactor {
@@ -76,19 +108,19 @@ impl Redactor {
         let mut text = [&self.held, chunk].concat();
         let (mut passed, mut masked) = (text.len(), Vec::new());
         masked.push(0..self.held_masked);
-        self.secrets.with(|secrets| {
-            for secret in secrets {
-                let next = |from: usize| memmem::find(&text[from..], secret).map(|at| from + at);
-                masked.extend(
-                    std::iter::successors(next(0), |at| next(at + 1))
-                        .map(|at| at..at + secret.len()),
-                );
-                let mut starts = text.len().saturating_sub(secret.len() - 1)..passed;
-                passed = starts
-                    .find(|&at| more_may_come && secret.starts_with(&text[at..]))
-                    .unwrap_or(passed);
-            }
-        });
+        let set = self.secrets.after_seeing(&text);
+        let begun = set.sought.iter().filter(|_| more_may_come).filter_map(|it| it.begun_in(&text));
+        passed = begun.fold(passed, usize::min);
+        for secret in &set.values {
+            let next = |from: usize| memmem::find(&text[from..], secret).map(|at| from + at);
+            masked.extend(
+                std::iter::successors(next(0), |at| next(at + 1)).map(|at| at..at + secret.len()),
+            );
+            let mut starts = text.len().saturating_sub(secret.len() - 1)..passed;
+            passed = starts
+                .find(|&at| more_may_come && secret.starts_with(&text[at..]))
+                .unwrap_or(passed);
+        }
         self.held = text[passed..].to_vec();
         // A secret that lies wholly within the held bytes is found again by the next search.
         let straddling = masked.iter().filter(|range| range.start <= passed);
@@ -111,11 +143,14 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(24), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn masks_exactly_the_secrets_however_the_stream_is_cut(known in prop::collection::vec("[ab]{1,5}", 0..3), chunks in prop::collection::vec("[abc]{0,6}", 0..8)) {
+        fn masks_exactly_the_secrets_however_the_stream_is_cut(known in prop::collection::vec("[ab]{1,5}", 0..3), by_fingerprint: bool, chunks in prop::collection::vec("[abc]{0,6}", 0..8)) {
             let (secrets, text) = (Secrets::default(), chunks.concat());
             let mut expected = text.clone().into_bytes();
             for secret in &known {
-                secrets.add(secret.as_bytes());
+                match Fingerprint::of(secret.as_bytes()).filter(|_| by_fingerprint) {
+                    Some(fingerprint) => secrets.seek(fingerprint),
+                    None => secrets.add(secret.as_bytes()),
+                }
                 (0..text.len()).filter(|&at| text[at..].starts_with(secret)).for_each(|at| expected[at..at + secret.len()].fill(b'*'));
             }
             let mut redactor = secrets.redactor();

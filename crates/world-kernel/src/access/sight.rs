@@ -84,12 +84,20 @@ impl Caller {
 
     /// `None` if no call with this idempotency key had any effect.
     pub fn receipt(&self, key: &str) -> Result<Option<Receipt>> {
-        // Taking the lock closes the call if its process has died.
         let project = self.project()?;
-        let index = project
-            .lock()
-            .and_then(|_held| record::keyed(&project.store, self.own_workspace()?, key))?;
-        index.map(|index| self.call_at(index, || self.reader().map(drop))).transpose()
+        let latest = || {
+            let index = record::keyed(&project.store, self.own_workspace()?, key)?;
+            index.map(|index| self.call_at(index, || self.reader().map(drop))).transpose()
+        };
+        match latest()? {
+            Some(ended) if ended.call.output.is_some() => {
+                // Its caller may still be waiting for the disk.
+                project.store.sync()?;
+                Ok(Some(ended))
+            }
+            // Taking the lock closes the call if its process has died, and waits for one that is beginning.
+            _ => project.lock().map(drop).and_then(|()| latest()),
+        }
     }
 
     /// Of the intent or the outcome of one of the token's holder's own calls.

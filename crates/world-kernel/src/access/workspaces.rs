@@ -105,7 +105,12 @@ impl Caller {
         project.check_revision(&workspace.id, revision)?;
         let commits = commits.or(revision.map(|_| Branch::digest_of(&[])));
         if let Some(shown) = commits.filter(|_| selection.paths.is_empty())
-            && Branch::digest_of(&project.new_branches(&lock, &workspace, false)?) != shown
+            && Branch::digest_of(&project.new_branches(
+                &lock,
+                &workspace,
+                false,
+                &mut Vec::new(),
+            )?) != shown
         {
             return Err(Error::Stale(
                 "the workspace has other commits than the ones that were named".into(),

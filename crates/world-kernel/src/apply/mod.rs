@@ -98,7 +98,8 @@ impl Project {
             .review_locked(lock, &selection)?
             .ok_or_else(|| Error::refused("its workspace is closed", ""))?;
         self.hold_to_goal(&review.workspace, &review.changes)?;
-        review.branches = self.new_branches(lock, &review.workspace, false)?;
+        review.branches =
+            self.new_branches(lock, &review.workspace, false, &mut review.withheld)?;
         let timeless = |node: Option<Node>| {
             node.map(|node| (node.kind, node.mode, (!node.is_folder()).then_some(node.digest)))
         };
@@ -144,7 +145,11 @@ impl Project {
         let stale = self.stale_reads(&workspace)?;
         let changes = listed(&steps);
         let whole = selection.paths.is_empty();
-        let branches = if whole { self.new_branches(lock, &workspace, true)? } else { Vec::new() };
+        let branches = if whole {
+            self.new_branches(lock, &workspace, true, &mut review.withheld)?
+        } else {
+            Vec::new()
+        };
         self.check_branches(&workspace, &branches)?;
         if whole {
             let reason = "git tracks files there that were ignored at the fork; apply them by name";

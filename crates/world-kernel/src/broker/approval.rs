@@ -220,7 +220,10 @@ impl Project {
                 .filter_map(|approval| {
                     let gone = is_gone(approval)
                         .then(|| Verdict::Stale { reason: "its workspace is closed".into() });
-                    Some(approval.verdict(gone.or_else(|| approval.at(Timestamp::now()))?))
+                    Some(
+                        approval
+                            .verdict(gone.or_else(|| approval.at(&self.store, Timestamp::now()))?),
+                    )
                 })
                 .collect();
             if due.is_empty() {
@@ -238,12 +241,21 @@ impl Approval {
     }
 
     /// Silence never approves.
-    fn at(&self, now: Timestamp) -> Option<Verdict> {
+    fn at(&self, store: &Store, now: Timestamp) -> Option<Verdict> {
         let Packet { deadline, on_timeout, .. } = self.packet;
-        let waited = deadline.duration_since(self.requested) / (1 + i32::from(self.escalations));
+        // The first deadline, since a person may have moved this one.
+        let patience = || match Event::of(&store.entry(self.id).ok()?).ok()? {
+            Event::ApprovalRequested(first) => Some(first.deadline.duration_since(self.requested)),
+            _ => None,
+        };
         (now >= deadline).then(|| match (on_timeout, &self.standing) {
-            (OnTimeout::Escalate, Standing::Pending) if self.escalations < ESCALATIONS => {
-                Verdict::Escalated { deadline: deadline.saturating_add(waited).unwrap_or(deadline) }
+            (OnTimeout::Escalate, Standing::Pending)
+                if self.escalations < ESCALATIONS
+                    && let Some(patience) = patience() =>
+            {
+                Verdict::Escalated {
+                    deadline: deadline.saturating_add(patience).unwrap_or(deadline),
+                }
             }
             (OnTimeout::IfGranted, Standing::Pending) => Verdict::Lapsed,
             _ => Verdict::Expired,

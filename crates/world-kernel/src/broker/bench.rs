@@ -3,7 +3,11 @@
 use std::{
     collections::BTreeMap,
     os::fd::AsFd,
-    sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
+    sync::{
+        Arc, Condvar, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
     thread,
     thread::JoinHandle,
     time::{Duration, Instant},
@@ -17,7 +21,7 @@ use world_sandbox::{
 };
 
 use super::{
-    Cancel, Origin, SessionOptions, approval, record,
+    Cancel, Origin, Revocable, SessionOptions, approval, record,
     session::{CANCEL_INTERVAL, Pool},
 };
 use crate::{
@@ -36,6 +40,8 @@ pub struct Bench {
     pool: Arc<Pool>,
     /// Those that still run, by their entries. The log has the others.
     jobs: Mutex<BTreeMap<u64, Arc<Job>>>,
+    /// Whether a command has run, so that another is likely.
+    has_run: AtomicBool,
     /// The next command's process, confined while the agent thinks.
     standby: Mutex<Option<JoinHandle<Option<Standby>>>>,
 }
@@ -45,6 +51,7 @@ pub struct JobOrder {
     pub cwd: Raw,
     pub timeout: Option<Duration>,
     pub hosts: Vec<HostRule>,
+    pub revocable: Revocable,
     pub by: Option<Origin>,
     /// The goal's check that this is.
     pub check: Option<String>,
@@ -89,7 +96,15 @@ impl Bench {
         }
         project.settle_site(&lock, &site)?;
         let root = held.folder(&Raw::new(&project.location.root))?;
-        Ok(Self { site, root, held, pool, jobs: Mutex::default(), standby: Mutex::default() })
+        Ok(Self {
+            site,
+            root,
+            held,
+            pool,
+            jobs: Mutex::default(),
+            has_run: false.into(),
+            standby: Mutex::default(),
+        })
     }
 
     pub fn is_up(&self) -> bool {
@@ -103,7 +118,7 @@ impl Bench {
         lock: Lock,
         order: JobOrder,
     ) -> Result<Arc<Job>> {
-        let JobOrder { argv, cwd, timeout, hosts, by, check } = order;
+        let JobOrder { argv, cwd, timeout, hosts, revocable, by, check } = order;
         let mut policy = self.site.plan.policy.clone();
         if locked(&self.jobs).len() >= JOBS_MAX {
             return Err(Error::refused(format!("{JOBS_MAX} jobs are running"), "End one first."));
@@ -114,8 +129,16 @@ impl Bench {
         policy.limits =
             Limits { time: timeout.into_iter().chain(policy.limits.time).min(), ..policy.limits };
         let (sandbox, guards) = self.connect(&policy.limits)?;
-        let command =
-            Command { argv, cwd, policy, guards, by, check: check.clone(), is_last: false };
+        let command = Command {
+            argv,
+            cwd,
+            policy,
+            guards,
+            revocable,
+            by,
+            check: check.clone(),
+            is_last: false,
+        };
         let own = self.pool.lend()?;
         let started = project.start_run(&lock, &self.site, command, None)?;
         let job = Arc::new(Job {
@@ -138,7 +161,7 @@ impl Bench {
         thread::spawn(move || {
             let ran = own.carry_out(&bench.site, started, sandbox, once_synced);
             locked(&bench.jobs).remove(&running.id);
-            bench.stand_by();
+            bench.has_run.store(true, Ordering::Relaxed);
             drop((own, bench));
             *locked(&running.end) =
                 Some(ran.map(|ran| ran.unreached).map_err(|error| error.to_string()));
@@ -163,9 +186,12 @@ impl Bench {
 
     /// Not beside a running command, whose limit on processes it would count against.
     /// If it fails, the next command meets the same failure, and reports it.
-    fn stand_by(&self) {
+    pub(super) fn stand_by(&self) {
         let mut standby = locked(&self.standby);
-        if standby.is_some() || !locked(&self.jobs).is_empty() {
+        if standby.is_some()
+            || !self.has_run.load(Ordering::Relaxed)
+            || !locked(&self.jobs).is_empty()
+        {
             return;
         }
         let Site { plan, layers, .. } = &self.site;

@@ -13,7 +13,8 @@ use world_core::{Digest, escape};
 use world_store::Blob;
 
 use super::{
-    Bench, Call, Cancel, Denial, EffectRecord, Grant, Origin, Reply, Request, Session, Status,
+    Bench, Call, Cancel, Denial, EffectRecord, Grant, Origin, Reply, Request, Revocable, Session,
+    Status,
     appender::Addition,
     grant::Target,
     ledger::{Authority, Ledger},
@@ -116,10 +117,13 @@ pub fn answer(
     if let Some(first) = cx.repeated()? {
         return Ok(first);
     }
-    match found {
+    let reply = match found {
         Ok(tool) => cx.plan_and_broker(&tool, &args),
         Err(why) => cx.conclude(refusal(why), None),
-    }
+    };
+    // Any earlier, it would compete with this call's last sync.
+    cx.bench.stand_by();
+    reply
 }
 
 impl<'a> Context<'a> {
@@ -133,6 +137,11 @@ impl<'a> Context<'a> {
     /// For what this call leads to.
     pub fn origin(&self) -> Origin {
         self.call.by.because_of(self.call.started)
+    }
+
+    /// For a command that the present effect starts.
+    pub fn revocable(&self) -> Revocable {
+        Revocable::among(&self.call.workspace, &self.grants, &self.session.options.grants)
     }
 
     /// Whether the caller came with a token, and so may know of no other workspace.

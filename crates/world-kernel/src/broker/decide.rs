@@ -101,14 +101,14 @@ impl Project {
             Action::Apply { head, .. } => {
                 let selection = Selection { workspace: Some(name), paths: paths.to_vec() };
                 let applied = self.apply_locked(lock, &selection, Some(*head), Some(by))?;
-                let (changes, branches, stale) = applied
-                    .map_or_default(|applied| (applied.changes, applied.branches, applied.stale));
+                let (changes, branches, stale, withheld) =
+                    applied.map_or_default(|it| (it.changes, it.branches, it.stale, it.withheld));
                 let applied: Vec<_> = changes
                     .iter()
                     .map(|change| json!({"path": change.path, "kind": change.kind}))
                     .collect();
                 Ok(
-                    json!({"ok": true, "status": "applied", "applied": applied, "branches": branches, "stale": stale}),
+                    json!({"ok": true, "status": "applied", "applied": applied, "branches": branches, "stale": stale, "not_carried": withheld}),
                 )
             }
             Action::Grant(grant) => {

@@ -10,8 +10,8 @@ use world_core::Raw;
 use world_store::{Change, TreeReader};
 
 use super::{
-    Bench, Cancel, Denial, Grant, JobOrder, OnTimeout, Origin, SessionOptions,
-    effect::{DELETE, WRITE},
+    Bench, Cancel, Denial, Grant, JobOrder, OnTimeout, Origin, Revocable, SessionOptions,
+    effect::{CONNECT, DELETE, WRITE},
     grant::Target,
     ledger::Need,
     record,
@@ -61,9 +61,10 @@ impl Goal {
     }
 
     pub(super) fn asks_about(&self, need: &Need) -> bool {
+        // Such a need does not say which paths it will touch.
+        let is_unplaced = matches!(need.target, Target::Scope(_)) && need.effect != CONNECT;
         self.ask.iter().any(|gate| {
-            gate.effect == need.effect
-                && (gate.covers(&need.target) || matches!(need.target, Target::Scope(_)))
+            gate.limits(need.effect, &need.target) || (is_unplaced && gate.effect == need.effect)
         })
     }
 
@@ -123,11 +124,12 @@ impl Project {
             runs += 1;
             if runs > ROUNDS_MAX * (all.len() + due.len()) {
                 let message = format!(
-                    "the files keep changing while `{check}` runs, so it proves nothing about them"
+                    "the files of {} keep changing while `{check}` runs, so it proves nothing about them",
+                    workspace.name
                 );
                 return Err(Error::refused(
                     message,
-                    "End what writes them, or have git ignore them.",
+                    "`world diff --stat` lists them. End what writes them, or have git ignore them.",
                 ));
             }
             let job = match bench.jobs().into_iter().find(|job| job.check.as_ref() == Some(&check))
@@ -139,15 +141,16 @@ impl Project {
                 None => {
                     let (argv, cwd) =
                         (crate::effects::shell(&check), Raw::new(&self.location.root));
-                    let hosts = self.standing_hosts(&workspace.id)?;
+                    let grants = self.standing_hosts(&workspace.id)?;
                     bench.start(
                         self,
                         lock,
                         JobOrder {
                             argv,
                             cwd,
-                            timeout: None,
-                            hosts,
+                            timeout: Grant::time_left(&grants),
+                            revocable: Revocable::among(&workspace.id, &grants, &[]),
+                            hosts: Grant::hosts(&grants),
                             by: by.cloned(),
                             check: Some(check.clone()),
                         },
@@ -210,9 +213,14 @@ impl Project {
         }
     }
 
+    /// A file that is withheld is in no tree, but a check has seen it.
     pub(crate) fn check_protected(&self, workspace: &Workspace) -> Result<()> {
         let changes = || self.source_changes(workspace.agreed, workspace.head);
-        self.check_protected_among(workspace, changes)
+        self.check_protected_among(workspace, changes)?;
+        self.refuse_breaches(workspace, &workspace.name, |protected| {
+            let paths = workspace.written.withheld.iter().map(|(path, _)| path);
+            Ok(paths.filter(|path| protected.cover(path, false)).cloned().collect())
+        })
     }
 
     fn check_protected_among(

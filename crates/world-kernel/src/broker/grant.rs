@@ -1,6 +1,6 @@
 //! A grant: the right to one effect, within a scope and a budget.
 
-use std::{fmt, path::Path, str::FromStr};
+use std::{fmt, path::Path, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,36 @@ impl Grant {
         format!("{}={}", self.effect, self.scope)
     }
 
+    /// Whether they are the same but for what is left of their budgets.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (&self.effect, &self.scope, self.expires) == (&other.effect, &other.scope, other.expires)
+    }
+
+    /// As a goal's budget or gate. It holds for a host however that is spelled, and for any scope that shares a host.
+    pub(crate) fn limits(&self, effect: &str, target: &Target) -> bool {
+        self.effect == effect
+            && match target {
+                Target::Scope(scope) if effect::scoping(effect) == Scoping::Hosts => {
+                    let [own, opened] =
+                        [&self.scope, scope].map(|it| HostRule::parse_all(it).unwrap_or_default());
+                    own.iter().any(|limit| opened.iter().any(|rule| limit.bears_on(rule)))
+                }
+                _ => self.covers(target),
+            }
+    }
+
+    /// Until the first of them expires.
+    pub(crate) fn time_left(all: &[Self]) -> Option<Duration> {
+        let first = all.iter().filter_map(|grant| grant.expires).min()?;
+        Some(first.duration_since(Timestamp::now()).try_into().unwrap_or_default())
+    }
+
+    /// The hosts that they open.
+    pub(crate) fn hosts(all: &[Self]) -> Vec<HostRule> {
+        let connecting = all.iter().filter(|grant| grant.effect == effect::CONNECT);
+        connecting.flat_map(|grant| HostRule::parse_all(&grant.scope)).flatten().collect()
+    }
+
     pub fn is_live(&self, now: Timestamp) -> bool {
         self.expires.is_none_or(|expires| now < expires)
     }
@@ -102,7 +132,7 @@ impl Grant {
     }
 
     /// The folders of its scope before any wildcard.
-    fn fixed_part(&self) -> std::path::PathBuf {
+    pub(crate) fn fixed_part(&self) -> std::path::PathBuf {
         let is_plain = |part: &&str| !part.contains(['*', '?', '[', '\\']);
         self.scope.split('/').take_while(is_plain).filter(|part| !part.is_empty()).collect()
     }

@@ -171,8 +171,7 @@ impl Ledger<'_> {
         if let Target::Beneath(path) = target {
             held.sort_by_key(|(_, grant)| !grant.covers_all_beneath(path));
         }
-        let caps: Vec<_> =
-            self.caps().filter(|cap| cap.effect == effect && cap.covers(target)).collect();
+        let caps: Vec<_> = self.caps().filter(|cap| cap.limits(effect, target)).collect();
         let permit = held.into_iter().find_map(|(entry, grant)| {
             let mut least = BTreeMap::new();
             for limit in caps.iter().filter(|_| entry.is_none()).chain([&grant]) {
@@ -196,8 +195,9 @@ impl Ledger<'_> {
         });
         permit.ok_or_else(|| {
             let spent = caps.iter().find(|cap| cap.budget.is_some_and(|left| left < cost));
-            let scope = spent.map_or(scope, |cap| cap.scope.clone());
-            deny("budget", format!("the budget of {effect}={scope} is spent"), &scope, TOP_UP)
+            let spent = spent.map_or(&scope, |cap| &cap.scope);
+            let helping = if matches!(target, Target::Scope(_)) { &scope } else { spent };
+            deny("budget", format!("the budget of {effect}={spent} is spent"), helping, TOP_UP)
         })
     }
 

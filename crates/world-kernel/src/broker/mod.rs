@@ -19,6 +19,7 @@ mod owner;
 pub(crate) mod plan;
 pub(crate) mod record;
 pub(crate) mod reply;
+mod revocation;
 mod rule;
 mod session;
 
@@ -35,5 +36,7 @@ pub use ledger::{Charge, Denial};
 pub use owner::Holdings;
 pub use record::{Call, EffectRecord, Origin, Status};
 pub use reply::Reply;
+pub use revocation::Revocable;
+pub(crate) use revocation::Watch;
 pub use session::{Cancel, Door, Request, Session, SessionOptions};
 pub(crate) use session::{Lent, Pool};

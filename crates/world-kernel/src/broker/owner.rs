@@ -1,17 +1,18 @@
 //! What the owner says of a workspace: its grants and its goal.
 
+use std::cmp::Reverse;
+
 use jiff::Timestamp;
 use serde::Serialize;
-use world_core::{Raw, escape};
-use world_sandbox::net::HostRule;
+use world_core::escape;
 
 use super::{
     Goal, Grant,
-    effect::{APPLY, PUBLISH},
+    effect::{APPLY, CONNECT, PUBLISH},
     ledger::Ledger,
     record,
 };
-use crate::{Error, Event, Project, Result, Workspace, lock::Lock, secrets::Known, tools};
+use crate::{Error, Event, Project, Result, Workspace, lock::Lock, state::Base, tools};
 
 const GRANTS_MAX: usize = 1000;
 const GOAL_BYTES_MAX: usize = 64 << 10;
@@ -53,10 +54,12 @@ impl Project {
         let lock = self.lock()?;
         let Workspace { id, name, .. } = self.required_workspace(Some(name))?;
         let added = record::authority(&self.store, &id)?.added.into_iter();
-        let account = wanted.parse::<Grant>().map_or_default(|grant| grant.account());
-        let is_meant = |grant: &Grant| {
-            grant.effect == wanted || [wanted, &account].contains(&&*grant.account())
-        };
+        // It may come with its budget, and a path with or without a leading `./` or `/`.
+        let plain = |grant: &Grant| grant.account().replacen("=/", "=", 1);
+        let readings = [wanted.into(), format!("{wanted}:0")];
+        let accounts =
+            Vec::from_iter(readings.iter().flat_map(|it: &String| it.parse()).map(|it| plain(&it)));
+        let is_meant = |grant: &Grant| grant.effect == wanted || accounts.contains(&plain(grant));
         let grants: Vec<_> =
             added.filter(|(_, grant)| is_meant(grant)).map(|(entry, _)| entry).collect();
         let count = grants.len();
@@ -98,23 +101,14 @@ impl Project {
         } else {
             self.required_workspace(name)?
         };
-        goal.iter().try_for_each(|goal| self.check_for_secrets(goal, &base.secret_files))?;
+        goal.iter().try_for_each(|goal| self.check_for_secrets(goal, &base))?;
         self.commit(&lock, [Event::GoalSet { workspace: id, name: name.clone(), goal }])?;
         self.holdings(Some(&name))
     }
 
-    fn check_for_secrets(&self, goal: &Goal, secret_files: &[Raw]) -> Result<()> {
-        let host = self.host()?;
-        let known = Known::gather(&host, secret_files, &[]);
-        // A variable such as `AUTH_URL` or `KEY_FILE` only says where a secret is. A webhook's address holds one.
-        let is_place = |value: &Vec<u8>| {
-            let address = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://"));
-            let is_word = |part: &[u8]| part.len() < 16 && !part.contains(&b'?');
-            address.is_some_and(|it| {
-                !it.contains(&b'@') && it.split(|&byte| byte == b'/').skip(1).all(is_word)
-            }) || matches!(host.status_at(&Raw::from_bytes(value)), Ok(Some(_)))
-        };
-        let holds_one = |text: &&String| !known.found_in(text).iter().all(is_place);
+    fn check_for_secrets(&self, goal: &Goal, base: &Base) -> Result<()> {
+        let known = self.known_secrets(Some(base), &[])?;
+        let holds_one = |text: &&String| known.is_in(text);
         goal.checks.iter().chain(&goal.protect).chain([&goal.text]).find(holds_one).map_or(Ok(()), |text| {
             let shown = escape::line(known.masked_text(text));
             Err(Error::refused(
@@ -146,18 +140,19 @@ impl Project {
         checked.map_err(|why| Error::refused(why, ""))
     }
 
-    /// The hosts that were granted to the workspace without limit, which its owner's commands get too.
-    pub(crate) fn standing_hosts(&self, workspace: &str) -> Result<Vec<HostRule>> {
+    /// The hosts that were granted to the workspace without limit, which its checks and its owner's commands get too.
+    pub(crate) fn standing_hosts(&self, workspace: &str) -> Result<Vec<Grant>> {
         let ledger = Ledger {
             grants: &[],
             authority: record::authority(&self.store, workspace)?,
             now: Timestamp::now(),
         };
-        let lasting = ledger
-            .hosts()
-            .into_iter()
-            .filter(|grant| grant.budget.is_none() && grant.expires.is_none());
-        Ok(lasting.flat_map(|grant| HostRule::parse_all(&grant.scope)).flatten().collect())
+        let mut all = Vec::from_iter(ledger.held().map(|(_, grant)| grant));
+        all.retain(|it| it.effect == CONNECT && it.budget.is_none() && it.is_live(ledger.now));
+        // Of those with one scope, the longest lasting is kept.
+        all.sort_by_key(|it| (it.scope.clone(), Reverse(it.expires.unwrap_or(Timestamp::MAX))));
+        all.dedup_by(|later, first| later.scope == first.scope);
+        Ok(all)
     }
 
     pub(crate) fn made_if_missing(&self, lock: &Lock, name: Option<&str>) -> Result<Workspace> {

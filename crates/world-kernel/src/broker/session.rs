@@ -179,6 +179,7 @@ impl Session {
                 // One whose work has all been applied would only hold the agent to an old base.
                 let is_done = latest.agreed != latest.base.project.tree
                     && project.count_changes(&latest)? == 0
+                    && latest.written.withheld.is_empty()
                     && !project.is_live(&latest)?
                     && !approval::any_untold(&project.store, &latest.id)?;
                 Ok((!is_done).then_some(latest.name))

@@ -20,6 +20,7 @@ use crate::{
         grant::Target,
     },
     tools::read_manifest,
+    words::notes,
 };
 
 const CHECKS_PATIENCE: Duration = Duration::from_secs(30);
@@ -72,7 +73,8 @@ pub fn apply(_: &Context, payload: Payload) -> Result<Step> {
         let stale =
             project.stale_reads(&review.workspace)?.into_iter().map(|stale| stale.to_string());
         evidence.extend(
-            auto_run
+            notes::withheld(&review.withheld)
+                .chain(auto_run)
                 .chain(branches)
                 .chain(stale)
                 .take(100)

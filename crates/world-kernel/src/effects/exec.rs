@@ -2,14 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use world_core::{Raw, escape};
-use world_sandbox::{
-    End,
-    net::{Attempt, HostRule},
-};
+use world_sandbox::{End, net::Attempt};
 
 use super::{
     Act, Payload, Step,
@@ -76,18 +72,13 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
             argv: shell(&line),
             cwd: Raw::new(cx.project.location.root.join(cwd).components().as_path()),
             timeout: time_allowed(cx, timeout),
-            hosts: cx
-                .grants
-                .iter()
-                .skip(1)
-                .flat_map(|host| HostRule::parse_all(&host.scope))
-                .flatten()
-                .collect(),
+            hosts: Grant::hosts(&cx.grants),
+            revocable: cx.revocable(),
             by: Some(cx.origin()),
             check: None,
         };
         let site = &cx.bench.site;
-        site.known.leave_fingerprints(
+        site.known.exchange_fingerprints(
             &site.layers.folder,
             [line.as_bytes()].into_iter().filter(|_| cx.call.masked),
         )?;
@@ -140,9 +131,7 @@ pub fn job(_: &Context, payload: Payload) -> Result<Step> {
 
 /// No command outlives a grant that it runs under.
 pub(super) fn time_allowed(cx: &Context, seconds: Option<u64>) -> Option<Duration> {
-    let leases = cx.grants.iter().filter_map(|grant| grant.expires);
-    let left = leases
-        .map(|expires| expires.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    let left = Grant::time_left(&cx.grants).into_iter();
     left.chain([Duration::from_secs(seconds.unwrap_or(TIMEOUT_DEFAULT))]).min()
 }
 

@@ -346,7 +346,7 @@ fn check_fresh(cx: &Context, path: &Path, present: Option<Digest>) -> Result<()>
 /// By renaming, so that a running command never reads half a file.
 fn replace(cx: &mut Context, path: &Path, content: &[u8], mode: Option<u16>) -> Result<()> {
     let (site, mask) = (&cx.bench.site, umask());
-    site.known.leave_fingerprints(&site.layers.folder, [content].into_iter())?;
+    site.known.exchange_fingerprints(&site.layers.folder, [content].into_iter())?;
     let written = as_sandbox_user(&cx.bench.root, || -> io::Result<()> {
         let (parent, unfinished) = (make_parents(&cx.bench.root, path, mask)?, UNFINISHED.as_ref());
         parent.remove(unfinished)?;

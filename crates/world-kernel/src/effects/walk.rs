@@ -42,6 +42,8 @@ pub struct Found {
 
 struct Walk<'a> {
     granted: Option<Vec<Rules>>,
+    /// The folders that the grants name. Those on the way to them are shown too.
+    leads: Vec<PathBuf>,
     include: Option<Rules>,
     excludes: Excludes,
     /// A file that git tracks counts, whatever the rules say.
@@ -125,6 +127,7 @@ pub fn walk(
     let kind = cx.status(start)?.ok_or_else(|| missing(start))?.kind;
     let mut walk = Walk {
         granted: narrow_grants(cx).map(|grants| grants.iter().map(Grant::pattern).collect()),
+        leads: cx.grants.iter().map(Grant::fixed_part).collect(),
         include: include
             .filter(|text| !text.is_empty())
             .map(alternatives)
@@ -187,13 +190,12 @@ impl Walk<'_> {
 
     fn offer(&mut self, found: Found) -> bool {
         let is_folder = found.kind == FileType::Directory;
-        let is_wanted = self
-            .granted
-            .as_ref()
-            .is_none_or(|all| all.iter().any(|it| it.cover(&found.path, is_folder)))
-            && self.include.as_ref().is_none_or(|include| {
-                found.is_closed || !is_folder && include.cover(&found.path, false)
-            });
+        let is_wanted = self.granted.as_ref().is_none_or(|all| {
+            all.iter().any(|it| it.cover(&found.path, is_folder))
+                || (is_folder && self.leads.iter().any(|it| it.starts_with(&found.path)))
+        }) && self.include.as_ref().is_none_or(|include| {
+            found.is_closed || !is_folder && include.cover(&found.path, false)
+        });
         !is_wanted || (self.visit)(found)
     }
 

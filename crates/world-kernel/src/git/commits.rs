@@ -17,17 +17,23 @@ use world_core::{Digest, Raw, escape};
 use world_store::{Kind, Node, TreeReader};
 
 use super::Repository;
-use crate::{Error, Project, Result, Workspace, error::At, lock::Lock};
+use crate::{Error, Project, Result, Workspace, capture::HOLDS_SECRET, error::At, lock::Lock};
 
-/// Prints `ID COUNT REF` for each tip with commits that the host's tips, its arguments, lack.
-const LIST_TIPS: &str = r#"cd "./$1" 2>/dev/null && test -e .git || exit 0; shift
+/// Takes a repository, the time of the fork, and the host's tips. Prints `ID COUNT REF` for each tip with
+/// commits that those lack. Each stash since the fork is a tip.
+const LIST_TIPS: &str = r#"cd "./$1" 2>/dev/null && test -e .git || exit 0; since=$2; shift 2
 refs=$(git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/stash) || exit
+stashes=$(git rev-list --walk-reflogs --max-age="$since" --ignore-missing refs/stash --) || exit
+for id in $stashes; do refs="$refs
+$id refs/stash"; done
 for id; do eval "known_$id=yes"; done
 { head=$(git rev-parse -q --verify HEAD) && echo "$head HEAD"; echo "$refs"; } | while read -r id ref; do
   test -n "$id" && eval "test -z \"\$known_$id\"" || continue
   count=$(git rev-list --count --ignore-missing "$id" --not "$@") || exit
   echo "$id $count $ref"
 done"#;
+/// Takes a repository, a path, a tip and the host's tips. Prints a commit of the tip's that changes the path, if one does.
+const CHANGING: &str = r#"cd "./$1" && path=$2 && shift 2 && git --literal-pathspecs rev-list -1 --full-history --ignore-missing "$@" -- "$path""#;
 const PACK: &str = r#"cd "./$1" && shift && git rev-list --objects --ignore-missing "$@" | git pack-objects --quiet --stdout"#;
 const TIPS_MAX: usize = 100;
 /// As many of the host's fit among a command's arguments. Each older one is looked into by itself.
@@ -54,16 +60,20 @@ impl Branch {
 
 impl Project {
     /// The branches that an apply would make. With `import`, their commits are put into the host's repository.
+    /// One that would bring a secret joins `withheld` instead.
     pub(crate) fn new_branches(
         &self,
         lock: &Lock,
         workspace: &Workspace,
         import: bool,
+        withheld: &mut Vec<(Raw, String)>,
     ) -> Result<Vec<Branch>> {
         if !workspace.written.git {
             return Ok(Vec::new());
         }
         let (mut inside, mut all) = (self.enter(lock, workspace)?, Vec::new());
+        let since = Raw::new(workspace.base.taken_at.as_second().to_string());
+        let secret_files = self.withheld_for_secrets(workspace)?;
         // The worktrees of one repository share their branches.
         let mut named = HashMap::<PathBuf, Vec<Branch>>::new();
         for (path, repository) in self.repositories(&workspace.base)? {
@@ -87,12 +97,30 @@ impl Project {
             let mut listed = Vec::new();
             inside.script(
                 LIST_TIPS,
-                [path.clone()].into_iter().chain(known.clone()),
+                [path.clone(), since.clone()].into_iter().chain(known.clone()),
                 &mut listed,
             )?;
             let earlier = named.len();
             host.name_branches(&path, &workspace.name, &String::from_utf8_lossy(&listed), named)?;
-            let branches = &named[earlier..];
+            let mut branches = named[earlier..].to_vec();
+            for file in secret_files.iter().filter_map(|file| file.strip_prefix(&path).ok()) {
+                for branch in std::mem::take(&mut branches) {
+                    let own =
+                        [path.clone(), Raw::new(file), Raw::new(&branch.tip), Raw::new("--not")];
+                    let mut found = Vec::new();
+                    inside.script(CHANGING, own.into_iter().chain(known.clone()), &mut found)?;
+                    if found.is_empty() {
+                        branches.push(branch);
+                    } else {
+                        let why = format!(
+                            "the commits for {} change {}; apply that by name first, or amend them",
+                            branch.name,
+                            Raw::new(file)
+                        );
+                        withheld.push((Raw::new(path.join(".git")), why));
+                    }
+                }
+            }
             if import && !branches.is_empty() {
                 let mut pack = self.scratch_file()?;
                 let tips = branches.iter().map(|branch| Raw::new(&branch.tip));
@@ -104,9 +132,20 @@ impl Project {
                 pack.rewind()?;
                 host.output(&["index-pack", "--strict", "--stdin"], pack.into())?;
             }
-            all.extend_from_slice(branches);
+            all.extend(branches);
         }
         Ok(all)
+    }
+
+    /// The files that hold a known secret, but for those that the owner has applied by name.
+    fn withheld_for_secrets<'a>(&self, workspace: &'a Workspace) -> Result<Vec<&'a Raw>> {
+        let agreed = TreeReader::new(&self.store, workspace.agreed);
+        let mut files = Vec::new();
+        for (path, _) in workspace.written.withheld.iter().filter(|(_, why)| why == HOLDS_SECRET) {
+            let is_named = agreed.node(path)?.is_some_and(|it| !it.class.is_source());
+            files.extend((!is_named).then_some(path));
+        }
+        Ok(files)
     }
 
     /// The `wanted` paths that a new branch's commits change, unless its tip has them as `forked` does.

@@ -3,11 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
+    sync::Mutex,
 };
 
 use serde::Deserialize;
 use serde_json::Value;
-use world_core::{Diagnostic, Digest, duration, yaml};
+use world_core::{Diagnostic, Digest, duration, locked, yaml};
 use world_sandbox::{files::if_present, net::Publish};
 
 use super::{
@@ -142,7 +143,10 @@ impl Project {
         if asked.is_empty() || self.trusts(&text)? {
             return Ok(policy);
         }
-        (self.notify)(Notice::Untrusted(asked));
+        static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        if std::mem::replace(&mut *locked(&TOLD), asked.clone()) != asked {
+            (self.notify)(Notice::Untrusted(asked));
+        }
         Ok(policy.narrowing())
     }
 

@@ -167,7 +167,7 @@ impl Cleanroom {
         report: impl Fn(Attempt) + Send + Sync + 'static,
     ) -> Result<(Job, Guards, Secrets, Gateway)> {
         let known = Known::gather(&self.folder, &[], &given);
-        lent.iter().for_each(|secret| known.add_given(secret.as_bytes()));
+        lent.iter().for_each(|secret| known.add_lent(secret.as_bytes()));
         let cwd: PathBuf = locked(&self.project).location.root.join(folder).components().collect();
         let env = [(Raw::new("PWD"), Raw::new(&cwd))].into_iter().chain(view.env).collect();
         let mut job = Job { argv, env, cwd: Raw::new(cwd), seeds: view.seeds, touch: Vec::new() };
@@ -177,6 +177,7 @@ impl Cleanroom {
             credentials,
             authorities: view.authorities,
             secrets: known.all.clone(),
+            lent: known.lent.clone(),
         };
         let gateway = Gateway::open(sandbox, layers.folder.folder("")?, network, &mut job, report)?;
         Ok((job, Guards::new(&policy.limits, &self.folder)?, known.all, gateway))

@@ -38,7 +38,7 @@ use world_store::Transaction;
 
 use crate::{
     Event, Grant, Origin, Policy, Project, Result, SessionOptions, Workspace,
-    broker::{DOOR_VARIABLE, SandboxDoor},
+    broker::{DOOR_VARIABLE, Revocable, SandboxDoor},
     crash,
     lock::Lock,
     project::put_json,
@@ -79,6 +79,7 @@ pub(crate) struct Command {
     pub cwd: Raw,
     pub policy: Policy,
     pub guards: Guards,
+    pub revocable: Revocable,
     pub by: Option<Origin>,
     /// The goal's check that it is.
     pub check: Option<String>,
@@ -135,7 +136,10 @@ impl Project {
             self.open_site(&lock, prepared, request.workspace.as_deref(), plan)?;
         sandbox.confine_ahead(&guards, inherit, site.watch().as_deref().map(AsFd::as_fd))?;
         let mut policy = site.plan.policy.clone();
-        policy.allow_net.extend(self.standing_hosts(&site.id)?);
+        // The end of a grant would end the owner's command, which may be a day's work.
+        let mut grants = self.standing_hosts(&site.id)?;
+        grants.retain(|grant| grant.expires.is_none());
+        policy.allow_net.extend(Grant::hosts(&grants));
         let command = Command {
             argv: site.plan.argv.clone(),
             cwd: Raw::new(&self.location.cwd),
@@ -143,6 +147,7 @@ impl Project {
             by: None,
             check: None,
             guards,
+            revocable: Revocable::among(&site.id, &grants, &[]),
             is_last: true,
         };
         let started = self.start_run(&lock, &site, command, forked)?;
@@ -192,7 +197,8 @@ impl Project {
         supervise: impl Supervise,
     ) -> Result<Ran> {
         let Started { entry, tapes, command, tree } = started;
-        let Command { argv, cwd, policy, guards, by, check, is_last } = command;
+        let Command { argv, cwd, policy, guards, revocable, by, check, is_last } = command;
+        let _watch = revocable.watch(self, sandbox.canceller())?;
         let (view, secrets, enforced) = (&site.plan.view, &site.known.all, guards.enforced.clone());
         let own_variables = [("PWD", cwd.clone()), ("WORLD_WORKSPACE", Raw::new(&site.name))]
             .map(|(name, value)| (Raw::new(name), value));
@@ -205,6 +211,7 @@ impl Project {
             credentials: site.plan.credentials.clone(),
             authorities: view.authorities.clone(),
             secrets: secrets.clone(),
+            lent: site.known.lent.clone(),
         };
         let traffic = Traffic::new(&self.store, entry, secrets.clone());
         let reporter = traffic.clone();

@@ -79,10 +79,10 @@ impl Project {
 
         self.overlook_hidden(&base, &layers, &plan.view)?;
 
-        let known = Known::gather(&self.host()?, &base.secret_files, &plan.given);
-        plan.lent.iter().for_each(|secret| known.add_given(secret.as_bytes()));
+        let known = self.known_secrets(Some(&base), &plan.given)?;
+        plan.lent.iter().for_each(|secret| known.add_lent(secret.as_bytes()));
         known
-            .leave_fingerprints(&layers.folder, plan.argv.iter().map(Raw::bytes))
+            .exchange_fingerprints(&layers.folder, plan.argv.iter().map(Raw::bytes))
             .at(&layers.path)?;
         let owner = new_id();
         let forked = is_new.then(|| Event::Forked {

@@ -48,9 +48,7 @@ impl Traffic {
     pub fn report(&self, attempt: Attempt) {
         let log = &mut *locked(&self.0);
         // A name is in lower case by now, and may still spell a secret.
-        let lower = Secrets::default();
-        log.secrets
-            .with(|all| all.iter().for_each(|secret| lower.add(&secret.to_ascii_lowercase())));
+        let lower = log.secrets.in_lower_case();
         let mask =
             |text: String| String::from_utf8_lossy(&lower.redact(text.as_bytes())).into_owned();
         let attempt = Attempt {

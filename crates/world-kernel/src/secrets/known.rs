@@ -7,13 +7,13 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use world_core::{Digest, Raw};
-use world_sandbox::{Secrets, files::Folder};
+use world_sandbox::{Fingerprint, Secrets, files::Folder};
+use world_store::TreeReader;
 
-use super::scrub::split_at_user_info;
-use crate::nodes::read_start;
+use super::{is_secret, scrub::split_at_user_info};
+use crate::{Project, Result, nodes::read_start, state::Base};
 
 const SECRET_WORDS: [&str; 9] = [
     "token",
@@ -27,6 +27,22 @@ const SECRET_WORDS: [&str; 9] = [
     "cookie",
 ];
 const SECRET_PARTS: [&str; 5] = ["key", "auth", "pass", "pat", "dsn"];
+/// The last words of names whose values are no secrets themselves.
+const DESCRIBING: [&str; 12] = [
+    "algorithm",
+    "audience",
+    "dir",
+    "domain",
+    "file",
+    "host",
+    "issuer",
+    "method",
+    "model",
+    "name",
+    "provider",
+    "type",
+];
+const TEMPLATE: &str = ".env.example";
 /// A shorter value would be found in ordinary text too. One that the user points out may be shorter.
 const GUESSED_LENGTH_MIN: usize = 12;
 const GIVEN_LENGTH_MIN: usize = 6;
@@ -43,6 +59,8 @@ pub fn is_secret_name(name: &str) -> bool {
 pub struct Known {
     /// Masked in arguments, output and host names.
     pub all: Secrets,
+    /// Those that the gateway adds to requests.
+    pub lent: Secrets,
     /// Those that the sandbox was handed, and so could write into a file.
     handed_in: Vec<Vec<u8>>,
 }
@@ -52,19 +70,24 @@ impl Known {
     pub fn gather(host: &Folder, secret_files: &[Raw], given: &[(Raw, Raw)]) -> Self {
         let mut known = Self::default();
         let guess = |name: &[u8], value: &[u8]| {
-            secrets_in(name, value, GUESSED_LENGTH_MIN)
+            secrets_in(name, value, GUESSED_LENGTH_MIN, host)
                 .iter()
                 .for_each(|secret| known.all.add(secret))
         };
         env::vars_os().for_each(|(name, value)| guess(name.as_bytes(), value.as_bytes()));
-        for text in secret_files.iter().map(|path| read_start(host, path, 1 << 20)) {
-            assignments(&text).for_each(|(name, value)| guess(name, value));
+        for path in secret_files {
+            // What was copied from the template, and left as it was, is there for all to read.
+            let [text, template] = [path.to_path_buf(), path.with_file_name(TEMPLATE)]
+                .map(|it| read_start(host, it, 1 << 20));
+            let public =
+                BTreeSet::from_iter(assignments(&template).filter(|_| !path.ends_with(TEMPLATE)));
+            assignments(&text)
+                .filter(|it| !public.contains(it))
+                .for_each(|(name, value)| guess(name, value));
         }
-        known.handed_in.extend(
-            given.iter().flat_map(|(name, value)| {
-                secrets_in(name.bytes(), value.bytes(), GIVEN_LENGTH_MIN)
-            }),
-        );
+        known.handed_in.extend(given.iter().flat_map(|(name, value)| {
+            secrets_in(name.bytes(), value.bytes(), GIVEN_LENGTH_MIN, host)
+        }));
         known.handed_in.iter().for_each(|secret| known.all.add(secret));
         known
     }
@@ -78,18 +101,16 @@ impl Known {
         String::from_utf8_lossy(&self.all.redact(text.as_bytes())).into_owned()
     }
 
-    pub fn found_in(&self, text: &str) -> Vec<Vec<u8>> {
-        let is_in = |secret: &&Vec<u8>| memchr::memmem::find(text.as_bytes(), secret).is_some();
-        self.all.with(|all| all.iter().filter(is_in).cloned().collect())
+    pub fn is_in(&self, text: &str) -> bool {
+        !self.all.found_in(text.as_bytes()).is_empty()
     }
 
     fn holds_secret(&self, value: &Value) -> bool {
-        let is_in = |text: &str| !self.found_in(text).is_empty();
         match value {
-            Value::String(text) => is_in(text),
+            Value::String(text) => self.is_in(text),
             Value::Array(items) => items.iter().any(|item| self.holds_secret(item)),
             Value::Object(fields) => {
-                fields.iter().any(|(key, field)| is_in(key) || self.holds_secret(field))
+                fields.iter().any(|(key, field)| self.is_in(key) || self.holds_secret(field))
             }
             _ => false,
         }
@@ -107,34 +128,25 @@ impl Known {
         }
     }
 
-    pub fn add_given(&self, secret: &[u8]) {
+    pub fn add_lent(&self, secret: &[u8]) {
         if secret.len() >= GIVEN_LENGTH_MIN {
+            self.lent.add(secret);
             self.all.add(secret);
         }
     }
 
-    /// Leaves a way to recognize them, and those in `words`, with the workspace, whose files later
-    /// commands will record too.
-    pub fn leave_fingerprints<'a>(
+    /// Leaves with the workspace a way to recognize those that were handed in or are in `words`, since later
+    /// commands will record its files too. Takes up what earlier ones left.
+    pub fn exchange_fingerprints<'a>(
         &self,
         workspace: &Folder,
-        words: impl Iterator<Item = &'a [u8]> + Clone,
+        words: impl Iterator<Item = &'a [u8]>,
     ) -> io::Result<()> {
-        let is_said = |secret: &&Vec<u8>| {
-            words.clone().any(|word| memchr::memmem::find(word, secret).is_some())
-        };
-        let said: Vec<_> = self.all.with(|all| all.iter().filter(is_said).cloned().collect());
-        if said.is_empty() && self.handed_in.is_empty() {
-            return Ok(());
-        }
-        let fingerprint = |secret: &Vec<u8>| Fingerprint {
-            start: [secret[0], secret[1]],
-            length: secret.len(),
-            digest: Digest::of(secret),
-        };
         let Fingerprints(mut all) = Fingerprints::of(workspace);
-        let before = all.len();
-        all.extend(self.handed_in.iter().chain(&said).map(fingerprint));
+        all.iter().for_each(|&secret| self.all.seek(secret));
+        let (before, said) =
+            (all.len(), Vec::from_iter(words.flat_map(|it| self.all.found_in(it))));
+        all.extend(self.handed_in.iter().chain(&said).filter_map(|it| Fingerprint::of(it)));
         if all.len() > before {
             workspace.remove(FILE.as_ref())?;
             workspace.create(FILE.as_ref(), 0o600)?.write_all(&serde_json::to_vec(&all)?)?;
@@ -143,15 +155,31 @@ impl Known {
     }
 }
 
-/// Enough to recognize secrets in a file, without holding them.
-pub struct Fingerprints(BTreeSet<Fingerprint>);
-
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Fingerprint {
-    start: [u8; 2],
-    length: usize,
-    digest: Digest,
+impl Project {
+    /// For a command in a fork. A secret file that is newer than the fork is sought at the top, and beside the others.
+    pub(crate) fn known_secrets(&self, base: Option<&Base>, given: &[(Raw, Raw)]) -> Result<Known> {
+        let (host, mut files) = (self.host()?, base.map_or_default(|it| it.secret_files.clone()));
+        let above = files.iter().filter_map(|path| path.parent().map(Raw::new));
+        for place in BTreeSet::from_iter(above.chain([Raw::default()])) {
+            let Ok(folder) = host.folder(&place) else { continue };
+            for (name, _) in folder.list().unwrap_or_default() {
+                let path = Raw::new(place.join(&name));
+                let is_forked =
+                    |base: &Base| TreeReader::new(&self.store, base.project.tree).node(&path);
+                if is_secret(&folder, &name)
+                    && !files.contains(&path)
+                    && base.map(is_forked).transpose()?.flatten().is_none()
+                {
+                    files.push(path);
+                }
+            }
+        }
+        Ok(Known::gather(&host, &files, given))
+    }
 }
+
+/// Those of a workspace or a target.
+pub struct Fingerprints(BTreeSet<Fingerprint>);
 
 impl Fingerprints {
     pub const FILE: &str = FILE;
@@ -168,38 +196,45 @@ impl Fingerprints {
         let overlap = self.0.iter().map(|known| known.length).max().unwrap_or(0);
         let (mut window, mut found) = (Vec::new(), BTreeSet::new());
         while source.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
-            found.extend(self.occurrences(&window).map(|(digest, _)| digest));
+            found.extend(
+                self.0.iter().filter(|it| it.find_in(&window).is_some()).map(|it| it.digest),
+            );
             window.drain(..window.len().saturating_sub(overlap));
         }
         Ok(found)
     }
 
     pub fn masked(&self, name: &Raw) -> Raw {
-        let found = Secrets::default();
-        self.occurrences(name.bytes()).for_each(|(_, secret)| found.add(secret));
-        found.redact_raw(name)
-    }
-
-    /// The first of each.
-    fn occurrences<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Digest, &'a [u8])> {
-        self.0.iter().filter_map(|known| {
-            let starts = memchr::memchr_iter(known.start[0], bytes)
-                .filter(|&at| bytes[at..].starts_with(&known.start));
-            let mut candidates = starts.filter_map(|at| bytes.get(at..at + known.length));
-            Some((known.digest, candidates.find(|it| Digest::of(it) == known.digest)?))
-        })
+        let secrets = Secrets::default();
+        self.0.iter().for_each(|&secret| secrets.seek(secret));
+        secrets.redact_raw(name)
     }
 }
 
+/// Whether a value only tells of a secret, as those of `AUTH_URL`, `KEY_FILE` and `COOKIE_NAME` do. A webhook's address holds one.
+fn is_about_a_secret(name: &str, value: &[u8], host: &Folder) -> bool {
+    if let Some(address) = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://")) {
+        let is_word = |part: &[u8]| part.len() < 16 && !part.contains(&b'?');
+        return !address.contains(&b'@')
+            && address.split(|&byte| byte == b'/').skip(1).all(is_word);
+    }
+    let (path, last_word) =
+        (Raw::from_bytes(value), name.rsplit(['_', '-', '.']).next().unwrap_or(name));
+    let exists = if path.is_absolute() {
+        path.exists()
+    } else {
+        matches!(host.status_at(&path), Ok(Some(_)))
+    };
+    exists || DESCRIBING.iter().any(|word| word.eq_ignore_ascii_case(last_word))
+}
+
 /// The value itself if its name says so, and the password of an address whatever the name.
-fn secrets_in(name: &[u8], value: &[u8], length_min: usize) -> Vec<Vec<u8>> {
-    let is_path = value.starts_with(b"/")
-        && std::path::Path::new(std::ffi::OsStr::from_bytes(value)).exists();
-    let mut secrets = Vec::new();
-    secrets.extend(
-        (is_secret_name(&String::from_utf8_lossy(name)) && !is_path && value.len() >= length_min)
-            .then(|| value.to_vec()),
-    );
+fn secrets_in(name: &[u8], value: &[u8], length_min: usize, host: &Folder) -> Vec<Vec<u8>> {
+    let name = String::from_utf8_lossy(name);
+    let is_one = is_secret_name(&name)
+        && value.len() >= length_min
+        && !is_about_a_secret(&name, value, host);
+    let mut secrets = Vec::from_iter(is_one.then(|| value.to_vec()));
     if let Some((_, user_info, _)) = split_at_user_info(value)
         && let Some(colon) = user_info.iter().position(|&byte| byte == b':')
     {

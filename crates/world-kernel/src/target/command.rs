@@ -26,10 +26,11 @@ use super::{
     feed::Feed,
 };
 use crate::{
-    Error, Output, Project, Result, crash,
+    Error, Output, Project, Result,
+    broker::{Revocable, Watch},
+    crash,
     project::new_id,
     run::{Tape, Traffic, put_arguments},
-    secrets::Known,
 };
 
 /// With at most five records for each, a bundle always has room.
@@ -45,6 +46,8 @@ pub struct CommandRequest {
     /// Relative to the target's top.
     pub cwd: Raw,
     pub timeout: Option<Duration>,
+    /// The owner's commands run under none.
+    pub revocable: Revocable,
 }
 
 pub struct CommandRan {
@@ -72,6 +75,7 @@ pub struct Begun {
     guards: Guards,
     job: Job,
     network: Network,
+    _watch: Option<Watch>,
 }
 
 struct Observing(UnixStream);
@@ -134,8 +138,8 @@ impl Project {
     ) -> Result<Option<Begun>> {
         let (owner, spec) = (new_id(), &target.generation.spec);
         let mut view = self.view_for(spec)?;
-        let secret_files = self.workspace_of(&target)?.map_or_default(|it| it.base.secret_files);
-        let known = Known::gather(&self.host()?, &secret_files, &request.env);
+        let base = self.workspace_of(&target)?.map(|workspace| workspace.base);
+        let known = self.known_secrets(base.as_ref(), &request.env)?;
         let Some((Answer::Entered(guards), supervisor)) =
             self.ask(&target, &Request::Enter { owner: owner.clone() })?
         else {
@@ -154,6 +158,7 @@ impl Project {
                 "",
             ));
         }
+        let _watch = request.revocable.clone().watch(self, sandbox.canceller())?;
         view.set("PWD", &cwd);
         view.set("WORLD_TARGET", &target.name);
         view.env.extend(request.env.clone());
@@ -162,7 +167,7 @@ impl Project {
             check_room(&target, &run, 1)?;
             super::open::check_usable(&self.current(&target.name)?)?;
             // Whoever seals the run knows none of the secrets that could be in a file's name.
-            known.leave_fingerprints(&own, request.argv.iter().map(Raw::bytes))?;
+            known.exchange_fingerprints(&own, request.argv.iter().map(Raw::bytes))?;
             let (command, enforced) =
                 (put_arguments(tx, &request.argv, &known.all)?, guards.enforced.clone());
             target.record(tx, Act::CommandStarted { owner, command, cwd: cwd.clone(), enforced })
@@ -190,12 +195,14 @@ impl Project {
             guards,
             job,
             network,
+            _watch,
         }))
     }
 
     /// Runs the command to its end. `inherit` gives it this process's streams, terminal and signals.
     pub fn carry_out_in_target(&self, begun: Begun, inherit: bool) -> Result<CommandRan> {
-        let Begun { entry, target, supervisor, sandbox, own, guards, mut job, network } = begun;
+        let Begun { entry, target, supervisor, sandbox, own, guards, mut job, network, _watch } =
+            begun;
         let (secrets, enforced) = (network.secrets.clone(), guards.enforced.clone());
         let feed = Feed::new(&self.location, &target, Some(entry), secrets.clone());
         let (traffic, tapes) =

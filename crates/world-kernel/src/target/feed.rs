@@ -56,6 +56,8 @@ pub struct Echo {
     stream: &'static str,
     redactor: Redactor,
     room: usize,
+    /// The start of a character whose end has not come.
+    unfinished: Vec<u8>,
 }
 
 impl Feed {
@@ -112,6 +114,7 @@ impl Feed {
             stream,
             redactor: self.0.secrets.redactor(),
             room: OUTPUT_BYTES_MAX,
+            unfinished: Vec::new(),
         }
     }
 
@@ -196,7 +199,11 @@ impl Write for Echo {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let shown = &bytes[..bytes.len().min(self.room)];
         self.room -= shown.len();
-        let text = if shown.is_empty() { Vec::new() } else { self.redactor.push(shown) };
+        let mut text = std::mem::take(&mut self.unfinished);
+        text.extend(if shown.is_empty() { Vec::new() } else { self.redactor.push(shown) });
+        if let Some(error) = str::from_utf8(&text).err().filter(|it| it.error_len().is_none()) {
+            self.unfinished = text.split_off(error.valid_up_to());
+        }
         if !text.is_empty() {
             self.feed.note(
                 Seen::Output { stream: self.stream.into(), text: Raw::from_bytes(&text) }.into(),

@@ -248,7 +248,12 @@ fn survey(
         Err(Error::refused(format!("`{}` is {unfit}", Raw::new(path)), ""))
     })?;
     exists.then_some(bytes).ok_or_else(|| {
-        Error::refused(format!("{owner} has nothing at `{from}`, short of following a link"), "")
+        let hint = if *direction == Direction::Push {
+            "A fork holds no secret or hidden file."
+        } else {
+            ""
+        };
+        Error::refused(format!("{owner} has nothing at `{from}`, short of following a link"), hint)
     })
 }
 

@@ -113,8 +113,9 @@ pub fn verdict(verdict: &Verdict) -> String {
         Verdict::Approved { narrowed_to } if narrowed_to.is_empty() => "is approved".into(),
         Verdict::Approved { narrowed_to } => format!("is approved for {}", narrowed_to.join(", ")),
         Verdict::Denied { reason } => format!("is denied {}", brief(reason)).trim_end().into(),
-        Verdict::Deferred { deadline } | Verdict::Escalated { deadline } => {
-            format!("waits until {}", local(*deadline))
+        Verdict::Deferred { deadline } => format!("waits until {}", local(*deadline)),
+        Verdict::Escalated { deadline } => {
+            format!("is overdue, and waits until {}", local(*deadline))
         }
         Verdict::Expired => "has expired".into(),
         Verdict::Lapsed => "has expired, and may go on within the grants".into(),
@@ -133,11 +134,17 @@ pub fn decided(Decided { approval, result }: &Decided) -> String {
     };
     let number = |key: &str| result[key].as_array().map_or(0, Vec::len);
     match result["status"].as_str() {
-        Some("applied") => format!(
-            "applied {} from {}; `world undo` takes that back",
-            count(number("applied"), "change"),
-            approval.packet.name
-        ),
+        Some("applied") => {
+            let left = Some(number("not_carried")).filter(|&left| left > 0);
+            format!(
+                "applied {} from {}{}; `world undo` takes that back",
+                count(number("applied"), "change"),
+                approval.packet.name,
+                left.map_or_default(|left| format!(
+                    ", and left {left} there, which `world diff` names"
+                ))
+            )
+        }
         Some("granted") => format!("granted {}", result["grant"].as_str().unwrap_or_default()),
         Some("published") => format!("published {}", count(number("tools"), "tool")),
         _ => result["refused"].as_str().unwrap_or_default().into(),

@@ -79,7 +79,7 @@ fn ignored(written: &Written) -> Option<String> {
     })
 }
 
-fn withheld(files: &[(Raw, String)]) -> impl Iterator<Item = String> {
+pub(crate) fn withheld(files: &[(Raw, String)]) -> impl Iterator<Item = String> {
     files.iter().map(|(path, reason)| format!("not carried: {path} ({reason})"))
 }
 

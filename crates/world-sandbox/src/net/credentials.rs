@@ -42,8 +42,9 @@ impl Credential {
         self.hosts.iter().any(|rule| rule.allows(to))
     }
 
-    /// Each form in which the credential is sent joins `secrets`.
-    pub(super) fn fill_in(&self, headers: &mut HeaderMap, secrets: &Secrets) -> io::Result<()> {
+    /// Each form in which the credential is sent joins both sets.
+    pub(super) fn fill_in(&self, headers: &mut HeaderMap, sets: [&Secrets; 2]) -> io::Result<()> {
+        let note = |form: &str| sets.iter().for_each(|secrets| secrets.add(form.as_bytes()));
         for (_, value) in headers.iter_mut().filter(|(name, _)| HEADERS.contains(&name.as_str())) {
             let Ok(text) = value.to_str() else { continue };
             let basic =
@@ -56,11 +57,11 @@ impl Credential {
                 continue;
             }
             let secret = self.source.current()?;
-            secrets.add(secret.as_bytes());
+            note(&secret);
             let mut filled = plain.replace(&self.placeholder, &secret);
             if basic.is_some() {
                 let encoded = BASE64_STANDARD.encode(filled);
-                secrets.add(encoded.as_bytes());
+                note(&encoded);
                 filled = format!("Basic {encoded}");
             }
             *value = HeaderValue::try_from(filled).map_err(|_| {

@@ -4,7 +4,9 @@ use std::{
     error::Error,
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    pin::Pin,
     sync::{Arc, OnceLock},
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -21,7 +23,7 @@ use hyper_util::{
 };
 use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
     time::timeout,
 };
@@ -129,10 +131,48 @@ where
     let handshake = http1::Builder::new()
         .preserve_header_case(true)
         .title_case_headers(true)
-        .handshake(TokioIo::new(stream));
+        .handshake(TokioIo::new(Heedful(stream)));
     let (sender, connection) = handshake.await.map_err(io::Error::other)?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)
+}
+
+/// A server may refuse a request and hang up before its body is sent. Its answer must still be read.
+struct Heedful(Box<dyn Stream>);
+
+fn unless_hung_up<T>(written: Poll<io::Result<T>>, instead: T) -> Poll<io::Result<T>> {
+    written.map(|written| match written.as_ref().map_err(io::Error::kind) {
+        Err(io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => Ok(instead),
+        _ => written,
+    })
+}
+
+impl AsyncRead for Heedful {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        into: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, into)
+    }
+}
+
+impl AsyncWrite for Heedful {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        unless_hung_up(Pin::new(&mut self.0).poll_write(context, bytes), bytes.len())
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        unless_hung_up(Pin::new(&mut self.0).poll_flush(context), ())
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
 }
 
 pub async fn splice(mut a: impl Stream, mut b: impl Stream) {

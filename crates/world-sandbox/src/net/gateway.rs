@@ -54,8 +54,10 @@ pub struct Network {
     pub credentials: Vec<Credential>,
     /// Files of certificate authorities to trust, besides the system's and the environment's.
     pub authorities: BTreeSet<PathBuf>,
-    /// Gains each credential as it is used, and is kept out of the answers of their hosts.
+    /// What is masked on the record. It gains each credential as that is used.
     pub secrets: Secrets,
+    /// The credentials alone, which are kept out of the answers of their hosts. It gains them likewise.
+    pub lent: Secrets,
 }
 
 /// Serves until it is dropped.

@@ -190,7 +190,7 @@ impl Session {
         *server = (tls == self.tls).then_some(open);
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let redactor = with_credentials.then(|| self.egress.network.secrets.redactor());
+            let redactor = with_credentials.then(|| self.egress.network.lent.redactor());
             tokio::spawn(join_upgraded(
                 client_upgrade,
                 hyper::upgrade::on(&mut response),
@@ -266,7 +266,10 @@ impl Session {
                 egress.network.credentials.iter().filter(|credential| credential.is_for(&to));
             credentials
                 .try_for_each(|credential| {
-                    credential.fill_in(request.headers_mut(), &egress.network.secrets)
+                    credential.fill_in(
+                        request.headers_mut(),
+                        [&egress.network.secrets, &egress.network.lent],
+                    )
                 })
                 .map(|()| request)
         });
@@ -289,7 +292,7 @@ impl Session {
             )
             .into());
         }
-        let secrets = &self.egress.network.secrets;
+        let secrets = &self.egress.network.lent;
         for value in response.headers_mut().values_mut() {
             *value = HeaderValue::from_bytes(&secrets.redact(value.as_bytes()))
                 .unwrap_or(HeaderValue::from_static(""));

@@ -168,6 +168,19 @@ impl HostRule {
         matches!(self.hosts, Hosts::One(_))
     }
 
+    /// As a limit, whether it holds for any place that another rule opens. With no port it holds for all, and `*` for every host.
+    pub fn bears_on(&self, opened: &Self) -> bool {
+        let shares_host = match (&self.hosts, &opened.hosts) {
+            (Hosts::AnyPublic, _) => true,
+            (Hosts::One(host), _) => opened.covers(host),
+            (_, Hosts::One(host)) => self.covers(host),
+            (Hosts::Beneath(a), Hosts::Beneath(b)) => a.ends_with(b) || b.ends_with(a),
+            (Hosts::Range(a), Hosts::Range(b)) => a.contains(b) || b.contains(a),
+            (_, other) => *other == Hosts::AnyPublic,
+        };
+        shares_host && self.port.is_none_or(|port| opened.ports().contains(&port))
+    }
+
     pub(super) fn ports(&self) -> &[u16] {
         self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
     }
@@ -324,6 +337,31 @@ impl Serialize for HostRule {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_limit_bears_on_each_rule_that_shares_a_place_with_it() {
+        let bears = |limit: &str, opened: &str| {
+            limit.parse::<HostRule>().unwrap().bears_on(&opened.parse().unwrap())
+        };
+        for (limit, opened) in [
+            ("*", "localhost:1"),
+            ("a.test", "*"),
+            ("a.test", "a.test:5432"),
+            ("*.test", "*.a.test"),
+            ("*.a.test", "*.test"),
+            ("10.0.0.0/8", "10.1.1.1:22"),
+        ] {
+            assert!(bears(limit, opened), "{limit} {opened}");
+        }
+        for (limit, opened) in [
+            ("a.test", "b.test"),
+            ("a.test:22", "a.test"),
+            ("localhost:80", "*"),
+            ("*.a.test", "a.test"),
+        ] {
+            assert!(!bears(limit, opened), "{limit} {opened}");
+        }
+    }
 
     fn rules(texts: &[&str]) -> Vec<HostRule> {
         texts.iter().flat_map(|text| HostRule::parse_all(text).unwrap()).collect()

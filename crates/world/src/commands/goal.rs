@@ -123,7 +123,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn protected(text: &str) -> Result<String, String> {
-    Policy::parse_hidden(text).map_err(|_| "write a path, or a pattern such as `tests/**`".into())
+    Policy::parse_hidden(text).map_err(|_| "write a path, or a pattern such as `tests/**`")?;
+    super::sandbox_flags::one_pattern(text)
 }
 
 /// A limit that missed its file would hold nothing back.

@@ -31,7 +31,7 @@ pub struct SandboxFlags {
     #[arg(long, value_name = "NAME=HOST")]
     credential: Vec<CredentialRule>,
     /// Hide a path, or those that match a pattern as in .gitignore
-    #[arg(long, value_name = "PATH", value_parser = Policy::parse_hidden)]
+    #[arg(long, value_name = "PATH", value_parser = one_pattern)]
     hide: Vec<String>,
     /// Show a file or folder of the host, copy-on-write
     #[arg(long, value_name = "PATH")]
@@ -54,6 +54,14 @@ pub struct SandboxFlags {
     /// Pass a variable in, or set one
     #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(variable))]
     env: Vec<(Raw, Raw)>,
+}
+
+/// Other flags take a list with commas. Here that would match nothing, and nobody would know.
+pub fn one_pattern(text: &str) -> Result<String, String> {
+    if text.contains(',') && !text.contains("\\,") && !std::path::Path::new(text).exists() {
+        return Err("give the flag once for each path, or write `\\,` for a comma in a name".into());
+    }
+    Policy::parse_hidden(text)
 }
 
 impl SandboxFlags {

@@ -42,6 +42,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "the log has not reached {after}; was it restored, or is this another project?"
         );
     }
+    if let Some(name) = &args.name
+        && project.targets()?.iter().all(|target| target.name != *name)
+    {
+        output::tell(format!("there is no target named `{name}` now"));
+    }
     let mut next = if args.new { size } else { args.after.map_or(0, |after| after.entry) };
     loop {
         let size = project.store().log_size()?;

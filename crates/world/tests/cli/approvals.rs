@@ -151,6 +151,16 @@ fn silence_never_approves() {
     let id = agent.held("request_grant", asking);
     rig.as_person(&["defer", &id, "--for", "1ms"]).succeeded();
     eventually(|| pending(&rig) == 0);
+
+    rig.sh("world goal set w Wait --approval-timeout 1h --on-timeout escalate");
+    let id = agent.held("request_grant", json!({"grant": "Net.Connect=other.test:1"}));
+    rig.as_person(&["defer", &id, "--for", "1ms"]).succeeded();
+    assert_eq!(pending(&rig), 1);
+    let deadline = rig.last_entry("approval.decided")["verdict"]["escalated"]["deadline"].take();
+    let left = serde_json::from_value::<jiff::Timestamp>(deadline)
+        .unwrap()
+        .duration_since(jiff::Timestamp::now());
+    assert!((58..=60).contains(&left.as_mins()), "{left}");
     rig.assert_sound();
 }
 
@@ -216,7 +226,7 @@ as_each_user! {
         assert_eq!(rig.entries("run.started").len(), runs);
 
         rig.sh("world goal set restless Never --check 'date +%N >> a'");
-        rig.world(&["apply"]).ended(2, "the files keep changing");
+        rig.world(&["apply"]).ended(2, "the files of restless keep changing");
         rig.sh("world goal clear; world apply");
     }
 }
@@ -263,4 +273,26 @@ fn apply_names_what_another_agent_changed_on_the_host() {
         (stale.as_array().unwrap().len(), &stale[0]["path"], &stale[0]["changed_by"]),
         (1, &"api".into(), &api.into())
     );
+}
+
+#[test]
+fn a_withheld_file_is_shown_to_both_sides_and_can_breach_the_goal() {
+    let rig = Rig::for_user();
+    rig.sh("echo exit 1 > spec; world goal set w Pass --protect spec");
+    let with_secret =
+        |script| rig.try_run(&["-w", "w", "-e", "API_TOKEN=CANARY-given"], script).succeeded();
+    with_secret("echo $API_TOKEN > settings; touch plain");
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    let id = agent.held("request_apply", json!({}));
+    rig.world(&["inbox"]).ended(0, "not carried: settings (it holds a known secret)");
+    rig.as_person(&["approve", &id]).ended(0, "applied 1 change from w, and left 1 there");
+    assert_eq!(agent.ok("request_apply", json!({}))["not_carried"][0][0], "settings");
+    agent.end();
+
+    with_secret("echo true $API_TOKEN > spec; touch other");
+    rig.sh("world goal set w Pass --protect spec --check 'sh spec'");
+    rig.world(&["apply"]).ended(1, "changes what its goal protects: spec");
+    rig.world(&["goal", "set", "w", "Pass", "--protect", "spec,plain"])
+        .ended(2, "once for each path");
+    rig.try_run(&["--hide", "spec,plain"], "true").ended(2, "once for each path");
 }

@@ -62,7 +62,7 @@ s.sendall(b"go on\n"); print(f.read(16), end="")' $API_TOKEN"#);
         let script = r#"printf CAN; sleep 0.1; echo "${GIVEN_TOKEN#CAN} development token=code"; cat >&2
                         echo $GIVEN_TOKEN >> notes; echo fine > other; curl -s $GIVEN_TOKEN.example.test >/dev/null"#;
         let seen = rig.try_sh(&format!("world run -w w -e GIVEN_TOKEN -- sh -c '{script}' $SHELL_SECRET < .env"));
-        seen.ended(0, "not carried: notes (it holds a secret that a run was given)");
+        seen.ended(0, "not carried: notes (it holds a known secret)");
         assert_eq!(seen.stdout, "CANARY-given development token=code\n");
         let recorded = rig.world(&["show", "head"]).succeeded();
         assert!(recorded.contains("************ development token=code") && recorded.contains("app:***************@db"), "{recorded}");
@@ -79,4 +79,76 @@ fn a_credential_must_be_set_and_name_one_host() {
     let rig = Rig::for_user();
     rig.try_run(&LEND, "true").ended(125, "$API_TOKEN is not set");
     rig.try_run(&["--credential", "A=*.example.test"], "true").ended(2, "one named host");
+}
+
+#[test]
+fn a_credentials_host_is_heard_whole_but_for_the_credential() {
+    let rig = Rig::for_user();
+    let server = Server::start(&rig);
+    rig.export("API_TOKEN", TOKEN);
+    rig.sh(&format!("echo SECRET_KEY=change-me-in-production > .env; (cat .env; echo {TOKEN}) > $TOP/server/www/guide"));
+    let (lend, url) = (
+        ["--credential", &format!("API_TOKEN=localhost:{}", server.port)],
+        format!("localhost:{}", server.port),
+    );
+    let seen = rig.try_run(&lend, &format!("curl -sSf {url}/guide")).succeeded();
+    assert_eq!(seen, format!("SECRET_KEY=change-me-in-production\n{}\n", "*".repeat(TOKEN.len())));
+    assert!(!rig.state_holds("change-me"));
+
+    // Whether the client itself hears an early answer is a race that it may lose, but it is never told another.
+    let upload = format!(
+        "head -c 20M /dev/zero > /tmp/large; for n in 1 2 3 4 5 6; do curl -so /dev/null -w '%{{http_code}} ' -H Expect: -T /tmp/large {url}/; done; true"
+    );
+    let statuses = rig.try_run(&lend, &upload).succeeded();
+    assert!(statuses.contains("413") && !statuses.contains("502"), "{statuses}");
+}
+
+#[test]
+fn what_only_tells_of_a_secret_is_ordinary_text() {
+    let rig = Rig::for_user();
+    rig.sh("echo SECRET_KEY=change-me-in-production > .env.example; cp .env.example .env; mkdir certificates; touch certificates/public
+            printf '%s\\n' AUTH_URL=http://localhost:3000 KEY_PATH=certificates/public COOKIE_NAME=session_identifier >> .env
+            echo HOOK_SECRET=https://hooks.example.test/CANARY0123456789abcdef >> .env");
+    rig.sh(r#"world call write -w w -a path=guide -a "content=$(head -4 .env)"; world call write -w w -a path=hook -a "content=$(tail -1 .env)""#);
+    assert_eq!(rig.changes(&[]), ["added guide"]);
+    rig.sh("world backup ../backup; ! grep -a CANARY ../backup");
+}
+
+#[test]
+fn a_secret_stays_off_the_record_of_commands_that_were_not_told_it() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir app; echo A=1 > app/.env");
+    rig.try_run(
+        &["-w", "w", "-e", "API_TOKEN=CANARY-given"],
+        "echo $API_TOKEN | tee settings ~/settings",
+    )
+    .succeeded();
+    assert_eq!(
+        rig.run("w", "head -c 3 ~/settings; sleep 0.1; tail -c +4 ~/settings"),
+        "CANARY-given\n"
+    );
+    rig.sh("world call read -w w -a path=settings | grep CANARY-given; world target create lab -w w
+            echo API_TOKEN=CANARY-came-later > .env; echo API_TOKEN=CANARY-came-beside > app/.env.local
+            for way in 'run -w w' 'target exec lab'; do world $way -- echo CANARY-came-later CANARY-came-beside; done
+            world target destroy lab; world backup ../backup; ! grep -a CANARY ../backup");
+}
+
+#[test]
+fn commits_wait_for_a_file_that_holds_a_secret() {
+    let rig = Rig::for_user();
+    rig.sh("git init -q; git config user.name T; git config user.email t@example.test; git commit -q --allow-empty -m first");
+    rig.try_run(
+        &["-w", "w", "-e", "API_TOKEN=CANARY-given"],
+        "echo $API_TOKEN > settings; touch plain; git add .; git commit -qm second",
+    )
+    .succeeded();
+    rig.world(&["apply"])
+        .ended(0, "the commits for world/w change settings; apply that by name first");
+    rig.sh("test -e plain; ! git cat-file --batch-all-objects --batch | grep -a CANARY");
+    assert_eq!(
+        rig.sh("world apply w settings; world apply w; git log -1 --format=%s world/w")
+            .lines()
+            .last(),
+        Some("second")
+    );
 }

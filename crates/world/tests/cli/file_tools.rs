@@ -155,7 +155,7 @@ fn a_known_secret_reaches_the_file_and_never_the_store() {
     assert!(agent.sh("cat config; echo 'CANARY-\"quoted\"-token' > copy").contains("*****"));
     agent.end();
     rig.sh("test -f ~/.local/share/world/projects/*/store.sqlite; ! grep -qa CANARY ~/.local/share/world/projects/*/store.sqlite*");
-    rig.world(&["diff"]).ended(0, "not carried: config (it holds a secret");
+    rig.world(&["diff"]).ended(0, "not carried: config (it holds a known secret");
     rig.assert_sound();
 }
 

@@ -81,6 +81,13 @@ as_each_user! {
         rig.world(&["apply", "committed"]).ended(0, "`git reset world/committed` adopts");
     }
 
+    fn every_stash_made_inside_is_carried_and_none_of_the_hosts(rig) {
+        rig.sh(&format!("{REPOSITORY}; echo host > b; GIT_COMMITTER_DATE='2020-01-01 00:00Z' git stash -q"));
+        rig.run("w", "for word in first second third; do echo $word > b; git stash -q; done");
+        rig.sh("git stash clear; world apply");
+        assert_eq!(rig.sh("git branch --list 'world/*' --format='%(refname:short)' | while read name; do echo $name $(git show $name:b); done"), "world/w-stash third\nworld/w-stash-2 second\nworld/w-stash-3 first\n");
+    }
+
     fn a_hidden_tracked_file_is_no_deletion_to_git(rig) {
         rig.sh(&format!("{REPOSITORY}; git init -q lib; cd lib; echo 1 | tee b c; git add .; git commit -qm lib; cd ..; echo lib > .git/info/exclude; git add -f lib 2>&1; git commit -qm lib"));
         let script = "test ! -e b -a ! -e lib/b; git status --short; git -C lib status --short; echo 2 > src/deep/a; git add -A; git commit -qm edit";

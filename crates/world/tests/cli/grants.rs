@@ -285,3 +285,73 @@ fn a_check_that_was_rewritten_lets_no_part_be_applied() {
     rig.world(&["apply", "w", "conf"]).ended(1, breach);
     assert_eq!(rig.read("conf"), "3\n");
 }
+
+#[test]
+fn revoking_a_grant_ends_the_commands_that_run_under_it() {
+    let rig = Rig::for_user();
+    rig.sh("world grant w Net.Connect=localhost:9:unlimited Target.Exec=worktree:9 Workspace.Write=./docs/:3; world target create lab -w w");
+    let mut agent =
+        Agent::connect(&rig, &["-w", "w", "--grant", "Workspace.Exec=worktree:unlimited"]);
+    let job = agent.call("exec", json!({"command": "sleep 600", "wait": 0}))["job"].clone();
+    let far = agent.call("target_exec", json!({"name": "lab", "command": "sleep 600", "wait": 0}))
+        ["job"]
+        .clone();
+    let mut own = rig.start(&["-w", "w"], "echo ready; sleep 600");
+
+    rig.world(&["grant", "w", "--revoke", "Workspace.Write=docs/"]).ended(0, "revoked 1");
+    assert_eq!(agent.call("job", json!({"id": job, "wait": 1}))["status"], "running");
+    rig.sh("world grant w --revoke Net.Connect");
+    assert_eq!(agent.call("job", json!({"id": job}))["stopped"], "cancelled");
+    assert!(own.finish().stderr.contains("Net.Connect=localhost:9 was revoked"));
+    rig.sh("world grant w --revoke Target.Exec");
+    let has_ended = |entry: &serde_json::Value| entry["data"]["started"] == far;
+    crate::rig::eventually(|| rig.entries("target.command_finished").iter().any(has_ended));
+    rig.sh("world target destroy lab");
+}
+
+#[test]
+fn a_goals_limit_on_a_host_holds_however_a_grant_spells_it() {
+    let rig = Rig::for_user();
+    let server = Server::start(&rig);
+    let fetch = format!("curl -sSf localhost:{}/hello", server.port);
+    let grant = format!("Net.Connect=127.0.0.1:{}:unlimited", server.port);
+    let mut agent = Agent::connect(
+        &rig,
+        &[
+            "-w",
+            "w",
+            "--grant",
+            "Workspace.Exec=worktree:unlimited",
+            "--grant",
+            "Human.Approve=worktree:9",
+            "--grant",
+            &grant,
+        ],
+    );
+    let same = format!("--budget Net.Connect=localhost:{}:1", server.port);
+    for (limit, second) in [
+        (&*same, false),
+        ("--budget 'Net.Connect=*:1'", false),
+        ("--budget Net.Connect=crates:1 --ask Net.Connect=example.test", true),
+    ] {
+        rig.sh(&format!("world goal set w Fetch {limit}"));
+        let fetched = [(); 2].map(|()| agent.call("exec", json!({"command": fetch}))["ok"] == true);
+        assert_eq!(fetched, [true, second], "{limit}");
+    }
+    rig.sh("world goal set w Fetch --ask Net.Connect");
+    agent.held("exec", json!({"command": fetch}));
+
+    rig.sh(&format!("world grant timed {grant} --for 1h; world goal set timed Fetch --check '{fetch}'; world goal check timed"));
+}
+
+#[test]
+fn a_list_shows_the_way_to_what_is_granted() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir -p src/deep other; touch src/deep/a src/b top");
+    let mut agent = Agent::connect(&rig, &["--grant", "Workspace.Read=src/deep/**:unlimited"]);
+    assert_eq!(agent.ok("list", json!({}))["entries"], json!(["src/"]));
+    assert_eq!(
+        agent.ok("list", json!({"depth": 9}))["entries"],
+        json!(["src/", "src/deep/", "src/deep/a"])
+    );
+}

@@ -122,6 +122,10 @@ class Handler(SimpleHTTPRequestHandler):
         else:
             super().do_GET()
 
+    def do_PUT(self):
+        self.close_connection = True
+        self.reply("too big", "text/plain", 413)
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
         self.note(body)

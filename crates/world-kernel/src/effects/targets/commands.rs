@@ -35,9 +35,10 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
         let timeout = time_allowed(cx, timeout);
         // An image may have no bash.
         let argv = ["/bin/sh", "-c", &command].map(Raw::new).into();
-        let job = cx
-            .project
-            .detach_in_target(handle, &CommandRequest { argv, env: Vec::new(), cwd, timeout })?;
+        let job = cx.project.detach_in_target(
+            handle,
+            &CommandRequest { argv, env: Vec::new(), cwd, timeout, revocable: cx.revocable() },
+        )?;
         let mut progress =
             cx.project.await_in_target(&handle.name, job, cx.patience(patience(wait)), || {
                 cx.cancel.is_cancelled()

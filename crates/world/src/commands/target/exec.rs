@@ -92,6 +92,7 @@ pub fn adb(args: Adb) -> Exit {
 fn run(how: How, argv: Vec<Raw>, detach: bool) -> anyhow::Result<Exit> {
     let (project, handle, program) = (project::open()?, how.which.handle(), argv[0].clone());
     let request = CommandRequest {
+        revocable: Default::default(),
         argv,
         env: how.env,
         cwd: how.cwd.unwrap_or_default(),

@@ -1,0 +1,37 @@
+//! Enough to recognize a secret, without holding it.
+
+use serde::{Deserialize, Serialize};
+use world_core::Digest;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fingerprint {
+    start: [u8; 2],
+    pub length: usize,
+    pub digest: Digest,
+}
+
+impl Fingerprint {
+    /// `None` if it is too short to tell.
+    pub fn of(secret: &[u8]) -> Option<Self> {
+        Some(Self {
+            start: *secret.first_chunk()?,
+            length: secret.len(),
+            digest: Digest::of(secret),
+        })
+    }
+
+    pub fn find_in<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let starts = memchr::memchr_iter(self.start[0], bytes)
+            .filter(|&at| bytes[at..].starts_with(&self.start));
+        starts
+            .filter_map(|at| bytes[at..].get(..self.length))
+            .find(|it| Digest::of(it) == self.digest)
+    }
+
+    /// Where the secret may have begun in the last line, with its end still to come.
+    pub(crate) fn begun_in(&self, bytes: &[u8]) -> Option<usize> {
+        let line = memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1);
+        let mut starts = line.max((bytes.len() + 1).saturating_sub(self.length))..bytes.len();
+        starts.find(|&at| bytes[at..].iter().zip(self.start).all(|(&a, b)| a == b))
+    }
+}
