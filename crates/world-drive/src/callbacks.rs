@@ -23,10 +23,13 @@ use tokio::{
 };
 use world_core::locked;
 use world_sandbox::Loopback;
+use world_sim::program::{Place, Reading, Via};
 
 use crate::{
+    answer,
     exchange::Heard,
     http::{socket, text_of},
+    render::Bindings,
     runtime,
 };
 
@@ -44,6 +47,29 @@ pub struct Callbacks {
 pub struct Callback {
     pub at: Instant,
     pub heard: Heard,
+}
+
+/// What a callback must have, to be one decision's.
+#[derive(PartialEq)]
+pub struct Address<'a> {
+    path: String,
+    values: Vec<(&'a Place, String)>,
+}
+
+impl<'a> Address<'a> {
+    /// `None` if the decision is not read from a callback.
+    pub fn of(reading: &'a Reading, bindings: &Bindings) -> Result<Option<Self>, String> {
+        let Via::Callback { path, matches } = &reading.via else { return Ok(None) };
+        let values = matches.iter().map(|(place, wanted)| (place, bindings.text(wanted))).collect();
+        Ok(Some(Self { path: bindings.path(path)?, values }))
+    }
+
+    pub fn fits(&self, heard: &Heard) -> bool {
+        heard.path.iter().any(|it| *it == self.path || it.split('?').next() == Some(&self.path))
+            && self.values.iter().all(|(place, wanted)| {
+                answer::text_at(heard, place).is_ok_and(|it| it.as_ref() == Some(wanted))
+            })
+    }
 }
 
 #[derive(Default)]

@@ -16,7 +16,7 @@ use world_sim::{
 
 use crate::{
     answer,
-    callbacks::Callback,
+    callbacks::{Address, Callback},
     duration,
     exchange::{Exchange, Heard},
     instance::Instance,
@@ -125,6 +125,7 @@ impl<'a> Trial<'a> {
                     }
                 };
                 waiting.push((decided.len() + waiting.len(), later));
+                self.pass_over_callbacks(position, zero, &sent)?;
             }
             for (position, decide) in waiting {
                 decided.insert(position, decide()?);
@@ -142,8 +143,7 @@ impl<'a> Trial<'a> {
         let (done, later) = self.script.steps.split_at(position + 1);
         let event = event_of(&done[position]);
         let Some(&(since, copies @ 2..)) = sent.get(&event) else { return Ok(()) };
-        if self.instance.setup.resolution.is_some() || later.iter().any(|it| event_of(it) == event)
-        {
+        if later.iter().any(|it| event_of(it) == event) {
             return Ok(());
         }
         for (&rule, reading) in &self.instance.setup.readings {
@@ -151,14 +151,29 @@ impl<'a> Trial<'a> {
                 |step: &&Step| matches!(step.act, Act::Decide { rule: own, .. } if own == rule);
             let made =
                 Vec::from_iter(done.iter().filter(decides).filter(|it| event_of(it) == event));
-            // A trigger that has been sent already may be the one that is called back for.
-            let next = later.iter().find(decides).filter(|it| !sent.contains_key(&event_of(it)));
-            let Some((first, _)) = made.first().zip(next) else { continue };
-            let (bindings, span) =
-                (self.bindings(first, zero), [since, Instant::now() + duration(reading.wait)]);
-            for _ in made.len()..copies {
-                let callback = self.await_callback(reading, &bindings, span)?;
-                callback.map(|it| self.note_callback("callback".into(), it));
+            let Some(first) = made.first().filter(|_| made.len() < copies) else { continue };
+            let address = |step| Address::of(reading, &self.bindings(step, zero));
+            let Some(own) = address(first)? else { continue };
+            let alike = later
+                .iter()
+                .filter(decides)
+                .find(|it| address(it).is_ok_and(|it| it.as_ref() == Some(&own)));
+            let Some(next) = alike.map(event_of) else { continue };
+            let trigger =
+                later.iter().find(|it| matches!(it.act, Act::Send) && event_of(it) == next);
+            let is_real = self.instance.setup.resolution.is_some();
+            if sent.contains_key(&next)
+                || trigger.is_some_and(|it| is_real && it.at - done[position].at < reading.wait)
+            {
+                return Err(format!(
+                    "a callback for a copy cannot be told from the next decision of {}; add `$id` to its `match`",
+                    self.scenario.rules[rule].id
+                ));
+            }
+            let span = [since, Instant::now() + duration(reading.wait)];
+            for _ in (made.len()..copies).filter(|_| !is_real) {
+                self.await_callback(&own, span)?
+                    .map(|it| self.note_callback("callback".into(), it));
             }
         }
         Ok(())
@@ -166,22 +181,11 @@ impl<'a> Trial<'a> {
 
     fn await_callback(
         &self,
-        reading: &Reading,
-        bindings: &Bindings,
+        address: &Address,
         span: [Instant; 2],
     ) -> Result<Option<Callback>, String> {
-        let (Via::Callback { path, matches }, Some(callbacks)) =
-            (&reading.via, &self.instance.callbacks)
-        else {
-            return Ok(None);
-        };
-        let path = bindings.path(path)?;
-        callbacks.claim(self.world, span, |heard| {
-            heard.path.iter().any(|it| *it == path || it.split('?').next() == Some(&path))
-                && matches.iter().all(|(place, wanted)| {
-                    answer::text_at(heard, place) == Ok(Some(bindings.text(wanted)))
-                })
-        })
+        let Some(callbacks) = &self.instance.callbacks else { return Ok(None) };
+        callbacks.claim(self.world, span, |heard| address.fits(heard))
     }
 
     fn keep_time(&self, due: Instant) -> Result<(), Stop> {
@@ -247,7 +251,8 @@ impl<'a> Trial<'a> {
                 );
             },
             Via::Callback { .. } => {
-                let callback = self.await_callback(reading, bindings, span)?;
+                let Some(address) = Address::of(reading, bindings)? else { return Ok(None) };
+                let callback = self.await_callback(&address, span)?;
                 Ok::<_, String>(callback.map(|it| self.note_callback(rule.clone(), it)))
             }
         };

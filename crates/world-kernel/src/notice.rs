@@ -30,7 +30,7 @@ pub enum Notice {
         apply: u64,
     },
     Revoked {
-        grant: String,
+        entry: u64,
     },
     /// Of a target, or of what its driver left.
     Target(String),
@@ -71,8 +71,11 @@ impl fmt::Display for Notice {
                     .get(NAMED_MAX)
                     .map_or(Ok(()), |_| write!(f, " and {} more", paths.len() - NAMED_MAX))
             }
-            Self::Revoked { grant } => {
-                write!(f, "{grant} was revoked, which ends the command that ran under it")
+            Self::Revoked { entry } => {
+                write!(
+                    f,
+                    "the grant of entry {entry} was revoked, which ends the command that ran under it"
+                )
             }
             Self::Target(text) => f.write_str(text),
             Self::RunLost { workspace } => {

@@ -11,7 +11,7 @@ use world_core::{Digest, Raw};
 use world_store::{Change, Node, TreeReader};
 
 use crate::{
-    Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run,
+    Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run, capture::HOLDS_SECRET,
     git::config::is_config_name, lock::Lock, rules::is_git_path,
 };
 
@@ -77,6 +77,10 @@ impl Project {
         let workspace = self.catch_up(lock, workspace, None)?;
         let mut changes = self.source_changes(workspace.agreed, workspace.head)?;
         let mut withheld = workspace.written.withheld.clone();
+        // The head has such a file as it was forked, which must not take the place of what has been applied since.
+        let is_unrecorded =
+            |path: &Raw| withheld.iter().any(|it| it.0 == *path && it.1 == HOLDS_SECRET);
+        changes.retain(|change| is_folder(change.before) || !is_unrecorded(&change.path));
         if !selection.paths.is_empty() {
             changes = self.choose(lock, &workspace, &changes, &selection.paths)?;
             withheld.clear();

@@ -8,6 +8,8 @@ pub struct Fingerprint {
     start: [u8; 2],
     pub length: usize,
     pub digest: Digest,
+    #[serde(default)]
+    has_spaces: bool,
 }
 
 impl Fingerprint {
@@ -17,6 +19,7 @@ impl Fingerprint {
             start: *secret.first_chunk()?,
             length: secret.len(),
             digest: Digest::of(secret),
+            has_spaces: secret.iter().any(u8::is_ascii_whitespace),
         })
     }
 
@@ -28,10 +31,12 @@ impl Fingerprint {
             .find(|it| Digest::of(it) == self.digest)
     }
 
-    /// Where the secret may have begun in the last line, with its end still to come.
+    /// Where the secret may have begun, with its end still to come.
     pub(crate) fn begun_in(&self, bytes: &[u8]) -> Option<usize> {
-        let line = memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1);
-        let mut starts = line.max((bytes.len() + 1).saturating_sub(self.length))..bytes.len();
+        let reach = (bytes.len() + 1).saturating_sub(self.length);
+        let space =
+            bytes[reach..].iter().rposition(|byte| byte.is_ascii_whitespace() && !self.has_spaces);
+        let mut starts = reach + space.map_or(0, |at| at + 1)..bytes.len();
         starts.find(|&at| bytes[at..].iter().zip(self.start).all(|(&a, b)| a == b))
     }
 }

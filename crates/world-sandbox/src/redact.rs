@@ -143,7 +143,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(24), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn masks_exactly_the_secrets_however_the_stream_is_cut(known in prop::collection::vec("[ab]{1,5}", 0..3), by_fingerprint: bool, chunks in prop::collection::vec("[abc]{0,6}", 0..8)) {
+        fn masks_exactly_the_secrets_however_the_stream_is_cut(known in prop::collection::vec("[ab ]{1,5}", 0..3), by_fingerprint: bool, chunks in prop::collection::vec("[abc ]{0,6}", 0..8)) {
             let (secrets, text) = (Secrets::default(), chunks.concat());
             let mut expected = text.clone().into_bytes();
             for secret in &known {
@@ -176,6 +176,8 @@ mod tests {
     fn what_cannot_start_a_secret_is_not_delayed() {
         let secrets = Secrets::default();
         secrets.add(b"secret");
+        secrets.seek(Fingerprint::of(b"sk-some-long-token").unwrap());
+        assert_eq!(secrets.redactor().push(b"task 3 of 9... "), b"task 3 of 9... ");
         assert_eq!(secrets.redactor().push(b"data: 1\n\n"), b"data: 1\n\n");
     }
 }

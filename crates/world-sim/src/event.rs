@@ -254,7 +254,10 @@ pub fn parse_timestamp(text: &str) -> Option<i128> {
 }
 
 pub fn parse_timestamp_in(text: &str, zone: &jiff::tz::TimeZone) -> Option<i128> {
-    let text = text.trim();
+    let (text, zone) = match text.trim().strip_suffix("[UTC]") {
+        Some(text) => (text, &jiff::tz::TimeZone::UTC),
+        None => (text.trim(), zone),
+    };
     // The parser also takes `20260301`, which is more likely a number.
     if text.as_bytes().get(4) != Some(&b'-') {
         return None;

@@ -17,7 +17,7 @@ use super::{
     Status,
     appender::Addition,
     grant::Target,
-    ledger::{Authority, Ledger},
+    ledger::{Authority, Ledger, Permit},
     plan::{self, Plan, refusal},
     record::{self, Seen},
     reply,
@@ -45,6 +45,8 @@ pub struct Context<'a> {
     pub call: Call,
     /// Those under which the present effect was allowed, in the order of its needs.
     pub grants: Vec<Grant>,
+    /// Those of them that could be taken back.
+    pub revocable: Revocable,
     /// The files that its effects have written whole.
     pub replaced: Vec<PathBuf>,
     pub(super) session: &'a Session,
@@ -59,7 +61,7 @@ pub struct Context<'a> {
 /// What authorizing a plan came to.
 pub(super) enum Ruling {
     /// With the grants of each effect.
-    Proceed(Vec<Vec<Grant>>),
+    Proceed(Vec<Vec<Permit>>),
     /// The effect at this place has its answer without being run, and the others are skipped.
     Stop(usize, Value),
 }
@@ -102,6 +104,7 @@ pub fn answer(
         cancel,
         call,
         grants: Vec::new(),
+        revocable: Revocable::default(),
         replaced: Vec::new(),
         session,
         lock: None,
@@ -137,11 +140,6 @@ impl<'a> Context<'a> {
     /// For what this call leads to.
     pub fn origin(&self) -> Origin {
         self.call.by.because_of(self.call.started)
-    }
-
-    /// For a command that the present effect starts.
-    pub fn revocable(&self) -> Revocable {
-        Revocable::among(&self.call.workspace, &self.grants, &self.session.options.grants)
     }
 
     /// Whether the caller came with a token, and so may know of no other workspace.
@@ -313,9 +311,13 @@ impl<'a> Context<'a> {
             self.call.effects.iter_mut().for_each(|effect| effect.status = Status::Skipped);
         }
         let mut edits = 0;
-        for (at, (step, grants)) in steps.into_iter().zip(grants).enumerate() {
+        for (at, (step, permits)) in steps.into_iter().zip(grants).enumerate() {
             edits += usize::from(matches!(step.act, Act::Change(_)));
-            self.grants = grants;
+            self.revocable = Revocable::new(
+                &self.call.workspace,
+                permits.iter().filter_map(|it| it.entry).collect(),
+            );
+            self.grants = permits.into_iter().map(|permit| permit.grant).collect();
             crash::point("before an effect");
             (self.call.effects[at].status, outputs[at]) = match step.act.carry_out(self) {
                 Ok(output) => (Status::Ok, output),

@@ -18,7 +18,9 @@ use super::{
     session::Pool,
 };
 use crate::{
-    Branch, Error, Project, Result, Workspace, history,
+    Branch, Error, Project, Result, Workspace,
+    capture::HOLDS_SECRET,
+    history,
     review::{is_folder, reviewable},
     rules::Rules,
     words,
@@ -141,7 +143,8 @@ impl Project {
                 None => {
                     let (argv, cwd) =
                         (crate::effects::shell(&check), Raw::new(&self.location.root));
-                    let grants = self.standing_hosts(&workspace.id)?;
+                    let (entries, grants): (_, Vec<_>) =
+                        self.standing_hosts(&workspace.id)?.into_iter().unzip();
                     bench.start(
                         self,
                         lock,
@@ -149,7 +152,7 @@ impl Project {
                             argv,
                             cwd,
                             timeout: Grant::time_left(&grants),
-                            revocable: Revocable::among(&workspace.id, &grants, &[]),
+                            revocable: Revocable::new(&workspace.id, entries),
                             hosts: Grant::hosts(&grants),
                             by: by.cloned(),
                             check: Some(check.clone()),
@@ -213,12 +216,13 @@ impl Project {
         }
     }
 
-    /// A file that is withheld is in no tree, but a check has seen it.
+    /// A file that holds a secret is in no tree, but a check has seen it.
     pub(crate) fn check_protected(&self, workspace: &Workspace) -> Result<()> {
         let changes = || self.source_changes(workspace.agreed, workspace.head);
         self.check_protected_among(workspace, changes)?;
         self.refuse_breaches(workspace, &workspace.name, |protected| {
-            let paths = workspace.written.withheld.iter().map(|(path, _)| path);
+            let sources = workspace.written.withheld.iter().filter(|(_, why)| why == HOLDS_SECRET);
+            let paths = sources.map(|(path, _)| path);
             Ok(paths.filter(|path| protected.cover(path, false)).cloned().collect())
         })
     }

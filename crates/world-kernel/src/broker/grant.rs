@@ -85,11 +85,6 @@ impl Grant {
         format!("{}={}", self.effect, self.scope)
     }
 
-    /// Whether they are the same but for what is left of their budgets.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (&self.effect, &self.scope, self.expires) == (&other.effect, &other.scope, other.expires)
-    }
-
     /// As a goal's budget or gate. It holds for a host however that is spelled, and for any scope that shares a host.
     pub(crate) fn limits(&self, effect: &str, target: &Target) -> bool {
         self.effect == effect

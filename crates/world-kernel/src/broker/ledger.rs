@@ -64,6 +64,8 @@ pub struct Denial {
 
 pub struct Permit {
     pub grant: Grant,
+    /// Of the grant, if it was added to the workspace.
+    pub entry: Option<u64>,
     pub charges: Vec<Charge>,
 }
 
@@ -191,7 +193,7 @@ impl Ledger<'_> {
                 })
             };
             let charges = least.into_iter().map(charge).collect::<Option<Vec<_>>>()?;
-            Some(Permit { grant, charges: if cost == 0 { Vec::new() } else { charges } })
+            Some(Permit { grant, entry, charges: if cost == 0 { Vec::new() } else { charges } })
         });
         permit.ok_or_else(|| {
             let spent = caps.iter().find(|cap| cap.budget.is_some_and(|left| left < cost));

@@ -141,17 +141,17 @@ impl Project {
     }
 
     /// The hosts that were granted to the workspace without limit, which its checks and its owner's commands get too.
-    pub(crate) fn standing_hosts(&self, workspace: &str) -> Result<Vec<Grant>> {
-        let ledger = Ledger {
-            grants: &[],
-            authority: record::authority(&self.store, workspace)?,
-            now: Timestamp::now(),
-        };
-        let mut all = Vec::from_iter(ledger.held().map(|(_, grant)| grant));
-        all.retain(|it| it.effect == CONNECT && it.budget.is_none() && it.is_live(ledger.now));
+    /// Each comes with its entry.
+    pub(crate) fn standing_hosts(&self, workspace: &str) -> Result<Vec<(u64, Grant)>> {
+        let mut all = Vec::from_iter(record::authority(&self.store, workspace)?.added);
+        all.retain(|(_, it)| {
+            it.effect == CONNECT && it.budget.is_none() && it.is_live(Timestamp::now())
+        });
         // Of those with one scope, the longest lasting is kept.
-        all.sort_by_key(|it| (it.scope.clone(), Reverse(it.expires.unwrap_or(Timestamp::MAX))));
-        all.dedup_by(|later, first| later.scope == first.scope);
+        all.sort_by_key(|(_, it)| {
+            (it.scope.clone(), Reverse(it.expires.unwrap_or(Timestamp::MAX)))
+        });
+        all.dedup_by(|later, first| later.1.scope == first.1.scope);
         Ok(all)
     }
 

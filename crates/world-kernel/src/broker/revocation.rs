@@ -10,16 +10,16 @@ use serde::{Deserialize, Serialize};
 use world_sandbox::Canceller;
 use world_store::Store;
 
-use super::{Grant, record};
+use super::record;
 use crate::{Notice, Project, Result};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The grants of a command that it has only because they were added to a workspace.
+/// The grants of a command that were added to a workspace, by their entries.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revocable {
     workspace: String,
-    accounts: Vec<String>,
+    entries: Vec<u64>,
 }
 
 /// Dropping it ends the watch.
@@ -28,14 +28,12 @@ pub(crate) struct Watch {
 }
 
 impl Revocable {
-    /// `own` are those that the command's session brought.
-    pub(crate) fn among(workspace: &str, used: &[Grant], own: &[Grant]) -> Self {
-        let added = used.iter().filter(|grant| !own.iter().any(|it| it.is_like(grant)));
-        Self { workspace: workspace.into(), accounts: added.map(Grant::account).collect() }
+    pub(crate) fn new(workspace: &str, entries: Vec<u64>) -> Self {
+        Self { workspace: workspace.into(), entries }
     }
 
     pub(crate) fn watch(self, project: &Project, command: Canceller) -> Result<Option<Watch>> {
-        if self.accounts.is_empty() {
+        if self.entries.is_empty() {
             return Ok(None);
         }
         let (store, notify) = (Store::open(project.store.path())?, project.notify);
@@ -44,9 +42,8 @@ impl Revocable {
             while stopped.recv_timeout(LOOK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 // What cannot be read is not held.
                 let held = record::authority(&store, &self.workspace).unwrap_or_default().added;
-                let is_gone = |account: &&String| held.values().all(|it| it.account() != **account);
-                if let Some(grant) = self.accounts.iter().find(is_gone) {
-                    notify(Notice::Revoked { grant: grant.clone() });
+                if let Some(&entry) = self.entries.iter().find(|entry| !held.contains_key(entry)) {
+                    notify(Notice::Revoked { entry });
                     return command.cancel();
                 }
             }

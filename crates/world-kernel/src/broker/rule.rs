@@ -122,7 +122,7 @@ impl Context<'_> {
                 Ok(permits) => {
                     self.call.effects[at].charges =
                         permits.iter().flat_map(|permit| permit.charges.clone()).collect();
-                    grants.push(permits.into_iter().map(|permit| permit.grant).collect());
+                    grants.push(permits);
                 }
                 Err(denial) if binding.is_some() => ungranted = Some(denial),
                 Err(denial) => return Ok(Ruling::Stop(at, self.deny(at, denial))),

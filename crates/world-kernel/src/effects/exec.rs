@@ -73,7 +73,7 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
             cwd: Raw::new(cx.project.location.root.join(cwd).components().as_path()),
             timeout: time_allowed(cx, timeout),
             hosts: Grant::hosts(&cx.grants),
-            revocable: cx.revocable(),
+            revocable: cx.revocable.clone(),
             by: Some(cx.origin()),
             check: None,
         };

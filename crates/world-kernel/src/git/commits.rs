@@ -17,7 +17,7 @@ use world_core::{Digest, Raw, escape};
 use world_store::{Kind, Node, TreeReader};
 
 use super::Repository;
-use crate::{Error, Project, Result, Workspace, capture::HOLDS_SECRET, error::At, lock::Lock};
+use crate::{Error, Project, Result, Workspace, error::At, lock::Lock};
 
 /// Takes a repository, the time of the fork, and the host's tips. Prints `ID COUNT REF` for each tip with
 /// commits that those lack. Each stash since the fork is a tip.
@@ -32,8 +32,6 @@ for id; do eval "known_$id=yes"; done
   count=$(git rev-list --count --ignore-missing "$id" --not "$@") || exit
   echo "$id $count $ref"
 done"#;
-/// Takes a repository, a path, a tip and the host's tips. Prints a commit of the tip's that changes the path, if one does.
-const CHANGING: &str = r#"cd "./$1" && path=$2 && shift 2 && git --literal-pathspecs rev-list -1 --full-history --ignore-missing "$@" -- "$path""#;
 const PACK: &str = r#"cd "./$1" && shift && git rev-list --objects --ignore-missing "$@" | git pack-objects --quiet --stdout"#;
 const TIPS_MAX: usize = 100;
 /// As many of the host's fit among a command's arguments. Each older one is looked into by itself.
@@ -73,7 +71,6 @@ impl Project {
         }
         let (mut inside, mut all) = (self.enter(lock, workspace)?, Vec::new());
         let since = Raw::new(workspace.base.taken_at.as_second().to_string());
-        let secret_files = self.withheld_for_secrets(workspace)?;
         // The worktrees of one repository share their branches.
         let mut named = HashMap::<PathBuf, Vec<Branch>>::new();
         for (path, repository) in self.repositories(&workspace.base)? {
@@ -102,23 +99,16 @@ impl Project {
             )?;
             let earlier = named.len();
             host.name_branches(&path, &workspace.name, &String::from_utf8_lossy(&listed), named)?;
-            let mut branches = named[earlier..].to_vec();
-            for file in secret_files.iter().filter_map(|file| file.strip_prefix(&path).ok()) {
-                for branch in std::mem::take(&mut branches) {
-                    let own =
-                        [path.clone(), Raw::new(file), Raw::new(&branch.tip), Raw::new("--not")];
-                    let mut found = Vec::new();
-                    inside.script(CHANGING, own.into_iter().chain(known.clone()), &mut found)?;
-                    if found.is_empty() {
-                        branches.push(branch);
-                    } else {
-                        let why = format!(
-                            "the commits for {} change {}; apply that by name first, or amend them",
-                            branch.name,
-                            Raw::new(file)
-                        );
-                        withheld.push((Raw::new(path.join(".git")), why));
-                    }
+            let mut branches = Vec::new();
+            for branch in &named[earlier..] {
+                if self.brings_secret((workspace, &mut inside), (&host, &known), branch)? {
+                    let why = format!(
+                        "the commits for {} hold a known secret; amend them, or first apply by name a file that holds it",
+                        branch.name
+                    );
+                    withheld.push((Raw::new(path.join(".git")), why));
+                } else {
+                    branches.push(branch.clone());
                 }
             }
             if import && !branches.is_empty() {
@@ -135,17 +125,6 @@ impl Project {
             all.extend(branches);
         }
         Ok(all)
-    }
-
-    /// The files that hold a known secret, but for those that the owner has applied by name.
-    fn withheld_for_secrets<'a>(&self, workspace: &'a Workspace) -> Result<Vec<&'a Raw>> {
-        let agreed = TreeReader::new(&self.store, workspace.agreed);
-        let mut files = Vec::new();
-        for (path, _) in workspace.written.withheld.iter().filter(|(_, why)| why == HOLDS_SECRET) {
-            let is_named = agreed.node(path)?.is_some_and(|it| !it.class.is_source());
-            files.extend((!is_named).then_some(path));
-        }
-        Ok(files)
     }
 
     /// The `wanted` paths that a new branch's commits change, unless its tip has them as `forked` does.
@@ -217,7 +196,7 @@ impl Project {
     }
 
     /// It has no name, so nothing is left of it after a crash.
-    fn scratch_file(&self) -> Result<File> {
+    pub(super) fn scratch_file(&self) -> Result<File> {
         use rustix::fs::{Mode, OFlags};
         let fd = rustix::fs::openat(
             &self.state,
@@ -326,7 +305,7 @@ impl HostGit {
         Ok(git)
     }
 
-    fn output(&self, arguments: &[&str], input: Stdio) -> Result<Vec<u8>> {
+    pub(super) fn output(&self, arguments: &[&str], input: Stdio) -> Result<Vec<u8>> {
         match self.command(arguments)?.stdin(input).output() {
             Ok(output) if output.status.success() => Ok(output.stdout),
             Ok(output) => Err(failure(format!(

@@ -4,6 +4,7 @@ mod binary;
 pub mod commits;
 pub mod config;
 mod index;
+mod secrets;
 mod tracked;
 
 use std::{

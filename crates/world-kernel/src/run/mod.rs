@@ -25,6 +25,7 @@ use std::{
 
 pub use cleanroom::{Cleanroom, Executed};
 use finish::Ending;
+pub(crate) use inside::Inside;
 pub(crate) use recorder::{Recorder, Tape};
 pub(crate) use site::Site;
 pub(crate) use traffic::Traffic;
@@ -137,8 +138,12 @@ impl Project {
         sandbox.confine_ahead(&guards, inherit, site.watch().as_deref().map(AsFd::as_fd))?;
         let mut policy = site.plan.policy.clone();
         // The end of a grant would end the owner's command, which may be a day's work.
-        let mut grants = self.standing_hosts(&site.id)?;
-        grants.retain(|grant| grant.expires.is_none());
+        let mut standing = self.standing_hosts(&site.id)?;
+        let is_its_own = |grant: &Grant| {
+            Grant::hosts(std::slice::from_ref(grant)).iter().all(|it| policy.allow_net.contains(it))
+        };
+        standing.retain(|(_, grant)| grant.expires.is_none() && !is_its_own(grant));
+        let (entries, grants): (_, Vec<_>) = standing.into_iter().unzip();
         policy.allow_net.extend(Grant::hosts(&grants));
         let command = Command {
             argv: site.plan.argv.clone(),
@@ -147,7 +152,7 @@ impl Project {
             by: None,
             check: None,
             guards,
-            revocable: Revocable::among(&site.id, &grants, &[]),
+            revocable: Revocable::new(&site.id, entries),
             is_last: true,
         };
         let started = self.start_run(&lock, &site, command, forked)?;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde_json::Value;
-use world_core::{Digest, Raw};
+use world_core::Raw;
 use world_sandbox::{Fingerprint, Secrets, files::Folder};
 use world_store::TreeReader;
 
@@ -28,20 +28,7 @@ const SECRET_WORDS: [&str; 9] = [
 ];
 const SECRET_PARTS: [&str; 5] = ["key", "auth", "pass", "pat", "dsn"];
 /// The last words of names whose values are no secrets themselves.
-const DESCRIBING: [&str; 12] = [
-    "algorithm",
-    "audience",
-    "dir",
-    "domain",
-    "file",
-    "host",
-    "issuer",
-    "method",
-    "model",
-    "name",
-    "provider",
-    "type",
-];
+const DESCRIBING: &str = "algorithm audience dir domain endpoint file host issuer method model name provider type uri url";
 const TEMPLATE: &str = ".env.example";
 /// A shorter value would be found in ordinary text too. One that the user points out may be shorter.
 const GUESSED_LENGTH_MIN: usize = 12;
@@ -146,7 +133,10 @@ impl Known {
         all.iter().for_each(|&secret| self.all.seek(secret));
         let (before, said) =
             (all.len(), Vec::from_iter(words.flat_map(|it| self.all.found_in(it))));
-        all.extend(self.handed_in.iter().chain(&said).filter_map(|it| Fingerprint::of(it)));
+        // A host's name is logged in lower case.
+        let forms =
+            self.handed_in.iter().chain(&said).flat_map(|it| [it.clone(), it.to_ascii_lowercase()]);
+        all.extend(forms.filter_map(|it| Fingerprint::of(&it)));
         if all.len() > before {
             workspace.remove(FILE.as_ref())?;
             workspace.create(FILE.as_ref(), 0o600)?.write_all(&serde_json::to_vec(&all)?)?;
@@ -192,13 +182,11 @@ impl Fingerprints {
         self.0.is_empty()
     }
 
-    pub fn found_in(&self, mut source: impl Read) -> io::Result<BTreeSet<Digest>> {
+    pub fn found_in(&self, mut source: impl Read) -> io::Result<BTreeSet<Vec<u8>>> {
         let overlap = self.0.iter().map(|known| known.length).max().unwrap_or(0);
         let (mut window, mut found) = (Vec::new(), BTreeSet::new());
         while source.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
-            found.extend(
-                self.0.iter().filter(|it| it.find_in(&window).is_some()).map(|it| it.digest),
-            );
+            found.extend(self.0.iter().filter_map(|it| it.find_in(&window)).map(Vec::from));
             window.drain(..window.len().saturating_sub(overlap));
         }
         Ok(found)
@@ -213,11 +201,6 @@ impl Fingerprints {
 
 /// Whether a value only tells of a secret, as those of `AUTH_URL`, `KEY_FILE` and `COOKIE_NAME` do. A webhook's address holds one.
 fn is_about_a_secret(name: &str, value: &[u8], host: &Folder) -> bool {
-    if let Some(address) = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://")) {
-        let is_word = |part: &[u8]| part.len() < 16 && !part.contains(&b'?');
-        return !address.contains(&b'@')
-            && address.split(|&byte| byte == b'/').skip(1).all(is_word);
-    }
     let (path, last_word) =
         (Raw::from_bytes(value), name.rsplit(['_', '-', '.']).next().unwrap_or(name));
     let exists = if path.is_absolute() {
@@ -225,7 +208,18 @@ fn is_about_a_secret(name: &str, value: &[u8], host: &Folder) -> bool {
     } else {
         matches!(host.status_at(&path), Ok(Some(_)))
     };
-    exists || DESCRIBING.iter().any(|word| word.eq_ignore_ascii_case(last_word))
+    let is_word = |run: &[u8]| match run.len() {
+        ..8 => true,
+        8..20 => run[1..].iter().all(u8::is_ascii_lowercase),
+        _ => false,
+    };
+    let is_plain = !value.iter().any(|byte| b"?@#=".contains(byte))
+        && value.split(|byte| !byte.is_ascii_alphanumeric()).all(is_word);
+    let address = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://"));
+    let is_bare_host = address.is_some_and(|it| !it.trim_suffix(b"/").contains(&b'/'));
+    exists
+        || (is_plain
+            && (is_bare_host || DESCRIBING.split(' ').any(|it| it.eq_ignore_ascii_case(last_word))))
 }
 
 /// The value itself if its name says so, and the password of an address whatever the name.
@@ -258,4 +252,37 @@ pub fn assignments(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         };
         Some((name.trim_ascii().rsplit(u8::is_ascii_whitespace).next()?, value))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_a_secret_from_what_is_said_about_one() {
+        let scratch = tempfile::tempdir().unwrap();
+        let host = Folder::open(scratch.path()).unwrap();
+        let is_secret = |line: &str| {
+            let (name, value) = line.split_once('=').unwrap();
+            !secrets_in(name.as_bytes(), value.as_bytes(), GUESSED_LENGTH_MIN, &host).is_empty()
+        };
+        for line in [
+            "AUTH_URL=http://localhost:3000/api/auth",
+            "AUTH_SERVER=https://login.example.test/",
+            "TOKEN_ENDPOINT=https://example.test/oauth2/token",
+            "AUTH_USER_MODEL=accounts.Customer",
+        ] {
+            assert!(!is_secret(line), "{line}");
+        }
+        for line in [
+            "HOOK_SECRET=https://example.test/topic",
+            "TOKEN_URL=https://example.test?token=abc",
+            "TOKEN_URL=https://example.test/x7Kq2mP9vLw4Rt",
+            "HOOK_SECRET=https://eo1x7kq2mp9v.example.test",
+            "API_KEY_MODEL=x7Kq2mP9vLw4Rt",
+            "AUTH_HEADER=Bearer some words",
+        ] {
+            assert!(is_secret(line), "{line}");
+        }
+    }
 }

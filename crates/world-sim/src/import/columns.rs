@@ -35,10 +35,10 @@ pub fn plain(name: &str) -> String {
     words.collect::<Vec<_>>().join("_")
 }
 
-/// Whether a column of this name would be found without a mapping.
-pub fn is_usual(name: &str) -> bool {
+/// The purpose for which a column of this name would be found without a mapping.
+pub fn usual_purpose(name: &str) -> Option<usize> {
     let plain = plain(name);
-    PURPOSES.iter().any(|(_, usual)| usual.contains(&&*plain))
+    PURPOSES.iter().position(|(_, usual)| usual.contains(&&*plain))
 }
 
 /// For each purpose, the position of its column. A column that the mapping names must be there.

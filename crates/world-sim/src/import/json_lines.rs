@@ -35,7 +35,7 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
     }
 }
 
-/// `names` is sorted. Also returns the usual keys that it lacks.
+/// `names` is sorted. Also returns the usual keys that it lacks, for purposes that have no column.
 fn read_with(
     lines: &[(u32, &str)],
     names: &[String],
@@ -68,7 +68,8 @@ fn read_with(
                 }
                 for Text(key) in object.keys() {
                     if names.binary_search_by(|name| (**name).cmp(key)).is_err()
-                        && columns::is_usual(key)
+                        && columns::usual_purpose(key)
+                            .is_some_and(|it| purposes[it].is_none() && log.columns[it].is_none())
                     {
                         unforeseen.insert(key.to_string());
                     }

@@ -1,7 +1,5 @@
 //! The rows of all the sources, tidied into one timeline that a scenario can hold.
 
-use std::cmp::Ordering;
-
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
@@ -124,7 +122,7 @@ impl Timeline {
             loose,
             "references to no other imported event, kept as `logged_corrects` or `logged_acknowledges`",
         );
-        rows.chunk_by_mut(|a, b| a.at == b.at).for_each(|tied| tied.sort_by(by_id));
+        rows.chunk_by_mut(|a, b| a.at == b.at).for_each(sort_by_id);
         name(&mut rows);
         rows.chunk_by_mut(|a, b| a.at == b.at).for_each(keep_order);
         notes.extend(lookalikes(rows.iter().map(|row| &row.kind), "kinds"));
@@ -273,13 +271,17 @@ fn name(rows: &mut [Row]) {
     }
 }
 
-/// A number at an id's end counts by its value. Rows without an id stay in the log's order.
-fn by_id(a: &Row, b: &Row) -> Ordering {
-    let [a, b] = [a, b].map(|row| {
-        let id = row.id.as_deref()?;
-        Some((id.trim_end_matches(|c: char| c.is_ascii_digit()), id.len(), id))
+/// Unless all ids are equally long, a number at the end counts by its value. Rows without one stay in the log's order.
+fn sort_by_id(tied: &mut [Row]) {
+    let length = |row: &Row| row.id.as_ref().map(|id| id.len());
+    let is_counted = tied.iter().any(|row| length(row) != length(&tied[0]));
+    tied.sort_by(|a, b| {
+        let [a, b] = [a, b].map(|row| {
+            let id = row.id.as_deref()?;
+            Some((id.trim_end_matches(|c: char| is_counted && c.is_ascii_digit()), id.len(), id))
+        });
+        a.cmp(&b)
     });
-    a.cmp(&b)
 }
 
 /// A scenario orders the events of one instant by priority, and then by their ids as text.

@@ -40,7 +40,7 @@ pub fn read(text: &str, file: u32, log: &Log) -> Result<(Vec<Row>, Evidence), St
     let header = header(text, log)?;
     let kept = payload_columns(&header, log)?;
     let plain_names = Vec::from_iter(header.names.iter().map(|name| columns::plain(name)));
-    let date = plain_names.iter().position(|name| name == "date");
+    let date = plain_names.iter().position(|name| name == "date" && log.time_format.is_none());
     let mut unnamed = Vec::from_iter((0..plain_names.len()).filter(|&column| {
         plain_names[column].is_empty()
             && !header.purposes.contains(&Some(column))

@@ -113,6 +113,7 @@ impl<'l> Clock<'l> {
                 unknown("describe it with --map time_format='%d/%m/%y %H:%M' or the like, or for a year of two digits with --map dates=dmy or mdy")
             })?,
         };
+        let offset = offset.or((zone_name.as_deref() == Some("UTC")).then_some(Offset::UTC));
         let given = self.log.timezone.as_ref().and_then(|zone| zone.iana_name());
         if let Some(name) = zone_name.filter(|name| offset.is_none() && given != Some(name)) {
             let [text, name] = [text, &name].map(abridged);

@@ -66,6 +66,7 @@ fn each_spelling_of_a_time_is_that_time() {
         "14 Mar 2026 9:05:07 PM",
         "2026-03-14 22:05:07 UTC +01:00",
         "2026-03-14T22:05:07+01:00[Europe/Berlin]",
+        "2026-03-14T21:05:07[UTC]",
         "20260314T210507Z",
         "1773522307",
         "1773522307.0",
@@ -505,6 +506,8 @@ fn rows_of_one_instant_keep_their_order() {
     assert_eq!(order(format!("time,kind,n\n{}", String::from_iter(unnamed))), expected);
     let named = (1..=1001).rev().map(|n| format!("2026-03-14,k,e{n},{n}\n"));
     assert_eq!(order(format!("time,kind,id,n\n{}", String::from_iter(named))), expected);
+    let hex = (1..=1001).rev().map(|n| format!("2026-03-14,k,a{n:04x},{n}\n"));
+    assert_eq!(order(format!("time,kind,id,n\n{}", String::from_iter(hex))), expected);
 }
 
 #[test]
@@ -522,8 +525,8 @@ fn a_spreadsheets_habits_lose_nothing_silently() {
 
 #[test]
 fn a_usual_key_counts_however_late_it_first_comes() {
-    let log = "{\"time\": 1773522307, \"kind\": \"k\"}\n".repeat(1200)
-        + r#"{"time": 1773522308, "kind": "k", "received_at": 1773522310, "id": "last"}"#;
+    let log = "{\"ts\": 1773522307, \"kind\": \"k\"}\n".repeat(1200)
+        + r#"{"ts": 1773522308, "time": 35, "kind": "k", "received_at": 1773522310, "id": "last"}"#;
     let model = imported(&log, &[]);
     let last = model.scenario.truth.events.last().unwrap();
     assert_eq!((&*last.id, last.received), ("last", Some(3_000_000_000)));

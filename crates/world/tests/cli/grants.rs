@@ -302,11 +302,21 @@ fn revoking_a_grant_ends_the_commands_that_run_under_it() {
     assert_eq!(agent.call("job", json!({"id": job, "wait": 1}))["status"], "running");
     rig.sh("world grant w --revoke Net.Connect");
     assert_eq!(agent.call("job", json!({"id": job}))["stopped"], "cancelled");
-    assert!(own.finish().stderr.contains("Net.Connect=localhost:9 was revoked"));
+    assert!(own.finish().stderr.contains("was revoked, which ends the command"));
     rig.sh("world grant w --revoke Target.Exec");
     let has_ended = |entry: &serde_json::Value| entry["data"]["started"] == far;
     crate::rig::eventually(|| rig.entries("target.command_finished").iter().any(has_ended));
     rig.sh("world target destroy lab");
+
+    // A top-up is spelled like the session's own grant. The owner's flag needs no grant.
+    rig.sh("world goal set w Rest --budget Workspace.Exec=worktree:0; world grant w Workspace.Exec=worktree:5 Net.Connect=localhost:9:unlimited");
+    let mut own = rig.start(&["-w", "w", "--allow-port", "9"], "echo ready; read go");
+    let job = agent.call("exec", json!({"command": "sleep 600", "wait": 0}))["job"].clone();
+    rig.sh("world grant w --revoke Workspace.Exec; world goal clear w");
+    assert_eq!(agent.call("job", json!({"id": job}))["stopped"], "cancelled");
+    rig.sh("world grant w --revoke Net.Connect; sleep 0.3");
+    own.proceed();
+    own.finish().succeeded();
 }
 
 #[test]

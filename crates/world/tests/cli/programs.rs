@@ -429,6 +429,14 @@ events: [{{id: hold, at: {hold}, source: s, kind: hold}}, {{id: r1, at: 200ms, s
         "max_faults: 0",
         0,
     );
+    let unsure = explore(
+        "env: {LAG: 0.7, BUG: ''}, time: real, resolution: 90ms, trials: 1",
+        calls,
+        "400ms",
+        copies,
+        2,
+    );
+    assert!(unsure["doubts"][0].as_str().unwrap().contains("add `$id` to its `match`"), "{unsure}");
     // An answer stands, though it is the one that silence would give, and though it changes later.
     let polls = "poll: {post: /$world/poll/$id}, pending: [soon], nothing: pay";
     explore("env: {LAG: 0.05, BUG: ''}", polls, "400ms", "max_faults: 0", 0);

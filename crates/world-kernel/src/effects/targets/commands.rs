@@ -37,7 +37,13 @@ pub fn exec(cx: &Context, payload: Payload) -> Result<Step> {
         let argv = ["/bin/sh", "-c", &command].map(Raw::new).into();
         let job = cx.project.detach_in_target(
             handle,
-            &CommandRequest { argv, env: Vec::new(), cwd, timeout, revocable: cx.revocable() },
+            &CommandRequest {
+                argv,
+                env: Vec::new(),
+                cwd,
+                timeout,
+                revocable: cx.revocable.clone(),
+            },
         )?;
         let mut progress =
             cx.project.await_in_target(&handle.name, job, cx.patience(patience(wait)), || {
