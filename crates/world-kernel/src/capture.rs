@@ -60,15 +60,15 @@ impl Project {
     }
 
     /// Like [`Project::record_files`] after World's own edits, which did no more than write the `replaced`
-    /// files, if those are given. If the edits were to sources, nothing else is counted again.
+    /// files. If those are sources, nothing else is counted again.
     pub(crate) fn record_edits(
         &self,
         lock: &Lock,
         workspace: &Workspace,
         layers: &Layers,
-        replaced: Option<&[PathBuf]>,
+        replaced: &[PathBuf],
     ) -> Result<Files> {
-        let replaced = replaced.filter(|_| workspace.written.withheld.is_empty());
+        let replaced = workspace.written.withheld.is_empty().then_some(replaced);
         let (after, Written { withheld, .. }) =
             self.read_layers(workspace, layers, replaced.map_or(Reach::Sources, Reach::Only))?;
         let is_whole = replaced.is_none() || withheld.is_empty();

@@ -1,14 +1,14 @@
 //! What a workspace would change in the project: the question behind both `diff` and `apply`.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Bound,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 use world_core::{Digest, Raw};
-use world_store::{Change, Node, TreeReader};
+use world_store::{Change, Class, Node, TreeReader};
 
 use crate::{
     Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run, capture::HOLDS_SECRET,
@@ -81,6 +81,7 @@ impl Project {
         let is_unrecorded =
             |path: &Raw| withheld.iter().any(|it| it.0 == *path && it.1 == HOLDS_SECRET);
         changes.retain(|change| is_folder(change.before) || !is_unrecorded(&change.path));
+        withheld.extend(self.moved_out_of_sight(&workspace, &changes)?);
         if !selection.paths.is_empty() {
             changes = self.choose(lock, &workspace, &changes, &selection.paths)?;
             withheld.clear();
@@ -95,6 +96,30 @@ impl Project {
         withheld.sort();
         let (auto_run, revision) = (self.auto_run(&changes), self.revision(&workspace.id)?);
         Ok(Some(Review { workspace, revision, changes, withheld, auto_run, branches: Vec::new() }))
+    }
+
+    /// What git tracks despite a rule is ignored in any other place, so a move of it would arrive as a deletion.
+    fn moved_out_of_sight(
+        &self,
+        workspace: &Workspace,
+        changes: &[Change],
+    ) -> Result<Vec<(Raw, String)>> {
+        let is_tracked = |node: Node| node.class == Class::TrackedDespiteRule;
+        let gone =
+            changes.iter().filter(|it| it.after.is_none() && it.before.is_some_and(is_tracked));
+        let gone: HashMap<_, _> = gone.map(|it| (it.path.file_name(), &it.path)).collect();
+        let (agreed, mut found) = (TreeReader::new(&self.store, workspace.agreed), Vec::new());
+        for path in &workspace.written.ignored_in {
+            if let Some(old) = gone.get(&path.file_name())
+                && agreed.node(path)?.is_none()
+            {
+                found.push((
+                    path.clone(),
+                    format!("it is ignored there, unlike {old}; apply it by name"),
+                ));
+            }
+        }
+        Ok(found)
     }
 
     /// The changed files that a tool on the host runs or obeys by itself, each with the tool.

@@ -31,6 +31,7 @@ pub struct Redactor {
     held_masked: usize,
     /// How much of it was passed on early.
     early: usize,
+    pub has_masked: bool,
 }
 
 impl Secrets {
@@ -69,7 +70,13 @@ impl Secrets {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor { secrets: self.clone(), held: Vec::new(), held_masked: 0, early: 0 }
+        Redactor {
+            secrets: self.clone(),
+            held: Vec::new(),
+            held_masked: 0,
+            early: 0,
+            has_masked: false,
+        }
     }
 
     pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
@@ -121,6 +128,7 @@ impl Redactor {
                 .find(|&at| more_may_come && secret.starts_with(&text[at..]))
                 .unwrap_or(passed);
         }
+        self.has_masked |= masked.len() > 1;
         self.held = text[passed..].to_vec();
         // A secret that lies wholly within the held bytes is found again by the next search.
         let straddling = masked.iter().filter(|range| range.start <= passed);

@@ -153,7 +153,8 @@ impl Project {
         self.check_branches(&workspace, &branches)?;
         if whole {
             let reason = "git tracks files there that were ignored at the fork; apply them by name";
-            let tracked = self.tracked_though_ignored(lock, &workspace)?;
+            let mut tracked = self.tracked_though_ignored(lock, &workspace)?;
+            tracked.retain(|path| review.withheld.iter().all(|(named, _)| named != path));
             review.withheld.extend(tracked.into_iter().map(|path| (path, reason.into())));
         }
         // A workspace stays if it holds only a build, say, or anything that had to be withheld.

@@ -190,9 +190,21 @@ impl Project {
 
     /// The requests that wait for a person, oldest first.
     pub fn inbox(&self) -> Result<Vec<Approval>> {
-        let mut open = self.settle_deadlines(&self.lock()?)?;
-        open.retain(|approval| approval.standing == Standing::Pending);
-        Ok(open)
+        let (lock, mut waiting) = (self.lock()?, Vec::new());
+        let open = self.settle_deadlines(&lock)?.into_iter();
+        for approval in open.filter(|it| it.standing == Standing::Pending) {
+            if let Action::Apply { head, .. } = approval.packet.action
+                && !self
+                    .source_changes(head, self.workspace_by_id(&approval.packet.workspace)?.head)?
+                    .is_empty()
+            {
+                let reason = "the workspace changed after it was made".into();
+                self.commit(&lock, [approval.verdict(Verdict::Stale { reason })])?;
+            } else {
+                waiting.push(approval);
+            }
+        }
+        Ok(waiting)
     }
 
     /// How many wait for a person. It takes no lock, and so never waits itself.

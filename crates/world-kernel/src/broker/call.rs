@@ -333,12 +333,11 @@ impl<'a> Context<'a> {
         }
         if edits > 0 {
             let lock = self.lock.take().map_or_else(|| self.project.lock(), Ok)?;
-            self.call.files = Some(self.project.record_edits(
-                &lock,
-                &self.workspace()?,
-                &self.bench.site.layers,
-                (self.replaced.len() == edits).then_some(&self.replaced),
-            )?);
+            let (workspace, layers) = (self.workspace()?, &self.bench.site.layers);
+            self.call.files = Some(match self.replaced.len() == edits {
+                true => self.project.record_edits(&lock, &workspace, layers, &self.replaced)?,
+                false => self.project.record_files(&lock, &workspace, layers)?,
+            });
             self.lock = Some(lock);
         }
         Ok(None)

@@ -3,6 +3,7 @@
 use std::{
     fs::Permissions,
     io::{self, Write},
+    ops::Range,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -63,14 +64,23 @@ pub fn read(cx: &Context, payload: Payload) -> Result<Step> {
         Act::read(move |cx| {
             let content = cx.content(&path)?.map(|(bytes, _)| bytes);
             let shown = |bytes: &Vec<u8>| match encoding {
-                Encoding::Base64 => encoded(&path, bytes),
+                Encoding::Base64 => encoded(&path, bytes).map(|answer| (answer, 0..bytes.len())),
                 Encoding::Text => check_text(&path, bytes)
                     .and_then(|()| window(bytes, offset.unwrap_or(1).max(1), limit)),
             };
             // A refusal shows nothing, so the agent knows no more than before.
             let answer = content.as_ref().map(shown).transpose()?;
-            cx.saw(Seen { path: Raw::new(&path), content: content.map(Digest::of), read: true });
-            answer.ok_or_else(|| missing(&path))
+            let both = content.as_ref().zip(answer.as_ref());
+            if both
+                .map_or(Ok(true), |(bytes, (_, span))| shows_what_is_new(cx, &path, bytes, span))?
+            {
+                cx.saw(Seen {
+                    path: Raw::new(&path),
+                    content: content.map(Digest::of),
+                    read: true,
+                });
+            }
+            answer.map(|(answer, _)| answer).ok_or_else(|| missing(&path))
         }),
     )
 }
@@ -219,10 +229,21 @@ pub fn delete(cx: &Context, payload: Payload) -> Result<Step> {
     let authorized = needs.clone();
     let act = Act::change(move |cx| {
         content::check_again(cx, &path, &[(DELETE, &path)], &authorized)?;
-        cx.status(&path)?.ok_or_else(|| missing(&path))?;
+        let is_folder = cx.status(&path)?.ok_or_else(|| missing(&path))?.is_folder();
         let (parent, name) = cx.bench.root.parent_of(&path)?.ok_or_else(|| missing(&path))?;
-        match as_sandbox_user(&cx.bench.root, || {
-            if recursive { parent.remove_all(name) } else { parent.remove(name) }
+        match as_sandbox_user(&cx.bench.root, || match recursive {
+            true => parent.remove_all(name),
+            // From outside its namespace, a mount point can be removed whatever is mounted there.
+            false
+                if is_folder
+                    && parent
+                        .folder(name)
+                        .and_then(|it| it.list())
+                        .is_ok_and(|it| !it.is_empty()) =>
+            {
+                Err(io::ErrorKind::DirectoryNotEmpty.into())
+            }
+            false => parent.remove(name),
         }) {
             Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && !recursive => {
                 return Err(Error::refused(
@@ -272,7 +293,8 @@ fn encoded(path: &Path, bytes: &[u8]) -> Result<Value> {
     }
 }
 
-fn window(bytes: &[u8], offset: usize, limit: Option<usize>) -> Result<Value> {
+/// With the bytes that it covers.
+fn window(bytes: &[u8], offset: usize, limit: Option<usize>) -> Result<(Value, Range<usize>)> {
     let lines = || bytes.split_inclusive(|&byte| byte == b'\n');
     let (total, most) =
         (lines().count(), if limit.is_some() { WINDOW_BYTES_MAX } else { WHOLE_BYTES_MAX });
@@ -305,7 +327,22 @@ fn window(bytes: &[u8], offset: usize, limit: Option<usize>) -> Result<Value> {
         answer["note"] =
             "It is not UTF-8, and its other bytes are shown as U+FFFD. `edit` keeps them.".into();
     }
-    Ok(answer)
+    Ok((answer, start..start + length))
+}
+
+/// An agent that knew an older version has caught up only once it is shown where the changes end.
+fn shows_what_is_new(cx: &Context, path: &Path, bytes: &[u8], span: &Range<usize>) -> Result<bool> {
+    if span.len() == bytes.len() {
+        return Ok(true);
+    }
+    let Some(known) = known_content(cx, path)?.flatten().filter(|&it| it != Digest::of(bytes))
+    else {
+        return Ok(true);
+    };
+    // An ignored file's old version is not stored, so all of it may have changed.
+    let old = cx.project.store.get(known).unwrap_or_default();
+    let same_end = old.iter().rev().zip(bytes.iter().rev()).take_while(|(a, b)| a == b).count();
+    Ok(span.contains(&(bytes.len() - same_end).saturating_sub(1)))
 }
 
 fn check_text(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -340,7 +377,7 @@ fn check_fresh(cx: &Context, path: &Path, present: Option<Digest>) -> Result<()>
         None => "a command, or on the host,".into(),
     };
     let message = format!("{} has been changed by {by} since you last read it", shown(path));
-    Err(Error::refused(message, "Read it again, or use `edit`."))
+    Err(Error::refused(message, "Read all of it again, or use `edit`."))
 }
 
 /// By renaming, so that a running command never reads half a file.

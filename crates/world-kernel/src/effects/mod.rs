@@ -6,6 +6,7 @@ mod edit;
 mod exec;
 pub mod extension;
 mod files;
+mod include;
 mod lang;
 mod output;
 mod paths;

@@ -26,6 +26,11 @@ impl Wanted {
 
 pub fn describe(answer: &mut Value, tapes: &[Tape; 2], wanted: &Wanted) {
     let room = wanted.max_bytes.unwrap_or(SHOWN_BYTES_DEFAULT).clamp(64, SHOWN_BYTES_MAX);
+    if tapes.iter().any(|tape| tape.recorder().has_masked()) {
+        answer["masked"] =
+            "Stars stand for a known secret. Do not write them into a file; `edit` it instead."
+                .into();
+    }
     if let Some(offset) = wanted.offset {
         let errors = wanted.stream.as_deref() == Some("stderr");
         let (name, stream) = (NAMES[usize::from(errors)], tapes[usize::from(errors)].recorder());

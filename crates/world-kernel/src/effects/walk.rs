@@ -13,10 +13,11 @@ use world_store::TreeReader;
 
 use super::{
     Act, Payload, Step,
+    include::Include,
     paths::{LastLink, missing},
 };
 use crate::{
-    Error, Result,
+    Result,
     broker::{
         Context, Grant,
         effect::READ,
@@ -29,8 +30,6 @@ use crate::{
 };
 
 const LISTED_MAX: usize = 100_000;
-const INCLUDE_BYTES_MAX: usize = 4096;
-const ALTERNATIVES_MAX: usize = 1000;
 
 pub struct Found {
     pub path: PathBuf,
@@ -44,7 +43,7 @@ struct Walk<'a> {
     granted: Option<Vec<Rules>>,
     /// The folders that the grants name. Those on the way to them are shown too.
     leads: Vec<PathBuf>,
-    include: Option<Rules>,
+    include: Option<Include>,
     excludes: Excludes,
     /// A file that git tracks counts, whatever the rules say.
     base: TreeReader<'a>,
@@ -130,9 +129,8 @@ pub fn walk(
         leads: cx.grants.iter().map(Grant::fixed_part).collect(),
         include: include
             .filter(|text| !text.is_empty())
-            .map(alternatives)
-            .transpose()?
-            .map(|all| Rules::typed(&all.join("\n"))),
+            .map(|text| Include::parse(text, start))
+            .transpose()?,
         excludes: serde_json::from_value(cx.project.json(base.excludes)?)
             .map_err(std::io::Error::from)?,
         base: TreeReader::new(store, base.project.tree),
@@ -193,9 +191,10 @@ impl Walk<'_> {
         let is_wanted = self.granted.as_ref().is_none_or(|all| {
             all.iter().any(|it| it.cover(&found.path, is_folder))
                 || (is_folder && self.leads.iter().any(|it| it.starts_with(&found.path)))
-        }) && self.include.as_ref().is_none_or(|include| {
-            found.is_closed || !is_folder && include.cover(&found.path, false)
-        });
+        }) && self
+            .include
+            .as_ref()
+            .is_none_or(|include| found.is_closed || !is_folder && include.takes(&found.path));
         !is_wanted || (self.visit)(found)
     }
 
@@ -206,36 +205,4 @@ impl Walk<'_> {
             .map(|excludes| Rules::default().with(path, excludes.bytes().into()));
         own.unwrap_or(outer).with(path, read_start(folder, IGNORE_FILE, IGNORE_BYTES_MAX))
     }
-}
-
-/// `*.{c,h}` is two patterns. Git's rules take a brace for a brace, and know no `./`.
-fn alternatives(pattern: &str) -> Result<Vec<String>> {
-    let mut all = vec![
-        pattern
-            .strip_prefix('.')
-            .filter(|rest| rest.starts_with('/'))
-            .unwrap_or(pattern)
-            .to_owned(),
-    ];
-    if pattern.len() > INCLUDE_BYTES_MAX {
-        return Err(Error::refused("`include` takes at most 4096 bytes", ""));
-    }
-    let mut at = 0;
-    while let Some(pattern) = all.get(at) {
-        let innermost =
-            pattern.split_once('}').and_then(|(it, back)| Some((it.rsplit_once('{')?, back)));
-        let Some(((front, choices), back)) = innermost else {
-            at += 1;
-            continue;
-        };
-        let expanded = Vec::from_iter(choices.split(',').map(|it| format!("{front}{it}{back}")));
-        all.splice(at..=at, expanded);
-        if all.len() > ALTERNATIVES_MAX {
-            return Err(Error::refused(
-                format!("`include` has more than {ALTERNATIVES_MAX} alternatives"),
-                "",
-            ));
-        }
-    }
-    Ok(all)
 }

@@ -1,6 +1,7 @@
 //! Finds the entry that wrote a line. It goes by content and never asks git, so a squash or a rebase changes nothing.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -95,6 +96,9 @@ impl Project {
                 if kept != old && !sought.was_written(kept, new)? {
                     continue;
                 }
+                if self.is_put_back(touch, &path, new, &mut sought)? {
+                    continue;
+                }
                 if let Some((from, moved)) = self.renamed_from(touch, &path, [old, Some(new)])?
                     && !sought.was_written(Some(moved), new)?
                 {
@@ -111,6 +115,23 @@ impl Project {
                 });
             }
         }
+    }
+
+    /// Whether the fork had the line, and the host still does, as after `git stash` and `git stash pop`.
+    fn is_put_back(
+        &self,
+        touch: &Touch,
+        path: &Path,
+        new: Digest,
+        sought: &mut Sought,
+    ) -> Result<bool> {
+        let store = &self.store;
+        if index::applies(store, &touch.workspace)?.iter().any(|&(apply, _)| apply < touch.entry) {
+            return Ok(false);
+        }
+        let fork = store.entry(index::fork(store, &touch.workspace)?.entry)?;
+        let Event::Forked { base, .. } = Event::of(&fork)? else { return Ok(false) };
+        Ok(!sought.was_written(content_in(store, base.project.tree, path)?, new)?)
     }
 
     /// The version that an entry changed, or if that was forgotten, the latest before it that was not.
@@ -157,8 +178,17 @@ impl Project {
         };
         Ok(gone.max_by_key(likeness).filter(|best| {
             let (is_same, same_end) = likeness(best);
-            is_same || (old.is_none() && (same_end > 0 || files.changed == 2))
+            is_same
+                || (old.is_none()
+                    && (same_end > 0 || files.changed == 2 && self.is_mostly_from(new, best.1)))
         }))
+    }
+
+    fn is_mostly_from(&self, new: Option<Digest>, old: Digest) -> bool {
+        let [new, old] = [new, Some(old)]
+            .map(|it| it.and_then(|it| self.store.get(it).ok()).unwrap_or_default());
+        let (new, old) = (lines(&new), HashSet::<&[u8]>::from_iter(lines(&old)));
+        2 * new.iter().filter(|line| old.contains(*line)).count() > new.len()
     }
 
     /// The first apply that carried an entry's change to a path, and has not been undone.

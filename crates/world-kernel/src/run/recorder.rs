@@ -70,6 +70,10 @@ impl Recorder {
         Ok(Self { bytes, head, tail: tail.into(), ..Self::new(&Secrets::default()) })
     }
 
+    pub fn has_masked(&self) -> bool {
+        self.redactor.has_masked
+    }
+
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

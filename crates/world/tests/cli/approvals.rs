@@ -296,3 +296,16 @@ fn a_withheld_file_is_shown_to_both_sides_and_can_breach_the_goal() {
         .ended(2, "once for each path");
     rig.try_run(&["--hide", "spec,plain"], "true").ended(2, "once for each path");
 }
+
+#[test]
+fn the_inbox_drops_a_request_whose_files_have_changed() {
+    let rig = Rig::for_user();
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    let ids = ["1", "2"].map(|content| {
+        agent.write_file("a", content);
+        agent.held("request_apply", json!({}))
+    });
+    assert_eq!(pending(&rig), 1);
+    rig.as_person(&["approve", &ids[0]]).ended(1, "the workspace changed");
+    rig.as_person(&["approve", &ids[1]]).ended(0, "applied 1 change");
+}

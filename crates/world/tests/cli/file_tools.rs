@@ -153,6 +153,9 @@ fn a_known_secret_reaches_the_file_and_never_the_store() {
     agent.write_file("config", "token = CANARY-\"quoted\"-token");
     assert!(agent.read("config").contains("CANARY"));
     assert!(agent.sh("cat config; echo 'CANARY-\"quoted\"-token' > copy").contains("*****"));
+    let is_masked =
+        |agent: &mut Agent, line| agent.ok("exec", json!({"command": line}))["masked"].is_string();
+    assert!(is_masked(&mut agent, "cat config") && !is_masked(&mut agent, "echo '*****'"));
     agent.end();
     rig.sh("test -f ~/.local/share/world/projects/*/store.sqlite; ! grep -qa CANARY ~/.local/share/world/projects/*/store.sqlite*");
     rig.world(&["diff"]).ended(0, "not carried: config (it holds a known secret");
@@ -172,6 +175,8 @@ fn a_search_misses_nothing_in_silence() {
     for (include, found) in [
         ("{src,docs}/*.{rs,md}", "docs/b.md src/a.rs"),
         ("./src/*.rs", "src/a.rs"),
+        ("*.rs, *.md", "docs/b.md src/a.rs"),
+        ("!*.md", "other/c.txt src/a.rs"),
         ("*.{t{xt,ex},md}", "docs/b.md other/c.txt"),
     ] {
         assert_eq!(paths(&mut agent, json!({"pattern": "word", "include": include})), found);
@@ -193,4 +198,49 @@ fn a_search_misses_nothing_in_silence() {
         agent.ok("search", json!({"pattern": "word", "include": "*.txt"}))["too_large_or_unreadable"],
         json!(["other"])
     );
+}
+
+#[test]
+fn a_large_ignored_folder_goes_only_if_that_is_meant() {
+    let rig = Rig::for_user();
+    rig.sh("mkdir -p data src/deep; head -c 9M /dev/zero > data/big; echo data/ > .gitignore; touch src/deep/a");
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    agent.write_file("data/results", "work");
+    agent.refused("delete", json!({"path": "data"}), "holds files");
+    assert_eq!(agent.read("data/results"), "work");
+    agent.ok("delete", json!({"path": "data", "recursive": true}));
+    assert_eq!(agent.sh("ls"), "src\n");
+    assert_eq!(
+        agent.ok("list", json!({"path": "src", "include": "deep/*"}))["entries"],
+        json!(["src/deep/a"])
+    );
+}
+
+#[test]
+fn a_tracked_file_that_a_move_makes_ignored_is_named() {
+    let rig = Rig::for_user();
+    rig.sh("git init -q; mkdir tests; echo golden > tests/a.log; touch tests/t; echo '*.log' > .gitignore; git add -f .");
+    let mut agent = Agent::connect(&rig, &["-w", "w"]);
+    agent.ok("move", json!({"from": "tests", "to": "test"}));
+    assert_eq!(agent.ok("diff", json!({}))["not_carried"][0][0], "test/a.log");
+    agent.end();
+    rig.world(&["apply"])
+        .ended(0, "not carried: test/a.log (it is ignored there, unlike tests/a.log");
+    assert_eq!(rig.sh("world apply w test/a.log >&2; cat test/a.log"), "golden\n");
+}
+
+#[test]
+fn a_page_that_misses_the_change_does_not_make_a_write_fresh() {
+    let rig = Rig::for_user();
+    rig.sh("seq 5000 > f");
+    let (mut agent, write) =
+        (Agent::connect(&rig, &["-w", "w"]), json!({"path": "f", "content": ""}));
+    agent.read("f");
+    rig.run("w", "sed -i s/^2999$/changed/ f");
+    for offset in [1, 4001] {
+        agent.ok("read", json!({"path": "f", "offset": offset}));
+        agent.refused("write", write.clone(), "since you last read it");
+    }
+    agent.ok("read", json!({"path": "f", "offset": 2001}));
+    agent.ok("write", write);
 }
