@@ -3,11 +3,7 @@
 use std::{
     collections::BTreeMap,
     os::fd::AsFd,
-    sync::{
-        Arc, Condvar, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-        mpsc,
-    },
+    sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
     thread,
     thread::JoinHandle,
     time::{Duration, Instant},
@@ -40,8 +36,6 @@ pub struct Bench {
     pool: Arc<Pool>,
     /// Those that still run, by their entries. The log has the others.
     jobs: Mutex<BTreeMap<u64, Arc<Job>>>,
-    /// Whether a command has run, so that another is likely.
-    has_run: AtomicBool,
     /// The next command's process, confined while the agent thinks.
     standby: Mutex<Option<JoinHandle<Option<Standby>>>>,
 }
@@ -96,15 +90,7 @@ impl Bench {
         }
         project.settle_site(&lock, &site)?;
         let root = held.folder(&Raw::new(&project.location.root))?;
-        Ok(Self {
-            site,
-            root,
-            held,
-            pool,
-            jobs: Mutex::default(),
-            has_run: false.into(),
-            standby: Mutex::default(),
-        })
+        Ok(Self { site, root, held, pool, jobs: Mutex::default(), standby: Mutex::default() })
     }
 
     pub fn is_up(&self) -> bool {
@@ -161,7 +147,7 @@ impl Bench {
         thread::spawn(move || {
             let ran = own.carry_out(&bench.site, started, sandbox, once_synced);
             locked(&bench.jobs).remove(&running.id);
-            bench.has_run.store(true, Ordering::Relaxed);
+            bench.stand_by();
             drop((own, bench));
             *locked(&running.end) =
                 Some(ran.map(|ran| ran.unreached).map_err(|error| error.to_string()));
@@ -186,12 +172,9 @@ impl Bench {
 
     /// Not beside a running command, whose limit on processes it would count against.
     /// If it fails, the next command meets the same failure, and reports it.
-    pub(super) fn stand_by(&self) {
+    fn stand_by(&self) {
         let mut standby = locked(&self.standby);
-        if standby.is_some()
-            || !self.has_run.load(Ordering::Relaxed)
-            || !locked(&self.jobs).is_empty()
-        {
+        if standby.is_some() || !locked(&self.jobs).is_empty() {
             return;
         }
         let Site { plan, layers, .. } = &self.site;

@@ -120,13 +120,10 @@ pub fn answer(
     if let Some(first) = cx.repeated()? {
         return Ok(first);
     }
-    let reply = match found {
+    match found {
         Ok(tool) => cx.plan_and_broker(&tool, &args),
         Err(why) => cx.conclude(refusal(why), None),
-    };
-    // Any earlier, it would compete with this call's last sync.
-    cx.bench.stand_by();
-    reply
+    }
 }
 
 impl<'a> Context<'a> {
