@@ -147,6 +147,18 @@ pub fn read_memory(pid: u32, address: u64, buffer: &mut [u8]) -> io::Result<usiz
     }
 }
 
+/// A process's parent, without the cost of `/proc`. It needs Linux 6.13, and the id of a main thread.
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let pid = rustix::process::Pid::from_raw(pid as i32)?;
+    let process = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()?;
+    // SAFETY: `pidfd_info` is plain data, and the request fills no more than its size.
+    unsafe {
+        let mut info: libc::pidfd_info = zeroed();
+        (libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) == 0)
+            .then_some(info.ppid)
+    }
+}
+
 /// Filters this process's system calls, and returns the listener for those that it holds up.
 pub fn install_filter(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
     let program =

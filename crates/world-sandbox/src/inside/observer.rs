@@ -122,7 +122,7 @@ fn program_start(pid: u32, folder: i32, path: u64, arguments: u64) -> Option<See
     };
     let (argv, argv_cut) =
         if arguments == 0 || !found { Default::default() } else { read_arguments(pid, arguments)? };
-    let parent = processes::read(&pid.to_string()).map(|process| process.parent);
+    let parent = sys::parent_of(pid).or_else(|| Some(processes::read(&pid.to_string())?.parent));
     Some(Seen::Processes { pid, parent, program, argv, argv_cut, found })
 }
 

@@ -108,7 +108,9 @@ contract! {
         lab.exec("test ! -e left; /bin/echo 'a b' > src/new; echo 2 > src/edit; rm -r src/old taken; mkdir src/old; touch src/same
                   echo 1 > ~/.profile; echo 1 > /tmp/dropped; ln -s /etc/passwd link");
         let run = lab.seal();
-        assert!(each(&lab.observed("processes").into(), "argv").contains(&json!(["/bin/echo", "a b"])));
+        let started = lab.observed("processes");
+        let echo = started.iter().find(|it| it["argv"] == json!(["/bin/echo", "a b"])).unwrap();
+        assert!(started.iter().any(|it| it["pid"] == echo["parent"] && it["argv"][1] == "-ec"), "{started:?}");
         let files: Value = lab.record("files.json").parse().unwrap();
         let line = |file: &Value| format!("{} {}", file["kind"].as_str().unwrap(), file["path"].as_str().unwrap());
         let profile = format!("added {}/.profile", lab.home.display());
