@@ -306,6 +306,11 @@ impl Capture<'_> {
             if !self.was_moved(upper, name, content)?
                 || (old.is_none() && !matches!(self.host.status_at(path), Ok(None)))
             {
+                // It stays as it was last recorded, which the host may have by now.
+                let last = TreeReader::new(self.tx, self.recorded[1]).node(path)?;
+                if last.is_some_and(|it| !it.is_folder()) {
+                    self.edit(path, last);
+                }
                 self.withhold(path, reason);
                 return Ok(());
             }

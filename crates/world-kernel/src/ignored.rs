@@ -8,6 +8,7 @@ use world_store::{Change, Class, Node, Transaction, TreeReader};
 
 use crate::{
     Project, Result, Workspace,
+    capture::HOLDS_SECRET,
     error::At,
     layers::Layers,
     lock::Lock,
@@ -45,6 +46,7 @@ impl Project {
                 live,
                 forked_ns,
                 chosen,
+                withheld: &workspace.written.withheld,
                 changes: Vec::new(),
             };
             layers.with_upper(&overlay, |upper| walk.folder(Some(upper), top, false))?;
@@ -62,6 +64,8 @@ struct Walk<'a> {
     live: Option<&'a Path>,
     forked_ns: i64,
     chosen: &'a Path,
+    /// One of these that holds a secret is carried only if it is named itself.
+    withheld: &'a [(Raw, String)],
     changes: Vec<Change>,
 }
 
@@ -84,6 +88,8 @@ impl Walk<'_> {
         for path in names.iter().filter(|name| !is_git_name(name)).map(|name| path.join(name)) {
             if (path.starts_with(self.chosen) || self.chosen.starts_with(&path))
                 && !self.hidden.covers(&path, true)
+                && (path == self.chosen
+                    || !self.withheld.iter().any(|it| *it.0 == *path && it.1 == HOLDS_SECRET))
             {
                 self.entry(upper, &path, opaque).at(&path)?;
             }

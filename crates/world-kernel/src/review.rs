@@ -11,7 +11,7 @@ use world_core::{Digest, Raw};
 use world_store::{Change, Class, Node, TreeReader};
 
 use crate::{
-    Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run, capture::HOLDS_SECRET,
+    Action, Branch, Error, FileChange, Project, Result, Workspace, auto_run,
     git::config::is_config_name, lock::Lock, rules::is_git_path,
 };
 
@@ -77,14 +77,23 @@ impl Project {
         let workspace = self.catch_up(lock, workspace, None)?;
         let mut changes = self.source_changes(workspace.agreed, workspace.head)?;
         let mut withheld = workspace.written.withheld.clone();
-        // The head has such a file as it was forked, which must not take the place of what has been applied since.
-        let is_unrecorded =
-            |path: &Raw| withheld.iter().any(|it| it.0 == *path && it.1 == HOLDS_SECRET);
-        changes.retain(|change| is_folder(change.before) || !is_unrecorded(&change.path));
-        withheld.extend(self.moved_out_of_sight(&workspace, &changes)?);
+        let agreed = TreeReader::new(&self.store, workspace.agreed);
+        // The head lacks what such a file now holds, and an older state must not take its place.
+        changes
+            .retain(|it| is_folder(it.before) || withheld.iter().all(|(path, _)| *path != it.path));
+        for change in changes.iter_mut().filter(|it| it.before.is_none() && !is_folder(it.after)) {
+            // What was once applied by name is no source in that tree.
+            change.before = agreed.node(&change.path)?.filter(|node| !node.is_folder());
+        }
+        withheld.extend(self.moved_out_of_sight(&workspace, &agreed)?);
         if !selection.paths.is_empty() {
             changes = self.choose(lock, &workspace, &changes, &selection.paths)?;
-            withheld.clear();
+            let chosen = selection.paths.iter().map(|typed| self.carried_path(typed));
+            let chosen = chosen.collect::<Result<Vec<_>>>()?;
+            withheld.retain(|(path, _)| {
+                chosen.iter().any(|it| path.starts_with(it))
+                    && changes.iter().all(|it| it.path != *path)
+            });
         }
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|a, b| a.path == b.path);
@@ -102,13 +111,17 @@ impl Project {
     fn moved_out_of_sight(
         &self,
         workspace: &Workspace,
-        changes: &[Change],
+        agreed: &TreeReader,
     ) -> Result<Vec<(Raw, String)>> {
+        if workspace.written.ignored_in.is_empty() {
+            return Ok(Vec::new());
+        }
+        let changes = self.source_changes(workspace.base.project.tree, workspace.head)?;
         let is_tracked = |node: Node| node.class == Class::TrackedDespiteRule;
         let gone =
             changes.iter().filter(|it| it.after.is_none() && it.before.is_some_and(is_tracked));
         let gone: HashMap<_, _> = gone.map(|it| (it.path.file_name(), &it.path)).collect();
-        let (agreed, mut found) = (TreeReader::new(&self.store, workspace.agreed), Vec::new());
+        let mut found = Vec::new();
         for path in &workspace.written.ignored_in {
             if let Some(old) = gone.get(&path.file_name())
                 && agreed.node(path)?.is_none()

@@ -10,6 +10,8 @@ pub struct Fingerprint {
     pub digest: Digest,
     #[serde(default)]
     has_spaces: bool,
+    /// The digest of it in lower case, as a host's name would have it.
+    lower: Option<Digest>,
 }
 
 impl Fingerprint {
@@ -19,8 +21,14 @@ impl Fingerprint {
             start: *secret.first_chunk()?,
             length: secret.len(),
             digest: Digest::of(secret),
+            lower: Some(Digest::of(secret.to_ascii_lowercase())),
             has_spaces: secret.iter().any(u8::is_ascii_whitespace),
         })
+    }
+
+    pub(crate) fn in_lower_case(self) -> Self {
+        let start = self.start.map(|byte| byte.to_ascii_lowercase());
+        Self { start, digest: self.lower.unwrap_or(self.digest), ..self }
     }
 
     pub fn find_in<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {

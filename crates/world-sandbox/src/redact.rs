@@ -54,7 +54,8 @@ impl Secrets {
     pub fn in_lower_case(&self) -> Self {
         let Set { values, sought } = &*self.after_seeing(&[]);
         let values = values.iter().map(|it| it.to_ascii_lowercase()).collect();
-        Self(Arc::new(Set { values, sought: sought.clone() }.into()))
+        let sought = sought.iter().map(|it| it.in_lower_case()).collect();
+        Self(Arc::new(Set { values, sought }.into()))
     }
 
     pub fn found_in(&self, bytes: &[u8]) -> Vec<Vec<u8>> {

@@ -190,30 +190,31 @@ impl Project {
 
     /// The requests that wait for a person, oldest first.
     pub fn inbox(&self) -> Result<Vec<Approval>> {
-        let (lock, mut waiting) = (self.lock()?, Vec::new());
-        let open = self.settle_deadlines(&lock)?.into_iter();
-        for approval in open.filter(|it| it.standing == Standing::Pending) {
-            if let Action::Apply { head, .. } = approval.packet.action
-                && !self
-                    .source_changes(head, self.workspace_by_id(&approval.packet.workspace)?.head)?
-                    .is_empty()
-            {
-                let reason = "the workspace changed after it was made".into();
-                self.commit(&lock, [approval.verdict(Verdict::Stale { reason })])?;
-            } else {
-                waiting.push(approval);
-            }
-        }
-        Ok(waiting)
+        self.worth_asking(self.settle_deadlines(&self.lock()?)?)
     }
 
     /// How many wait for a person. It takes no lock, and so never waits itself.
     pub fn waiting(&self) -> Result<usize> {
-        let open = self.store.rows::<u64>(OPEN, u32::MAX)?.into_iter();
-        open.map(|id| required::<Approval>(&self.store, APPROVALS, &key(id)))
-            .try_fold(0, |count, approval| {
-                Ok(count + usize::from(approval?.standing == Standing::Pending))
-            })
+        let ids = self.store.rows::<u64>(OPEN, u32::MAX)?.into_iter();
+        let open =
+            ids.map(|id| required(&self.store, APPROVALS, &key(id))).collect::<Result<_>>()?;
+        Ok(self.worth_asking(open)?.len())
+    }
+
+    /// A request to apply is void for as long as its workspace has other files.
+    fn worth_asking(&self, open: Vec<Approval>) -> Result<Vec<Approval>> {
+        let mut kept = Vec::new();
+        for approval in open.into_iter().filter(|it| it.standing == Standing::Pending) {
+            let is_void =
+                match (&approval.packet.action, self.open_workspace(&approval.packet.workspace)?) {
+                    (Action::Apply { head, .. }, Some(now)) => {
+                        !self.source_changes(*head, now.head)?.is_empty()
+                    }
+                    _ => false,
+                };
+            kept.extend((!is_void).then_some(approval));
+        }
+        Ok(kept)
     }
 
     /// Logs what each passed deadline means, and returns the requests that are still open.

@@ -20,10 +20,16 @@ impl Include {
         let all = alternatives(text)?;
         let parts = all.iter().flat_map(|it| it.split(',').map(str::trim).chain([&**it]));
         let (unwanted, wanted): (Vec<_>, Vec<_>) = parts.partition(|it| it.starts_with('!'));
-        let unwanted = Vec::from_iter(unwanted.into_iter().map(|it| &it[1..]));
+        // Git's rules know no `./`.
+        let rules = |patterns: &[&str]| {
+            let plain = patterns.iter().map(|it| it.trim_prefix('!'));
+            let plain = plain
+                .map(|it| it.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(it));
+            Rules::typed(&Vec::from_iter(plain).join("\n"))
+        };
         Ok(Self {
-            wanted: (!wanted.is_empty()).then(|| Rules::typed(&wanted.join("\n"))),
-            unwanted: Rules::typed(&unwanted.join("\n")),
+            wanted: (!wanted.is_empty()).then(|| rules(&wanted)),
+            unwanted: rules(&unwanted),
             start: start.into(),
         })
     }
@@ -36,15 +42,9 @@ impl Include {
     }
 }
 
-/// `*.{c,h}` is two patterns. Git's rules take a brace for a brace, and know no `./`.
+/// `*.{c,h}` is two patterns. Git's rules take a brace for a brace.
 fn alternatives(pattern: &str) -> Result<Vec<String>> {
-    let mut all = vec![
-        pattern
-            .strip_prefix('.')
-            .filter(|rest| rest.starts_with('/'))
-            .unwrap_or(pattern)
-            .to_owned(),
-    ];
+    let mut all = vec![pattern.to_owned()];
     if pattern.len() > INCLUDE_BYTES_MAX {
         return Err(Error::refused("`include` takes at most 4096 bytes", ""));
     }

@@ -101,9 +101,9 @@ impl Project {
             host.name_branches(&path, &workspace.name, &String::from_utf8_lossy(&listed), named)?;
             let mut branches = Vec::new();
             for branch in &named[earlier..] {
-                if self.brings_secret((workspace, &mut inside), (&host, &known), branch)? {
+                if self.brings_secret((workspace, &mut inside), &known, branch)? {
                     let why = format!(
-                        "the commits for {} hold a known secret; amend them, or first apply by name a file that holds it",
+                        "the commits for {} hold a known secret; amend them, or first apply by name a withheld file that holds it",
                         branch.name
                     );
                     withheld.push((Raw::new(path.join(".git")), why));
@@ -305,7 +305,7 @@ impl HostGit {
         Ok(git)
     }
 
-    pub(super) fn output(&self, arguments: &[&str], input: Stdio) -> Result<Vec<u8>> {
+    fn output(&self, arguments: &[&str], input: Stdio) -> Result<Vec<u8>> {
         match self.command(arguments)?.stdin(input).output() {
             Ok(output) if output.status.success() => Ok(output.stdout),
             Ok(output) => Err(failure(format!(

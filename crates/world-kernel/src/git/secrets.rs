@@ -1,13 +1,11 @@
 //! Keeps the secrets that a sandbox was given out of the host's repository.
 
-use std::{
-    collections::BTreeSet,
-    io::{Seek, Write},
-};
+use std::io::Seek;
 
 use world_core::Raw;
+use world_store::{Class, Tree};
 
-use super::commits::{Branch, HostGit};
+use super::commits::Branch;
 use crate::{Project, Result, Workspace, run::Inside, secrets::Fingerprints};
 
 /// Takes a repository, a tip and the host's tips. Prints every object that only the tip has.
@@ -15,11 +13,12 @@ const NEW_OBJECTS: &str = r#"cd "./$1" && shift && ids=$(git rev-list --objects 
 echo "$ids" | git cat-file --batch"#;
 
 impl Project {
-    /// Whether its commits hold a known secret, other than one that the host has committed or the owner has applied by name.
+    /// Whether its commits hold a known secret, other than one in the fork's own sources, or in a withheld file
+    /// that the owner has applied by name.
     pub(super) fn brings_secret(
         &self,
         (workspace, inside): (&Workspace, &mut Inside),
-        (host, known_tips): (&HostGit, &[Raw]),
+        known_tips: &[Raw],
         branch: &Branch,
     ) -> Result<bool> {
         let secrets = Fingerprints::of(&self.layers(&workspace.id)?.folder);
@@ -30,36 +29,22 @@ impl Project {
         let mut objects = self.scratch_file()?;
         inside.script(NEW_OBJECTS, own.into_iter().chain(known_tips.to_vec()), &mut objects)?;
         objects.rewind()?;
-        let found = secrets.found_in(objects)?;
+        let mut found = secrets.found_in(objects)?;
         if found.is_empty() {
             return Ok(false);
         }
-        for secret in found.difference(&self.applied_by_name(workspace, &secrets)?) {
-            let mut pattern = self.scratch_file()?;
-            pattern.write_all(secret).and_then(|()| pattern.rewind())?;
-            // To git, each line would be a pattern of its own.
-            if secret.contains(&b'\n')
-                || host.output(&["grep", "-qF", "-f", "-", "HEAD", "--"], pattern.into()).is_err()
+        for file in self
+            .store
+            .compare(Tree::empty_digest(), workspace.agreed, |node| node.class != Class::Git)?
+        {
+            let is_named = || workspace.written.withheld.iter().any(|(path, _)| *path == file.path);
+            if let Some(node) =
+                file.after.filter(|it| !it.is_folder() && (it.class.is_source() || is_named()))
+                && self.store.contains(node.digest)?
             {
-                return Ok(true);
+                found = &found - &secrets.found_in(&self.store.get(node.digest)?[..])?;
             }
         }
-        Ok(false)
-    }
-
-    fn applied_by_name(
-        &self,
-        workspace: &Workspace,
-        secrets: &Fingerprints,
-    ) -> Result<BTreeSet<Vec<u8>>> {
-        let applied =
-            self.store.compare(workspace.base.project.tree, workspace.agreed, |_| true)?;
-        let mut found = BTreeSet::new();
-        for node in applied.into_iter().filter_map(|change| change.after) {
-            if !node.class.is_source() && !node.is_folder() && self.store.contains(node.digest)? {
-                found.extend(secrets.found_in(&self.store.get(node.digest)?[..])?);
-            }
-        }
-        Ok(found)
+        Ok(!found.is_empty())
     }
 }

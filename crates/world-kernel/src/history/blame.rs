@@ -96,8 +96,9 @@ impl Project {
                 if kept != old && !sought.was_written(kept, new)? {
                     continue;
                 }
-                if self.is_put_back(touch, &path, new, &mut sought)? {
-                    continue;
+                if let Some(earlier) = self.took_away(touch, &path, new)? {
+                    before = earlier;
+                    continue 'pages;
                 }
                 if let Some((from, moved)) = self.renamed_from(touch, &path, [old, Some(new)])?
                     && !sought.was_written(Some(moved), new)?
@@ -117,21 +118,19 @@ impl Project {
         }
     }
 
-    /// Whether the fork had the line, and the host still does, as after `git stash` and `git stash pop`.
-    fn is_put_back(
-        &self,
-        touch: &Touch,
-        path: &Path,
-        new: Digest,
-        sought: &mut Sought,
-    ) -> Result<bool> {
-        let store = &self.store;
-        if index::applies(store, &touch.workspace)?.iter().any(|&(apply, _)| apply < touch.entry) {
-            return Ok(false);
+    /// The entry that took away the very version that this one put back, with no apply between them, as `git stash` does.
+    fn took_away(&self, touch: &Touch, path: &Path, version: Digest) -> Result<Option<u64>> {
+        let applies = index::applies(&self.store, &touch.workspace)?.into_iter();
+        let since = applies.map(|(apply, _)| apply).find(|&apply| apply < touch.entry).unwrap_or(0);
+        let earlier = index::touches_before(&self.store, path, touch.entry)?;
+        for earlier in
+            earlier.iter().filter(|it| it.workspace == touch.workspace && it.entry > since)
+        {
+            if earlier.contents(&self.store, path)?[0] == Some(version) {
+                return Ok(Some(earlier.entry));
+            }
         }
-        let fork = store.entry(index::fork(store, &touch.workspace)?.entry)?;
-        let Event::Forked { base, .. } = Event::of(&fork)? else { return Ok(false) };
-        Ok(!sought.was_written(content_in(store, base.project.tree, path)?, new)?)
+        Ok(None)
     }
 
     /// The version that an entry changed, or if that was forgotten, the latest before it that was not.
@@ -180,15 +179,15 @@ impl Project {
             let (is_same, same_end) = likeness(best);
             is_same
                 || (old.is_none()
-                    && (same_end > 0 || files.changed == 2 && self.is_mostly_from(new, best.1)))
+                    && (same_end > 0 || files.changed == 2 && self.shares_most_lines(new, best.1)))
         }))
     }
 
-    fn is_mostly_from(&self, new: Option<Digest>, old: Digest) -> bool {
+    fn shares_most_lines(&self, new: Option<Digest>, old: Digest) -> bool {
         let [new, old] = [new, Some(old)]
             .map(|it| it.and_then(|it| self.store.get(it).ok()).unwrap_or_default());
         let (new, old) = (lines(&new), HashSet::<&[u8]>::from_iter(lines(&old)));
-        2 * new.iter().filter(|line| old.contains(*line)).count() > new.len()
+        2 * new.iter().filter(|line| old.contains(*line)).count() > new.len().min(old.len())
     }
 
     /// The first apply that carried an entry's change to a path, and has not been undone.

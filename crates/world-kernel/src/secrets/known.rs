@@ -133,10 +133,7 @@ impl Known {
         all.iter().for_each(|&secret| self.all.seek(secret));
         let (before, said) =
             (all.len(), Vec::from_iter(words.flat_map(|it| self.all.found_in(it))));
-        // A host's name is logged in lower case.
-        let forms =
-            self.handed_in.iter().chain(&said).flat_map(|it| [it.clone(), it.to_ascii_lowercase()]);
-        all.extend(forms.filter_map(|it| Fingerprint::of(&it)));
+        all.extend(self.handed_in.iter().chain(&said).filter_map(|it| Fingerprint::of(it)));
         if all.len() > before {
             workspace.remove(FILE.as_ref())?;
             workspace.create(FILE.as_ref(), 0o600)?.write_all(&serde_json::to_vec(&all)?)?;
@@ -208,18 +205,28 @@ fn is_about_a_secret(name: &str, value: &[u8], host: &Folder) -> bool {
     } else {
         matches!(host.status_at(&path), Ok(Some(_)))
     };
-    let is_word = |run: &[u8]| match run.len() {
-        ..8 => true,
-        8..20 => run[1..].iter().all(u8::is_ascii_lowercase),
-        _ => false,
+    let (lower, runs) =
+        (name.to_ascii_lowercase(), value.split(|byte| !byte.is_ascii_alphanumeric()));
+    let is_plain =
+        !value.iter().any(|byte| b"?@#=".contains(byte)) && runs.into_iter().all(is_word);
+    let describes = DESCRIBING.split(' ').any(|it| it.eq_ignore_ascii_case(last_word));
+    let is_harmless = match value.strip_prefix(b"https://").or(value.strip_prefix(b"http://")) {
+        Some(address) if !address.trim_suffix(b"/").contains(&b'/') => true,
+        Some(_) if describes => !lower.contains("secret"),
+        Some(_) => !SECRET_WORDS.iter().any(|word| lower.contains(word)),
+        None => describes,
     };
-    let is_plain = !value.iter().any(|byte| b"?@#=".contains(byte))
-        && value.split(|byte| !byte.is_ascii_alphanumeric()).all(is_word);
-    let address = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://"));
-    let is_bare_host = address.is_some_and(|it| !it.trim_suffix(b"/").contains(&b'/'));
-    exists
-        || (is_plain
-            && (is_bare_host || DESCRIBING.split(' ').any(|it| it.eq_ignore_ascii_case(last_word))))
+    exists || (is_plain && is_harmless)
+}
+
+/// As `oauth2`, `CustomUser` and `RS256` are, and `x7Kq` is not.
+fn is_word(run: &[u8]) -> bool {
+    let letters = &run[..run.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()];
+    let mut parts = letters.split(u8::is_ascii_uppercase).skip(1);
+    let is_acronym = letters.len() <= 5 && letters.iter().all(u8::is_ascii_uppercase);
+    letters.len() <= 16
+        && matches!(&run[letters.len()..], digits if digits.len() <= 5 && digits.iter().all(u8::is_ascii_digit))
+        && (is_acronym || parts.all(|part| part.len() >= 2))
 }
 
 /// The value itself if its name says so, and the password of an address whatever the name.
@@ -270,7 +277,9 @@ mod tests {
             "AUTH_URL=http://localhost:3000/api/auth",
             "AUTH_SERVER=https://login.example.test/",
             "TOKEN_ENDPOINT=https://example.test/oauth2/token",
-            "AUTH_USER_MODEL=accounts.Customer",
+            "AUTH_USER_MODEL=accounts.CustomUser",
+            "AUTH_DOMAIN=myproject123.example.test",
+            "AUTH_API=http://localhost:3000/api",
         ] {
             assert!(!is_secret(line), "{line}");
         }
@@ -280,6 +289,8 @@ mod tests {
             "TOKEN_URL=https://example.test/x7Kq2mP9vLw4Rt",
             "HOOK_SECRET=https://eo1x7kq2mp9v.example.test",
             "API_KEY_MODEL=x7Kq2mP9vLw4Rt",
+            "TOKEN_URL=https://example.test/x7Kq-2mP9-vLw4",
+            "SECRET_URL=https://example.test/topic",
             "AUTH_HEADER=Bearer some words",
         ] {
             assert!(is_secret(line), "{line}");

@@ -306,6 +306,8 @@ fn the_inbox_drops_a_request_whose_files_have_changed() {
         agent.held("request_apply", json!({}))
     });
     assert_eq!(pending(&rig), 1);
-    rig.as_person(&["approve", &ids[0]]).ended(1, "the workspace changed");
+    rig.run("w", "touch scratch");
+    assert_eq!(pending(&rig), 0);
+    rig.run("w", "rm scratch");
     rig.as_person(&["approve", &ids[1]]).ended(0, "applied 1 change");
 }

@@ -127,7 +127,7 @@ fn a_secret_stays_off_the_record_of_commands_that_were_not_told_it() {
         rig.run("w", "head -c 3 ~/settings; sleep 0.1; tail -c +4 ~/settings"),
         "CANARY-given\n"
     );
-    rig.run("w", "curl -s http://$(cat settings).example.test/");
+    rig.run("w", "curl -so /dev/null http://$(cat settings).example.test/");
     rig.sh("world call read -w w -a path=settings | grep CANARY-given; world target create lab -w w
             echo API_TOKEN=CANARY-came-later > .env; echo API_TOKEN=CANARY-came-beside > app/.env.local
             for way in 'run -w w' 'target exec lab'; do world $way -- echo CANARY-came-later CANARY-came-beside; done
@@ -157,4 +157,24 @@ fn commits_that_hold_a_secret_wait_until_it_is_applied_by_name() {
     rig.sh("! git cat-file --batch-all-objects --batch | grep -a CANARY");
     let told = rig.sh("world apply w settings; world apply w; grep -q CANARY settings; git log -1 --format=%s world/w");
     assert_eq!(told.lines().last(), Some("second"));
+}
+
+#[test]
+fn a_file_that_gains_a_secret_leaves_the_hosts_version_alone() {
+    let rig = Rig::for_user();
+    let run = |script| rig.try_run(&["-w", "w", "-e", "DB_PASSWORD=Password"], script).succeeded();
+    run(
+        "mkdir src many; echo password > src/a; echo registry=x > .npmrc; for n in $(seq 205); do echo 1 > many/$n; done",
+    );
+    rig.sh("world apply w .");
+    let applied = rig.tree();
+    run("echo _authToken=x >> .npmrc; for file in many/*; do echo $DB_PASSWORD >> $file; done");
+    rig.world(&["apply"]).ended(0, "not carried: .npmrc");
+    assert_eq!(rig.tree(), applied);
+
+    run("for file in many/*; do echo 1 > $file; done; echo $DB_PASSWORD >> src/a");
+    rig.world(&["apply", "w", "src"]).ended(2, "no change at src");
+    rig.sh("world apply w src/a; grep -q Password src/a");
+    run("echo clean > src/a");
+    assert_eq!(rig.sh("world apply >&2; cat src/a"), "clean\n");
 }

@@ -176,6 +176,7 @@ fn a_search_misses_nothing_in_silence() {
         ("{src,docs}/*.{rs,md}", "docs/b.md src/a.rs"),
         ("./src/*.rs", "src/a.rs"),
         ("*.rs, *.md", "docs/b.md src/a.rs"),
+        ("{./src,./docs}/*,!./docs/**", "src/a.rs"),
         ("!*.md", "other/c.txt src/a.rs"),
         ("*.{t{xt,ex},md}", "docs/b.md other/c.txt"),
     ] {

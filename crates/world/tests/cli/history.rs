@@ -250,11 +250,13 @@ fn knowledge_follows_a_moved_folder_and_no_refusal_adds_to_it() {
 #[test]
 fn a_line_that_was_put_back_is_not_the_agents_and_one_in_an_unlike_file_is() {
     let rig = Rig::for_user();
-    rig.sh(r"printf 'first\nmine\n' > f; printf 'import os\nx = 1\n' > old.py");
+    rig.sh(r"printf 'first\nmine\n' > f; printf 'import os\nx = 1\n' > old.py; echo human > grows");
     rig.run("w", "sed -i /mine/d f");
     rig.run("w", "echo mine >> f");
     rig.run("w", r"rm old.py; printf 'import os\nos.abort()\n' > new.py");
+    rig.run("w", "mv grows grown; seq 5 >> grown");
     rig.sh("world apply");
+    rig.world(&["why", "grown:1"]).ended(1, "outside World");
     rig.world(&["why", "f:2"]).ended(1, "outside World");
     rig.world(&["why", "new.py:1"]).ended(0, "os.abort");
 }
