@@ -53,15 +53,18 @@ impl Project {
     pub fn revoke(&self, name: &str, wanted: &str) -> Result<usize> {
         let lock = self.lock()?;
         let Workspace { id, name, .. } = self.required_workspace(Some(name))?;
-        let added = record::authority(&self.store, &id)?.added.into_iter();
-        // It may come with its budget, and a path with or without a leading `./` or `/`.
+        let added = record::authority(&self.store, &id)?.added;
+        // A path may come with or without a leading `./` or `/`.
         let plain = |grant: &Grant| grant.account().replacen("=/", "=", 1);
-        let readings = [wanted.into(), format!("{wanted}:0")];
-        let accounts =
-            Vec::from_iter(readings.iter().flat_map(|it: &String| it.parse()).map(|it| plain(&it)));
-        let is_meant = |grant: &Grant| grant.effect == wanted || accounts.contains(&plain(grant));
-        let grants: Vec<_> =
-            added.filter(|(_, grant)| is_meant(grant)).map(|(entry, _)| entry).collect();
+        let named_by = |text: &str| {
+            let account = text.parse().ok().map(|grant| plain(&grant));
+            let meant =
+                added.iter().filter(|(_, it)| it.effect == wanted || Some(plain(it)) == account);
+            Vec::from_iter(meant.map(|(&entry, _)| entry))
+        };
+        // What follows the last colon is a port before it is a budget.
+        let grants = Some(named_by(&format!("{wanted}:0"))).filter(|it| !it.is_empty());
+        let grants = grants.unwrap_or_else(|| named_by(wanted));
         let count = grants.len();
         if count == 0 {
             self.check_grants([&Grant::new(wanted.split('=').next().unwrap_or(wanted), "", None)])?;

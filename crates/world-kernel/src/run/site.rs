@@ -79,7 +79,10 @@ impl Project {
 
         self.overlook_hidden(&base, &layers, &plan.view)?;
 
-        let known = self.known_secrets(Some(&base), &plan.given)?;
+        let known = match is_new {
+            true => Known::gather(&self.host()?, &base.secret_files, &plan.given),
+            false => self.known_secrets(Some(&base), &plan.given)?,
+        };
         plan.lent.iter().for_each(|secret| known.add_lent(secret.as_bytes()));
         known
             .exchange_fingerprints(&layers.folder, plan.argv.iter().map(Raw::bytes))

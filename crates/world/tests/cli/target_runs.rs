@@ -230,3 +230,12 @@ fn a_refused_push_leaves_what_the_last_run_wrote() {
     rig.sh("world target pull t result; world target destroy t; world apply");
     assert_eq!(rig.read("result"), "kept\n");
 }
+
+#[test]
+fn watch_keeps_a_character_whole_and_says_if_its_target_is_unknown() {
+    let rig = Rig::for_user();
+    rig.sh(r"world target create t; world target exec t -- sh -c 'printf h\\303; sleep 0.1; printf \\251llo'; world target destroy t");
+    let seen = rig.world(&["watch", "t", "--once"]);
+    seen.ended(0, "there is no target named `t` now");
+    assert!(seen.stdout.contains("éllo"), "{seen}");
+}
