@@ -70,15 +70,17 @@ pub fn read(cx: &Context, payload: Payload) -> Result<Step> {
             };
             // A refusal shows nothing, so the agent knows no more than before.
             let answer = content.as_ref().map(shown).transpose()?;
-            let both = content.as_ref().zip(answer.as_ref());
-            if both
-                .map_or(Ok(true), |(bytes, (_, span))| shows_what_is_new(cx, &path, bytes, span))?
-            {
-                cx.saw(Seen {
-                    path: Raw::new(&path),
-                    content: content.map(Digest::of),
-                    read: true,
-                });
+            let digest = content.as_ref().map(Digest::of);
+            let is_behind = match (&content, &answer) {
+                (Some(bytes), Some((_, span))) if span.len() < bytes.len() => {
+                    let older =
+                        known_content(cx, &path)?.flatten().filter(|&it| Some(it) != digest);
+                    older.is_some_and(|older| !shows_what_is_new(cx, older, bytes, span))
+                }
+                _ => false,
+            };
+            if !is_behind {
+                cx.saw(Seen { path: Raw::new(&path), content: digest, read: true });
             }
             answer.map(|(answer, _)| answer).ok_or_else(|| missing(&path))
         }),
@@ -331,18 +333,11 @@ fn window(bytes: &[u8], offset: usize, limit: Option<usize>) -> Result<(Value, R
 }
 
 /// An agent that knew an older version has caught up only once it is shown where the changes end.
-fn shows_what_is_new(cx: &Context, path: &Path, bytes: &[u8], span: &Range<usize>) -> Result<bool> {
-    if span.len() == bytes.len() {
-        return Ok(true);
-    }
-    let Some(known) = known_content(cx, path)?.flatten().filter(|&it| it != Digest::of(bytes))
-    else {
-        return Ok(true);
-    };
+fn shows_what_is_new(cx: &Context, older: Digest, bytes: &[u8], span: &Range<usize>) -> bool {
     // An ignored file's old version is not stored, so all of it may have changed.
-    let old = cx.project.store.get(known).unwrap_or_default();
+    let old = cx.project.store.get(older).unwrap_or_default();
     let same_end = old.iter().rev().zip(bytes.iter().rev()).take_while(|(a, b)| a == b).count();
-    Ok(span.contains(&(bytes.len() - same_end).saturating_sub(1)))
+    span.contains(&(bytes.len() - same_end).saturating_sub(1))
 }
 
 fn check_text(path: &Path, bytes: &[u8]) -> Result<()> {
